@@ -1,0 +1,1 @@
+"""Rankings: validation, reading, and their layout on the device."""

@@ -1,0 +1,200 @@
+"""Turning arrays, lists and data frames into entries: (ranking, item, rank) triples."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rankjax.data import ragged
+from rankjax.data.cells import TAIL, encode, labels, read_numbers
+from rankjax.data.errors import InputError, listing
+
+_TIE_TYPES = (list, tuple, set, frozenset, np.ndarray)
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Rankings before validation: one element for each mention of an item, in any order."""
+
+    items: tuple[str, ...]
+    rankings: int
+    row: np.ndarray
+    item: np.ndarray
+    #: Smaller is earlier, equal is tied, and `TAIL` is the tail.
+    rank: np.ndarray
+    #: Each entry's row in the input, from 0, where that is not its ranking's.
+    source: np.ndarray | None = None
+    #: Whether the input's shape already rules out an item that appears twice in a ranking.
+    distinct: bool = False
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """A pandas frame from a pandas, Polars or Arrow one, a dict of columns, or rows."""
+    if hasattr(table, "to_pandas"):
+        return table.to_pandas()
+    try:
+        return pd.DataFrame(table, copy=False)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"expected a table with rows and columns ({error})") from error
+
+
+def always_absent(what: str, options: dict[str, Any]) -> dict[str, Any]:
+    if options.get("unranked") == "below":
+        raise InputError(f"in {what}, items left out are always absent; drop the option unranked")
+    return {**options, "unranked": "absent"}
+
+
+def from_table(
+    table: Any, items: Sequence[Any] | None, *, kind: str = "rank", descending: bool = False, tail: Any = None
+) -> Entries:
+    """Entries from a (ranking, item) table of ranks or scores."""
+    frame = as_frame(table)
+    names = labels(frame.columns if items is None else items)
+    if len(frame) and len(names) != frame.shape[1]:
+        raise InputError(f"the table has {frame.shape[1]} columns, but there are {len(names)} item names")
+    values = np.empty(frame.shape)
+    for index, name in enumerate(names[: frame.shape[1]]):
+        values[:, index] = read_numbers(frame.iloc[:, index], kind, name)
+    if descending:
+        values = -values
+    if tail is not None:
+        if np.shape(tail) != values.shape:
+            raise InputError(f"tail has shape {np.shape(tail)}, but the ranks have shape {values.shape}")
+        values[np.asarray(tail, bool)] = TAIL
+    order = np.argsort(values, axis=1)
+    rank = np.take_along_axis(values, order, axis=1)
+    listed = ~np.isnan(rank)
+    row = ragged.owners(listed.sum(axis=1))
+    return Entries(names, len(frame), row, order[listed], rank[listed], distinct=True)
+
+
+def from_orders(orders: Any, items: Sequence[Any] | None, tails: Any) -> Entries:
+    if hasattr(orders, "columns"):
+        orders = as_frame(orders).to_numpy()
+    if getattr(orders, "ndim", None) == 2 and tails is None:
+        count, width = orders.shape
+        row, rank = ragged.owners(np.full(count, width)), np.tile(np.arange(width, dtype=float), count)
+        return from_mentions(count, row, np.asarray(orders).ravel(), rank, items)
+    orders = list(orders)
+    if tails is not None and len(tails) != len(orders):
+        raise InputError(f"there are {len(orders)} orders, but {len(tails)} tails")
+    rows, values, ranks = [], [], []
+    for index, order in enumerate(orders):
+        if isinstance(order, (str, set, frozenset)) or not isinstance(order, Iterable):
+            raise InputError(f"an order is a list of items, first to last, not {order!r}", row=index + 1)
+        tiers: list[tuple[float, Any]] = list(enumerate(order))
+        for place, tier in tiers if tails is None else [*tiers, (TAIL, list(tails[index]))]:
+            for value in tier if isinstance(tier, _TIE_TYPES) and getattr(tier, "ndim", 1) else [tier]:
+                rows.append(index)
+                values.append(value.item() if hasattr(value, "item") else value)
+                ranks.append(place)
+    mentions = pd.Series(values, dtype=object).infer_objects()
+    return from_mentions(len(orders), np.array(rows, np.int32), mentions, np.array(ranks, float), items)
+
+
+def from_pairs(winners: Any, losers: Any, items: Sequence[Any] | None, tied: Any) -> Entries:
+    if losers is None:
+        frame = as_frame(winners)
+        if frame.shape[1] != 2:
+            raise InputError(f"pairs are rows of (winner, loser), and these have {frame.shape[1]} values")
+        winners, losers = frame.iloc[:, 0], frame.iloc[:, 1]
+    count = len(winners)
+    for name, values in {"losers": losers, "values of tied": tied}.items():
+        if values is not None and len(values) != count:
+            raise InputError(f"there are {count} winners, but {len(values)} {name}")
+    rank = np.zeros((count, 2))
+    rank[:, 1] = 1 if tied is None else ~np.asarray(tied, bool)
+    codes, names = item_codes(pd.concat([as_series(winners), as_series(losers)], ignore_index=True), items, count)
+    item = codes.reshape(2, count).T
+    if (half := (item[:, 0] < 0) != (item[:, 1] < 0)).any():
+        raise InputError("a comparison needs two items, and one is blank", row=int(half.argmax()) + 1)
+    listed = item.ravel() >= 0
+    row = ragged.owners(np.full(count, 2))
+    return Entries(names, count, row[listed], item.ravel()[listed], rank.ravel()[listed])
+
+
+def from_long(
+    table: Any, ranking: Any, item: Any, rank: Any, ranker: Any, group: Any, weight: Any
+) -> tuple[Entries, dict[str, Any]]:
+    """Entries from a long table, and the rankers, groups and weights of its rankings."""
+    frame = pd.DataFrame() if table is None else as_frame(table)
+    if ranking is None:
+        ranking = "ranking" if ranker is None or "ranking" in frame.columns else ranker
+    given = {"ranking": ranking, "item": item, "rank": rank, "ranker": ranker, "group": group, "weight": weight}
+    columns = {role: column_of(frame, role, value) for role, value in given.items() if value is not None}
+    if len({len(column) for column in columns.values()}) > 1:
+        raise InputError("the columns of a long table must have the same length")
+    ranks = read_numbers(columns["rank"], "rank", str(columns["rank"].name))
+    row, rankings = encode(columns["ranking"], by_value=False)
+    codes, names = encode(columns["item"])
+    for role, blank in (("ranking", row < 0), ("item", codes < 0)):
+        if (stray := blank & ~np.isnan(ranks)).any():
+            cause = f"this row has a rank but no {role}"
+            raise InputError(cause, row=int(stray.argmax()) + 1, column=str(columns[role].name))
+    source = np.flatnonzero(~np.isnan(ranks))
+    entries = Entries(names, len(rankings), row[source], codes[source], ranks[source], source)
+    shared = [role for role in ("ranker", "group", "weight") if role in columns]
+    return entries, {f"{role}s": _per_ranking(role, columns[role], row, rankings) for role in shared}
+
+
+def _per_ranking(role: str, column: pd.Series, row: np.ndarray, rankings: Sequence[str]) -> pd.Series:
+    """The one value that a column holds in each ranking."""
+    inside = np.flatnonzero(row >= 0)
+    first = np.zeros(len(rankings), np.int64)
+    first[row[inside][::-1]] = inside[::-1]
+    codes, names = encode(column)
+    if (differs := codes[inside] != codes[first][row[inside]]).any():
+        at = inside[differs.argmax()]
+        seen = listing(names[code] if code >= 0 else "" for code in (codes[first[row[at]]], codes[at]))
+        cause = f"ranking {rankings[row[at]]!r} has more than one {role}: {seen}"
+        raise InputError(cause, row=int(at) + 1, column=str(column.name))
+    return column.iloc[first].set_axis(first)
+
+
+def as_series(values: Any) -> pd.Series:
+    """A pandas series numbered from 0."""
+    series = pd.Series(values if isinstance(values, (pd.Series, list, tuple)) else np.asarray(values), copy=False)
+    return series.reset_index(drop=True)
+
+
+def column_of(frame: pd.DataFrame, role: str, value: Any) -> pd.Series:
+    """The column that `value` names, or `value` itself if it holds the values."""
+    if not np.isscalar(value):
+        return as_series(value).rename(role)
+    found = list(frame.columns).count(value)
+    if found != 1:
+        problem = "more than one column" if found else "no column"
+        raise InputError(f"{problem} is called {value!r} (for {role}); the columns are {listing(frame.columns, 20)}")
+    return as_series(frame[value])
+
+
+def from_mentions(count: int, row: np.ndarray, values: Any, rank: np.ndarray, items: Sequence[Any] | None) -> Entries:
+    """Entries from labels or indices with their rows and ranks. Blank values are dropped."""
+    codes, names = item_codes(as_series(values), items, row)
+    listed = codes >= 0
+    return Entries(names, count, row[listed], codes[listed], rank[listed])
+
+
+def item_codes(
+    values: pd.Series, items: Sequence[Any] | None, row: np.ndarray | int
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Item indices, -1 for blanks, and item names. `row` holds each value's row, or the number of rows."""
+    codes, seen = encode(values)
+    if items is None:
+        return codes, seen
+    names = labels(items)
+    indexed = pd.api.types.is_numeric_dtype(values)
+    known = pd.Index([str(index) for index in range(len(names))] if indexed else names)
+    if not known.is_unique:
+        raise InputError(f"the item {known[known.duplicated()][0]!r} is named twice")
+    found = known.get_indexer(pd.Index(seen))
+    if (found < 0).any():
+        at = int(np.isin(codes, np.flatnonzero(found < 0)).argmax())
+        expected = f"an index from 0 to {len(names) - 1}" if indexed else f"one of {listing(names)}"
+        place = at % row if isinstance(row, int) else int(row[at])
+        raise InputError(f"unknown item {seen[codes[at]]!r}; expected {expected}", row=place + 1)
+    return np.append(found, -1).astype(np.int32)[codes], names

@@ -1,0 +1,77 @@
+"""What a cell means: a label, a number, or a word that stands for a place."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rankjax.data.errors import InputError
+
+#: The rank of the items in a tail.
+TAIL = np.inf
+
+_BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\N{EN DASH}", "\N{EM DASH}"}
+_BEHIND = {"nc", "dq", "dsq", "dnf", "ret"}
+_DID_NOT_START = {"dns", "dnq", "wd"}
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
+_PLACE = re.compile(r"(?:#|=|t-?)? ?(\d+)(?:st|nd|rd|th|=)?(?: (?:choice|place|preference))?", re.ASCII)
+
+
+def label(value: Any) -> str:
+    """A value as a name. Runs of spaces become one, and a whole number has no decimal point."""
+    if isinstance(value, (float, np.floating)) and float(value).is_integer():
+        return str(int(value))
+    return unicodedata.normalize("NFC", " ".join(str(value).split()))
+
+
+def labels(values: Iterable[Any]) -> tuple[str, ...]:
+    return tuple(label(value) for value in (values.tolist() if hasattr(values, "tolist") else values))
+
+
+def encode(values: pd.Series, *, by_value: bool = True) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Indices into the distinct labels, with -1 for blanks.
+
+    Labels are in order of first appearance, or with `by_value` in numeric order if all are numbers.
+    """
+    codes, distinct = pd.factorize(values)
+    names = np.array([name or None for name in labels(distinct)], object)
+    order = np.arange(len(names))
+    if by_value and all(name is None or _NUMBER.fullmatch(name) for name in names):
+        order = np.argsort(names.astype(float), kind="stable")
+    merged, kept = pd.factorize(names[order])
+    recode = np.full(len(names) + 1, -1, np.int32)
+    recode[order] = merged
+    return recode[codes], tuple(kept)
+
+
+def parse_number(text: str, kind: str) -> float | None:
+    """The number that a text stands for: NaN if it is blank, and None if it is no number."""
+    word = text.casefold()
+    if word in _BLANK or (kind == "rank" and word in _DID_NOT_START):
+        return np.nan
+    if _NUMBER.fullmatch(word):
+        return float(word) if np.isfinite(float(word)) else None
+    if kind == "rank" and word in _BEHIND:
+        return TAIL
+    place = _PLACE.fullmatch(word) if kind == "rank" else None
+    return float(place[1]) if place else None
+
+
+def read_numbers(column: pd.Series, kind: str, name: str) -> np.ndarray:
+    """A column of ranks, scores or weights as floats, with NaN for blanks."""
+    if pd.api.types.is_numeric_dtype(column):
+        values = column.to_numpy(float, na_value=np.nan)
+        bad = np.isinf(values)
+    else:
+        codes, distinct = pd.factorize(column)
+        parsed = [*(parse_number(text, kind) for text in labels(distinct)), np.nan]
+        values = np.array(parsed, float)[codes]
+        bad = np.array([number is None for number in parsed])[codes]
+    if bad.any():
+        at = int(bad.argmax())
+        cause = f"the {kind} {label(column.iloc[at])!r} is not a finite number"
+        raise InputError(cause, row=at + 1, column=name)
+    return values

@@ -1,0 +1,266 @@
+"""`Rankings`: validated, labelled rankings of any lengths."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from rankjax.data import build, ragged
+from rankjax.data.build import Entries
+from rankjax.data.cells import labels
+from rankjax.data.errors import InputError, listing
+from rankjax.data.limits import check_memory
+from rankjax.data.validate import validated
+
+Unranked = Literal["absent", "below"]
+Ties = Literal["close", "unordered"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rankings:
+    """Rankings with their counts, rankers and groups. Build them with `read` or a `from_` method.
+
+    A ranking is a sequence of tiers, first to last; a tier with several items is a tie. It may end in a
+    tail: items that come after the rest, in unknown order. The rankings' entries are stored end to end.
+
+    Every `from_` method also takes these keywords:
+        unranked: what leaving an item out means, "absent" or "below". Required if any is left out.
+        ties: what a tie means, "close" or "unordered". By default the model decides.
+        weights, rankers, groups: one value for each ranking.
+    """
+
+    items: tuple[str, ...]
+    #: The number of entries in each ranking.
+    length: np.ndarray
+    #: Each entry's index into `items`.
+    item: np.ndarray
+    #: Each entry's tier within its ranking, from 0.
+    tier: np.ndarray
+    #: Whether each ranking's last tier is a tail.
+    tailed: np.ndarray
+    weight: np.ndarray
+    #: Whether the items that a ranking leaves out form its tail. If so, no tail is stored.
+    below: bool = False
+    ties: Ties | None = None
+    #: Each ranking's index into `ranker_names`, or None where every ranking has a ranker of its own.
+    ranker: np.ndarray | None = None
+    ranker_names: tuple[str, ...] = ()
+    group: np.ndarray | None = None
+    group_names: tuple[str, ...] = ()
+    #: The number of blank responses that were left out.
+    skipped: int = 0
+    #: How the rankings were read, in words.
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def from_entries(cls, entries: Entries, **options: Any) -> Rankings:
+        """The constructor behind all others."""
+        return cls(**validated(entries, **options))
+
+    @classmethod
+    def from_ranks(
+        cls, ranks: Any, items: Sequence[Any] | None = None, *, tail: Any = None, **options: Any
+    ) -> Rankings:
+        """From a table with a row for each ranking and a column for each item. Rank 1 is first.
+
+        Equal ranks are ties, and NaN is unranked. `tail` is a boolean table of the same shape that marks
+        items which took part, and came after the rest in unknown order.
+        """
+        return cls.from_entries(build.from_table(ranks, items, tail=tail), **options)
+
+    @classmethod
+    def from_scores(
+        cls, scores: Any, items: Sequence[Any] | None = None, *, higher_is_better: bool = True, **options: Any
+    ) -> Rankings:
+        """From a table with a row for each ranking and a column for each item. NaN is absent."""
+        entries = build.from_table(scores, items, kind="score", descending=higher_is_better)
+        return cls.from_entries(entries, **build.always_absent("score tables", options))
+
+    @classmethod
+    def from_orders(
+        cls, orders: Any, items: Sequence[Any] | None = None, *, tails: Any = None, **options: Any
+    ) -> Rankings:
+        """From rows that list items, first to last. A list, tuple or set within a row is a tie.
+
+        Values are labels; with `items`, whole numbers are indices into it, from 0. `tails` lists, for
+        each row, the items which took part, and came after the rest in unknown order.
+        """
+        return cls.from_entries(build.from_orders(orders, items, tails), **options)
+
+    @classmethod
+    def from_long(
+        cls,
+        table: Any = None,
+        *,
+        ranking: Any = None,
+        item: Any = "item",
+        rank: Any = "rank",
+        ranker: Any = None,
+        group: Any = None,
+        weight: Any = None,
+        **options: Any,
+    ) -> Rankings:
+        """From a table with a row for each item of each ranking.
+
+        Each keyword names a column of `table` or holds the values themselves. Without `ranking`, a ranker's
+        rows are one ranking. A rank such as "DNF" puts an item in the tail, and "DNS" leaves it out.
+        """
+        entries, columns = build.from_long(table, ranking, item, rank, ranker, group, weight)
+        return cls.from_entries(entries, **columns, **options)
+
+    @classmethod
+    def from_pairs(
+        cls,
+        winners: Any,
+        losers: Any = None,
+        items: Sequence[Any] | None = None,
+        *,
+        tied: Any = None,
+        **options: Any,
+    ) -> Rankings:
+        """From the winner and loser of each comparison, or from rows of (winner, loser).
+
+        `tied` marks the comparisons that were drawn. Values are read as in `from_orders`.
+        """
+        entries = build.from_pairs(winners, losers, items, tied)
+        return cls.from_entries(entries, **build.always_absent("pairs", options))
+
+    def __len__(self) -> int:
+        return len(self.length)
+
+    def __repr__(self) -> str:
+        kinds = [
+            *(["with ties"] if self.has_ties else []),
+            *([] if self.complete else ["unranked below" if self.below else "unranked absent"]),
+            *([f"{len(self.ranker_names):,} rankers"] if self.ranker_names else []),
+            *([f"{len(self.group_names):,} groups"] if self.group_names else []),
+        ]
+        return f"Rankings({', '.join([f'{self.total:,} rankings of {len(self.items):,} items', *kinds])})"
+
+    @cached_property
+    def start(self) -> np.ndarray:
+        """Where each ranking's entries start, followed by the number of entries."""
+        return ragged.starts(self.length)
+
+    @cached_property
+    def row(self) -> np.ndarray:
+        """Each entry's ranking."""
+        return ragged.owners(self.length)
+
+    @cached_property
+    def tier_count(self) -> np.ndarray:
+        """The number of stored tiers in each ranking."""
+        return self.tier[self.start[1:] - 1] + 1
+
+    @cached_property
+    def in_tail(self) -> np.ndarray:
+        """Whether each entry is in its ranking's tail."""
+        return self.tier == np.repeat(np.where(self.tailed, self.tier_count - 1, -1), self.length)
+
+    @cached_property
+    def has_ties(self) -> bool:
+        return bool((~ragged.changes(self.row, self.tier) & ~self.in_tail).any())
+
+    @property
+    def complete(self) -> bool:
+        """Whether every ranking lists every item."""
+        return len(self.item) == len(self) * len(self.items)
+
+    @property
+    def total(self) -> int | float:
+        """The number of rankings, counting repeats."""
+        total = float(self.weight.sum())
+        return int(total) if total.is_integer() else total
+
+    @property
+    def whole_counts(self) -> bool:
+        return bool((self.weight == np.round(self.weight)).all())
+
+    @property
+    def ranker_count(self) -> int:
+        if self.ranker is not None:
+            return len(self.ranker_names)
+        return int(self.total) if self.whole_counts else len(self)
+
+    def index_of(self, names: Sequence[Any]) -> np.ndarray:
+        """The positions of `names` in `items`."""
+        position = {name: index for index, name in enumerate(self.items)}
+        wanted = labels(names)
+        if unknown := [name for name in wanted if name not in position]:
+            raise InputError(f"unknown item {listing(unknown)}; the items are {listing(self.items)}")
+        return np.array([position[name] for name in wanted], np.int32)
+
+    def take(self, rows: Any) -> Rankings:
+        """The rankings at these row indices, slice or mask. Items, rankers and groups keep their labels."""
+        rows = np.arange(len(self))[rows]
+        entries = ragged.ranges(self.start[rows], self.length[rows])
+        return replace(
+            self,
+            length=self.length[rows],
+            item=self.item[entries],
+            tier=self.tier[entries],
+            tailed=self.tailed[rows],
+            weight=self.weight[rows],
+            ranker=None if self.ranker is None else self.ranker[rows],
+            group=None if self.group is None else self.group[rows],
+        )
+
+    def expanded(self) -> Rankings:
+        """The same data with a row of weight 1 for each count."""
+        if not self.whole_counts:
+            raise InputError(
+                "this model takes whole counts, and some weights are fractional; "
+                "round them, or use a likelihood model such as plackett-luce"
+            )
+        if (self.weight == 1).all():
+            return self
+        check_memory(f"repeating the {self.total:,} rankings", 32 * float(self.weight @ self.length))
+        repeated = self.take(ragged.owners(self.weight.astype(np.int64)))
+        return replace(repeated, weight=np.ones(len(repeated)))
+
+    def with_tails(self) -> Rankings:
+        """The same data with the items unranked below stored as tails."""
+        if not self.below or self.complete:
+            return replace(self, below=False) if self.below else self
+        count = len(self.items)
+        check_memory(f"listing all {count:,} items in each of {len(self):,} rankings", 24 * count * len(self))
+        tier = np.repeat(self.tier_count[:, None], count, axis=1)
+        tier[self.row, self.item] = self.tier
+        order = np.argsort(tier, axis=1, kind="stable").astype(np.int32)
+        return replace(
+            self,
+            length=np.full(len(self), count, np.int32),
+            item=order.ravel(),
+            tier=np.take_along_axis(tier, order, axis=1).ravel(),
+            tailed=self.length < count,
+            below=False,
+        )
+
+    def midranks(self) -> np.ndarray:
+        """Each entry's rank, where tied items share the mean of their places."""
+        size = np.diff(np.flatnonzero(ragged.changes(self.row, self.tier)), append=len(self.item))
+        return ragged.positions(self.length) - ragged.positions(size) + (np.repeat(size, size) + 1) / 2
+
+    def to_ranks(self) -> np.ndarray:
+        """A (ranking, item) table of midranks, with NaN for absent items."""
+        data = self.with_tails()
+        check_memory("a table of ranks", 8 * len(data) * len(data.items))
+        ranks = np.full((len(data), len(data.items)), np.nan)
+        ranks[data.row, data.item] = data.midranks()
+        return ranks
+
+    def in_words(self, row: int) -> str:
+        """One ranking as text, such as `a > b = c > (d, e)`. Brackets hold the tail."""
+        span = slice(self.start[row], self.start[row + 1])
+        tiers = np.split(self.item[span], np.flatnonzero(np.diff(self.tier[span])) + 1)
+        names = [[self.items[index] for index in tier] for tier in tiers]
+        words = [" = ".join(tier) for tier in names]
+        if self.tailed[row]:
+            words[-1] = f"({', '.join(names[-1])})"
+        if self.below and self.length[row] < len(self.items):
+            words.append("(the rest)")
+        return " > ".join(words)

@@ -1,0 +1,161 @@
+"""The checks that all rankings pass, whatever they were built from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rankjax.data import ragged
+from rankjax.data.build import Entries, as_series
+from rankjax.data.cells import TAIL, encode, read_numbers
+from rankjax.data.errors import InputError, check_choice
+from rankjax.data.limits import MAX_WEIGHT
+
+
+def validated(
+    entries: Entries,
+    *,
+    unranked: str | None = None,
+    ties: str | None = None,
+    weights: Any = None,
+    rankers: Any = None,
+    groups: Any = None,
+    repeats: str = "error",
+    notes: Sequence[str] = (),
+) -> dict[str, Any]:
+    """The fields of a `Rankings`: entries sorted and checked, and blank rankings skipped."""
+    check_choice("unranked", unranked, (None, "absent", "below"))
+    check_choice("ties", ties, (None, "close", "unordered"))
+    check_choice("repeats", repeats, ("error", "first"))
+    _check_names(entries.items)
+    order, repeated = _ordered(entries, repeats)
+    row, item, rank = entries.row[order], entries.item[order], entries.rank[order]
+    notes = [*notes, *([f"{repeated:,} repeated mentions dropped; the first was kept"] if repeated else [])]
+
+    # Where each ranking starts in the input, for messages.
+    source = np.arange(entries.rankings)
+    if entries.source is not None:
+        source[entries.row[::-1]] = entries.source[::-1]
+    length = np.bincount(row, minlength=entries.rankings)
+    answered = np.bincount(row[rank != TAIL], minlength=entries.rankings) > 0
+    weight = _weights(weights, answered, source)
+    kept = answered & (weight > 0)
+    if not kept.any():
+        raise InputError("there are no rankings: every row is blank" if len(kept) else "there are no rankings")
+    if len(entries.items) < 2:
+        raise InputError(f"a ranking needs at least two items, and there is only {entries.items[0]!r}")
+    if unranked is None:
+        _check_complete(length, kept, len(entries.items), source)
+
+    listed = kept[row] & (rank != TAIL) if unranked == "below" else kept[row]
+    if not listed.all():
+        row, item, rank = row[listed], item[listed], rank[listed]
+        length = np.bincount(row, minlength=entries.rankings)
+    length = length[kept].astype(np.int32)
+    start = ragged.starts(length)
+    tier = np.cumsum(ragged.changes(row, rank), dtype=np.int32)
+    ranker, ranker_names = _people("ranker", rankers, kept, source)
+    group, group_names = _people("group", groups, kept, source)
+    return {
+        "items": entries.items,
+        "length": length,
+        "item": item.astype(np.int32, copy=False),
+        "tier": tier - np.repeat(tier[start[:-1]], length),
+        "tailed": rank[start[1:] - 1] == TAIL,
+        "weight": weight[kept],
+        "below": unranked == "below",
+        "ties": ties,
+        "ranker": ranker,
+        "ranker_names": ranker_names,
+        "group": group,
+        "group_names": group_names,
+        "skipped": int(np.ceil(np.where(np.isnan(weight), 1, weight)[~answered].sum())),
+        "notes": tuple(notes),
+    }
+
+
+def _check_names(items: Sequence[str]) -> None:
+    seen: dict[str, str] = {}
+    for position, name in enumerate(items, 1):
+        if not name:
+            raise InputError(f"item {position} has no name")
+        plain = name.casefold().replace(" ", "")
+        if seen.get(plain) == name:
+            raise InputError(f"the item {name!r} is named twice")
+        if seen.setdefault(plain, name) != name:
+            raise InputError(
+                f"the names {seen[plain]!r} and {name!r} differ only by case or spacing; "
+                "spell them alike if they are one item, or more distinctly if they are two"
+            )
+
+
+def _ordered(entries: Entries, repeats: str) -> tuple[np.ndarray | slice, int]:
+    """The entries to keep, by ranking and rank, and the number of repeated mentions that were dropped."""
+    row, rank = entries.row, entries.rank
+    is_sorted = ((row[1:] > row[:-1]) | ((row[1:] == row[:-1]) & (rank[1:] >= rank[:-1]))).all()
+    order = slice(None) if is_sorted else np.lexsort((rank, row))
+    if entries.distinct:
+        return order, 0
+    mention = row[order].astype(np.int64) * len(entries.items) + entries.item[order]
+    if ragged.changes(np.sort(mention)).all():
+        return order, 0
+    indices, again = np.arange(len(row))[order], pd.Series(mention).duplicated().to_numpy()
+    if repeats == "first":
+        return indices[~again], int(again.sum())
+    at = indices[again].min()
+    raise InputError(
+        f"the item {entries.items[entries.item[at]]!r} appears more than once in a ranking; "
+        "to keep only its first mention, as for ballots, use --repeats first (repeats='first')",
+        row=int((row if entries.source is None else entries.source)[at]) + 1,
+    )
+
+
+def _check_complete(length: np.ndarray, kept: np.ndarray, items: int, source: np.ndarray) -> None:
+    if (short := kept & (length < items)).any():
+        raise InputError(
+            f"this ranking lists {length[short][0]} of the {items} items ({short.sum():,} of {kept.sum():,} "
+            "rankings leave some out). Say what that means:\n"
+            "  --unranked absent (unranked='absent'): they were not on offer, as in races and studies\n"
+            "  --unranked below (unranked='below'): they come after the listed ones, as in ballots and top-k lists",
+            row=int(source[short][0]) + 1,
+        )
+
+
+def _column(role: str, values: Any, count: int) -> tuple[pd.Series, str | None]:
+    column = as_series(values)
+    if len(column) != count:
+        raise InputError(f"there are {count} rankings, but {len(column)} {role}s")
+    return column, None if column.name is None else str(column.name)
+
+
+def _weights(values: Any, answered: np.ndarray, source: np.ndarray) -> np.ndarray:
+    if values is None:
+        return np.ones(len(answered))
+    column, name = _column("weight", values, len(answered))
+    try:
+        weight = read_numbers(column, "weight", name or "weight")
+    except InputError as error:
+        error.row = int(source[(error.row or 1) - 1]) + 1
+        raise
+    for bad, problem in (
+        (np.isnan(weight) & answered, "the weight is blank"),
+        (weight < 0, "the weight {:g} is negative"),
+        (weight > MAX_WEIGHT, f"the weight {{:g}} is past the limit of {MAX_WEIGHT:g}"),
+    ):
+        if bad.any():
+            raise InputError(problem.format(weight[bad][0]), row=int(source[bad][0]) + 1, column=name)
+    return weight
+
+
+def _people(
+    role: str, values: Any, kept: np.ndarray, source: np.ndarray
+) -> tuple[np.ndarray | None, tuple[str, ...]]:
+    """Indices and names of the rankers or groups of the kept rankings."""
+    if values is None:
+        return None, ()
+    column, name = _column(role, values, len(kept))
+    codes, names = encode(column[kept])
+    if (codes < 0).any():
+        raise InputError(f"the {role} is blank", row=int(source[kept][codes.argmin()]) + 1, column=name)
+    return codes, names

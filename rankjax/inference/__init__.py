@@ -1,0 +1,1 @@
+"""Drivers and diagnostics that know no model."""

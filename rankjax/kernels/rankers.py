@@ -1,0 +1,138 @@
+"""Moves of whole rankings: their common shift, and their ranker's noise together with their utilities.
+
+Given its utilities a noise is known too well to move far, so it also moves with them. Within a ranking, write
+the utilities as `signal * mean + scatter * residual`, both centred, with factors that start at 1. Three
+directions then cover every kind of ranker:
+
+- the noise alone, with the utilities fixed;
+- the noise and both factors, which keeps the order and suits noisy rankers and long rankings;
+- the noise and the scatter, which suits rankers who are nearly perfect. The order must be checked.
+"""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from rankjax.data.lattice import Lattice
+from rankjax.kernels import slots
+from rankjax.kernels.latent import tie_log_prob
+from rankjax.kernels.metropolis import metropolis
+from rankjax.kernels.priors import Population, Prior, update_hyper
+from rankjax.kernels.random import Stream
+from rankjax.kernels.slots import Slots, Tiers
+from rankjax.kernels.truncated import normal_quantile, truncated_from_uniform
+
+# Utilities that rounding has put this far out of order, or out of bounds, still count as valid.
+_ROUNDING = 4e-6
+
+
+def directions(lattice: Lattice) -> np.ndarray:
+    """Directions in (log noise, log signal, log scatter). The last would reshuffle the ends of a tie."""
+    return np.array([[1, 0, 0], [1, 1, 1], [1, 0, 1]][: 3 if lattice.members is None else 2])
+
+
+class _Moments(NamedTuple):
+    """Per ranker: the degrees of freedom, and centred sums of products of means (m) and residuals (r)."""
+
+    freedom: Array
+    mm: Array
+    mr: Array
+    rr: Array
+
+
+def order_log_prob(
+    lattice: Lattice, top: Tiers, bottom: Tiers, kappa: Float[Array, ""] | None, bound: float | None
+) -> Tiers:
+    """For each tier, the log-probability of what was seen given the utilities: -inf if they contradict it."""
+    valid = slots.gaps(lattice, top, bottom) > -_ROUNDING
+    if bound is not None:
+        used = lattice.follows | slots.below(lattice, lattice.follows) | (top != bottom)
+        valid &= ~used | (jnp.maximum(top, -bottom) < bound + _ROUNDING)
+    return jnp.where(valid, 0.0 if kappa is None else tie_log_prob(lattice, top, bottom, kappa), -jnp.inf)
+
+
+def shift_rankings(stream: Stream, lattice: Lattice, latent: Slots, mean: Slots, noise: Slots, bound: float | None) -> Slots:
+    """Draw the common offset of each ranking's utilities, about which its order says nothing."""
+    precision = jnp.where(slots.filled(lattice), noise**-2, 0.0)
+    total = slots.sum_by_ranking(lattice, precision)
+    scale = jnp.where(total > 0, total, 1.0) ** -0.5
+    centre = slots.sum_by_ranking(lattice, precision * (mean - latent)) * scale**2
+    u = stream.uniform(len(total))
+    if bound is None:
+        standard = normal_quantile(u)
+    else:
+        lower = jnp.minimum(slots.max_by_ranking(lattice, -latent) - bound, 0.0)
+        upper = jnp.maximum(bound - slots.max_by_ranking(lattice, latent), 0.0)
+        standard = truncated_from_uniform(u, (lower - centre) / scale, (upper - centre) / scale)
+    return jnp.where(slots.filled(lattice), latent + slots.from_rankings(lattice, centre + scale * standard), 0.0)
+
+
+def update_noises(
+    stream: Stream,
+    lattice: Lattice,
+    latent: Slots,
+    mean: Slots,
+    prior: Prior,
+    noise: Population,
+    kappa: Float[Array, ""] | None,
+    bound: float | None,
+    adaptation: ArrayLike,
+) -> tuple[Slots, Population]:
+    """Update the rankers' noises and their hyperparameters, rescaling the utilities to match."""
+    residual = latent - mean
+    size, m, r, mm, mr, rr = (
+        slots.sum_by_ranking(lattice, values)
+        for values in (slots.filled(lattice) * 1.0, mean, residual, mean**2, mean * residual, residual**2)
+    )
+    mean_centre, residual_centre = m / jnp.maximum(size, 1), r / jnp.maximum(size, 1)
+    centred = (
+        jnp.maximum(size - 1, 0),
+        jnp.maximum(mm - m * mean_centre, 0),
+        mr - m * residual_centre,
+        jnp.maximum(rr - r * residual_centre, 0),
+    )
+    moments = _Moments(*(slots.sum_by_ranker(lattice, values) for values in centred))
+    top, bottom = slots.edges(lattice, latent)
+    start = noise.values
+
+    def moved(values: Slots | Tiers, position: Array) -> Slots | Tiers:
+        ratio, signal, scatter = (slots.take(factor, lattice.ranker) for factor in jnp.exp(position))
+        offset = mean_centre * (1 - signal) + residual_centre * (ratio - scatter)
+        columns = values.shape[1]
+        offset, signal, scatter = (slots.from_rankings(lattice, x)[:, :columns] for x in (offset, signal, scatter))
+        return scatter * values + offset + (0.0 if lattice.members else (signal - scatter) * mean)
+
+    def log_likelihood(position: Array, *, keeps_order: bool) -> Array:
+        excess, scatter = jnp.expm1(position[1]), jnp.exp(position[2])
+        squares = excess**2 * moments.mm + 2 * excess * scatter * moments.mr + scatter**2 * moments.rr
+        value = moments.freedom * (position[2] - position[0]) - squares / 2 * jnp.exp(-2 * (start + position[0]))
+        if keeps_order and kappa is None and bound is None:
+            return value
+        seen = order_log_prob(lattice, moved(top, position), moved(bottom, position), kappa, bound)
+        return value + slots.sum_by_ranker(lattice, slots.sum_by_ranking(lattice, seen))
+
+    def along_both(values: Array) -> Array:
+        return jnp.broadcast_to(values - start, (3, len(start)))
+
+    def score(values: Array) -> tuple[Array, Array]:
+        sharpness = jnp.exp(-values)
+        information = sharpness**2 * moments.mm
+        gradient = information - sharpness * jnp.exp(-start) * (moments.mm + moments.mr)
+        return gradient, information
+
+    noise = update_hyper(
+        stream, prior, noise, lambda values: log_likelihood(along_both(values), keeps_order=True), score, adaptation, lattice.present
+    )
+    distribution, _ = prior.at(noise.hyper)
+
+    def log_density(position: Array) -> Array:
+        return prior.log_prob(distribution, start + position[0]) + log_likelihood(position, keeps_order=lattice.members is not None)
+
+    u = stream.uniform(2, *noise.width.shape)
+    position, width = metropolis(u, log_density, along_both(noise.values), directions(lattice), noise.width, adaptation)
+    position = jnp.where(lattice.present[None], position, 0.0)
+    latent = jnp.where(slots.filled(lattice), moved(latent, position), 0.0)
+    return latent, eqx.tree_at(lambda p: (p.values, p.width), noise, (start + position[0], width))

@@ -1,0 +1,103 @@
+"""Moving values between the slots of a `Lattice` and its rankings, rankers, tiers and cells."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from rankjax.data.lattice import Lattice
+
+Slots = Float[Array, "#height column"]
+Tiers = Float[Array, "#height tier_column"]
+
+
+def take(values: Array, index: Int[Array, "..."] | None) -> Array:
+    """`values[index]` for indices known to be in range. None stands for the identity."""
+    if index is None:
+        return values
+    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def add_up(values: Array, index: Int[Array, " entry"] | None, count: int) -> Array:
+    """The sums of `values` by index. None stands for the identity."""
+    return values if index is None else jax.ops.segment_sum(values, index, count, mode="promise_in_bounds")
+
+
+def filled(lattice: Lattice) -> Bool[Array, "height column"]:
+    return lattice.cell < lattice.cell_count
+
+
+def from_cells(lattice: Lattice, values: Float[Array, " cell"], empty: float = 0.0) -> Slots:
+    return take(jnp.append(values, empty), lattice.cell)
+
+
+def from_rankings(lattice: Lattice, values: Float[Array, " ranking"]) -> Slots:
+    return take(values, lattice.ranking)[None]
+
+
+def from_rankers(lattice: Lattice, values: Float[Array, " ranker"]) -> Slots:
+    return from_rankings(lattice, take(values, lattice.ranker))
+
+
+def sum_by_cell(lattice: Lattice, values: Slots) -> Float[Array, " cell"]:
+    flat = jnp.append(jnp.broadcast_to(values, lattice.cell.shape), 0.0)
+    return add_up(take(flat, lattice.run_slots).sum(axis=1), lattice.run_cell, lattice.cell_count)
+
+
+def sum_by_ranking(lattice: Lattice, values: Slots | Tiers) -> Float[Array, " ranking"]:
+    """The sum over each ranking. Empty slots must hold 0."""
+    return add_up(values.sum(axis=0), _rankings_of(lattice, values), len(lattice.tier_count))
+
+
+def max_by_ranking(lattice: Lattice, values: Slots) -> Float[Array, " ranking"]:
+    largest = jnp.where(filled(lattice), values, -jnp.inf).max(axis=0)
+    if lattice.ranking is None:
+        return largest
+    return jax.ops.segment_max(largest, lattice.ranking, len(lattice.tier_count))
+
+
+def sum_by_ranker(lattice: Lattice, values: Float[Array, " ranking"]) -> Float[Array, " ranker"]:
+    return add_up(values, lattice.ranker, len(lattice.present))
+
+
+def _rankings_of(lattice: Lattice, values: Slots | Tiers) -> Array | None:
+    if lattice.ranking is None or (not lattice.wrapped and values.shape[1] == lattice.tier_columns):
+        return None
+    return lattice.ranking[: values.shape[1]]
+
+
+def sum_by_tier(lattice: Lattice, values: Slots) -> Tiers:
+    """The sum over each tier's items. Empty slots must hold 0."""
+    tiers, members = jnp.split(values, [lattice.tier_columns], axis=1)
+    if lattice.members is None:
+        return tiers
+    return tiers.ravel().at[lattice.members.slot].add(members.sum(axis=0), mode="drop").reshape(tiers.shape)
+
+
+def edges(lattice: Lattice, latent: Slots) -> tuple[Tiers, Tiers]:
+    """The largest and the smallest latent utility of each tier. Both are 0 in padding."""
+    if lattice.members is None:
+        return latent, latent
+    slot = lattice.members.slot
+
+    def largest(values: Slots) -> Tiers:
+        tiers, members = jnp.split(jnp.where(filled(lattice), values, -jnp.inf), [lattice.tier_columns], axis=1)
+        top = tiers.ravel().at[slot].max(members.max(axis=0), mode="drop").reshape(tiers.shape)
+        return jnp.where(top == -jnp.inf, 0.0, top)
+
+    return largest(latent), -largest(-latent)
+
+
+def above(lattice: Lattice, values: Tiers) -> Tiers:
+    """Each slot's neighbour from the row above. The top row looks to the foot of the column before."""
+    foot = jnp.roll(values[-1:], 1, axis=1) if lattice.wrapped else values[-1:]
+    return jnp.concatenate([foot, values[:-1]])
+
+
+def below(lattice: Lattice, values: Tiers) -> Tiers:
+    head = jnp.roll(values[:1], -1, axis=1) if lattice.wrapped else values[:1]
+    return jnp.concatenate([values[1:], head])
+
+
+def gaps(lattice: Lattice, top: Tiers, bottom: Tiers) -> Tiers:
+    """The distance from each tier up to the one before it, infinite where there is none."""
+    return jnp.where(lattice.follows, above(lattice, bottom) - top, jnp.inf)
