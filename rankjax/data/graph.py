@@ -15,11 +15,12 @@ from rankjax.data.rankings import Rankings
 class Compared:
     """The part of some data that can inform a model."""
 
+    whole: Rankings
     #: The informative rankings, over the items that they mention.
     data: Rankings
-    #: Those items' indices in the original data.
+    #: Those items' indices in the whole data.
     items: np.ndarray
-    #: Those rankings' rows in the original data.
+    #: Those rankings' rows in the whole data.
     rows: np.ndarray
     #: The set of each of those items, from 0. Items of different sets were never compared, even indirectly.
     set: np.ndarray
@@ -43,7 +44,7 @@ def compared(data: Rankings, *, ties_inform: bool = False) -> Compared:
     if not used.all():
         names = tuple(name for name, keep in zip(data.items, used, strict=True) if keep)
         part = replace(part, items=names, item=(np.cumsum(used, dtype=np.int32) - 1)[part.item])
-    return Compared(part, np.flatnonzero(used), np.flatnonzero(informative), _sets(part))
+    return Compared(data, part, np.flatnonzero(used), np.flatnonzero(informative), _sets(part))
 
 
 def _sets(data: Rankings) -> np.ndarray:

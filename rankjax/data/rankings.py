@@ -186,6 +186,10 @@ class Rankings:
             return len(self.ranker_names)
         return int(self.total) if self.whole_counts else len(self)
 
+    def ranker_labels(self) -> tuple[str, ...]:
+        """The rankers' names. Without given names they are numbered from 1, and a count of 7 is seven rankers."""
+        return self.ranker_names or tuple(map(str, range(1, self.ranker_count + 1)))
+
     def index_of(self, names: Sequence[Any]) -> np.ndarray:
         """The positions of `names` in `items`."""
         position = {name: index for index, name in enumerate(self.items)}

@@ -1,11 +1,12 @@
 """Rank-normalised split R-hat and effective sample sizes (Vehtari et al., 2021), for many quantities at once."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, special
+
+from rankjax.inference.devices import cores
 
 
 class Diagnostics(NamedTuple):
@@ -25,7 +26,7 @@ def diagnose(draws: np.ndarray) -> Diagnostics:
     chains, length = draws.shape[:2]
     flat = draws.reshape(chains, length, -1)
     batch = max(1, 2**18 // (chains * length))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         parts = pool.map(lambda at: _diagnose(flat[:, :, at : at + batch]), range(0, flat.shape[2], batch))
         return Diagnostics(*(np.concatenate(values) for values in zip(*parts, strict=True)))
 

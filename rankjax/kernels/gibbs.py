@@ -20,6 +20,9 @@ from rankjax.kernels.random import Stream
 from rankjax.kernels.slots import Slots
 from rankjax.kernels.truncated import normal_quantile
 
+# Drawing a location on the far side of its conditional mean doubles its effective sample (Adler, 1981).
+_OVERRELAXATION = 0.6
+
 
 class Posterior(eqx.Module):
     """What is sampled: the data and the priors. A prior is None where the model lacks that part."""
@@ -116,13 +119,16 @@ def _update_kappa(stream: Stream, state: State, posterior: Posterior, adaptation
     if posterior.kappa is None or state.kappa is None:
         return state
     top, bottom = slots.edges(posterior.lattice, state.latent)
-    before = latents.tie_log_prob(posterior.lattice, top, bottom, jnp.exp(state.kappa.values[0]))
+    gap, ranges = slots.gaps(posterior.lattice, top, bottom), top - bottom
 
-    def log_likelihood(values: Array) -> Array:
-        return (latents.tie_log_prob(posterior.lattice, top, bottom, jnp.exp(values[0])) - before).sum()[None]
+    prior, kappa = posterior.kappa, state.kappa
 
-    kappa = update_hyper(stream, posterior.kappa, state.kappa, log_likelihood, lambda x: (0 * x, 0 * x + 1e3), adaptation)
-    return replace(state, kappa=update_values(stream, posterior.kappa, kappa, log_likelihood, adaptation))
+    def log_density(values: Array) -> tuple[Array, Array]:
+        seen = latents.tie_log_prob(posterior.lattice, gap, ranges, jnp.exp(values[0]))
+        return prior.log_prob(prior.at(kappa.hyper)[0], values), seen.sum(axis=0)
+
+    values, width = metropolis(stream.uniform(2, 1), log_density, kappa.values, np.ones((1, 1)), kappa.width[0], adaptation)
+    return replace(state, kappa=replace(kappa, values=values, width=width[None]))
 
 
 def _update_item_noises(
@@ -169,10 +175,8 @@ def _update_locations(
     centre, width = prior.rough_normal(prior.at(location.hyper)[0])
     precision = information + width**-2
     mode = peak + (centre - peak) / (width**2 * precision)
-    import os
-    rho = float(os.environ.get("RHO", 0))
-    fresh = normal_quantile(stream.uniform(len(peak))) * jnp.sqrt((1 - rho**2) / precision)
-    return replace(location, values=mode + rho * (location.values - mode) + fresh)
+    fresh = normal_quantile(stream.uniform(len(peak))) * jnp.sqrt((1 - _OVERRELAXATION**2) / precision)
+    return replace(location, values=mode - _OVERRELAXATION * (location.values - mode) + fresh)
 
 
 def _update_with_biases(

@@ -22,6 +22,8 @@ from rankjax.kernels.truncated import truncated_from_uniform
 
 Halves = tuple[Tiers, Tiers]
 
+_MAX_REFLECTIONS = 16
+
 
 def sweep(
     stream: Stream,
@@ -57,16 +59,15 @@ def sweep(
             floor, ceiling = jnp.maximum(floor, -bound), jnp.minimum(ceiling, bound)
         room = (floor, bottom + shift, top + shift, ceiling)
         members = _redraw_members(stream, lattice, latent, mean, noise, kappa, shift, room)
-        moved = jnp.concatenate([moved, members], axis=1)
-    return jnp.where(slots.filled(lattice), moved, 0.0)
+        moved = slots.join([moved, members], axis=1)
+    return slots.held(jnp.where(slots.filled(lattice), moved, 0.0))
 
 
-def tie_log_prob(lattice: Lattice, top: Tiers, bottom: Tiers, kappa: Float[Array, ""]) -> Tiers:
-    """For each tier, the log-probability that its items were tied, and not tied with the tier above."""
+def tie_log_prob(lattice: Lattice, gap: Tiers, ranges: Tiers, kappa: Array) -> Tiers:
+    """For each tier, the log-probability that its items were tied, and not tied with the tier a gap above."""
     assert lattice.closeness is not None
-    apart = _untied_probability(jnp.maximum(slots.gaps(lattice, top, bottom) / kappa, 1e-12))
-    spread = jnp.where(lattice.closeness.tied, top - bottom, 0.0)
-    return jnp.log(jnp.where(lattice.closeness.untied, apart, 1.0)) - spread / kappa
+    apart = jnp.where(lattice.closeness.untied, _untied_probability(jnp.maximum(gap / kappa, 1e-12)), 1.0)
+    return slots.held(jnp.log(apart) - jnp.where(lattice.closeness.tied, ranges / kappa, 0.0))
 
 
 def _untied_probability(x: Array) -> Array:
@@ -91,12 +92,12 @@ def _shift_tiers(
             lower, upper = under - gaps_below[parity], over + gaps[parity]
             if box is not None:
                 lower, upper = jnp.maximum(lower, box[0][parity]), jnp.minimum(upper, box[1][parity])
-            return move(parity, shifts[parity], lower, upper)
+            return slots.held(move(parity, shifts[parity], lower, upper))
 
         even = half(0, slots.above(lattice, shifts[1]), shifts[1])
         return even, half(1, even, slots.below(lattice, even))
 
-    reflections = reflection_count(lattice)
+    reflections = min(lattice.typical_tiers // 16, _MAX_REFLECTIONS) if lattice.typical_tiers >= 32 else 0
     u = stream.uniform(4 if reflections else 2, *gaps[0].shape)
 
     def draw(parity: int, _: Tiers, lower: Tiers, upper: Tiers) -> Tiers:
@@ -117,12 +118,7 @@ def _shift_tiers(
             return jnp.clip(lower + upper - shift, lower, upper)
 
         shifts = jax.lax.fori_loop(0, reflections, lambda _, shifts: alternate(mirror, shifts, sliced), shifts)
-    return jnp.stack(shifts, axis=1).reshape(gap.shape)
-
-
-def reflection_count(lattice: Lattice) -> int:
-    import os
-    return int(os.environ.get("REF", lattice.typical_tiers // 8 if lattice.typical_tiers > 8 else 0))
+    return slots.join(list(shifts), axis=1).reshape(gap.shape)
 
 
 def _between(u: Array, mean: Array, scale: Array, lower: Array, upper: Array) -> Array:

@@ -27,25 +27,25 @@ def metropolis(
     """
     batch = position.shape[1:]
     signed = 2 * u[0] - 1
-    jumps = width * (signed + jnp.sign(signed) / 2)
-
-    def update(carry: tuple[Array, Any], inputs: tuple[Array, ...]) -> tuple[tuple[Array, Any], Array]:
-        position, terms = carry
-        direction, jump, threshold = inputs
-        proposal = position + direction.reshape(-1, *(1,) * len(batch)) * jump[None]
-        proposed = log_density(proposal)
-        gains = jax.tree.leaves(jax.tree.map(jnp.subtract, proposed, terms))
-        accept = (threshold == -jnp.inf) | (sum(gain if batch else gain.sum() for gain in gains) > threshold)
-        terms = jax.tree.map(lambda new, old: jnp.where(accept, new, old), proposed, terms)
-        return (jnp.where(accept[None], proposal, position), terms), accept
-
-    # A first jump of zero, always accepted, evaluates the start, so that the density is compiled once.
+    jumps, thresholds = jax.lax.optimization_barrier((width * (signed + jnp.sign(signed) / 2), jnp.log(u[1])))
+    directions = jnp.asarray(directions, float).reshape(len(width), -1, *(1,) * len(batch))
     log_density = jax.jit(log_density, inline=True)
+
+    # A first jump of zero, always accepted, evaluates the start, so that the density is compiled only once.
+    def update(turn: Array, carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
+        position, terms, accepted = carry
+        index = jnp.maximum(turn - 1, 0)
+        direction, jump, threshold = jax.lax.optimization_barrier(
+            (directions[index] * (turn > 0), jumps[index], thresholds[index])
+        )
+        proposal = position + direction * jump[None]
+        proposed = jax.lax.optimization_barrier(log_density(proposal))
+        gains = jax.tree.leaves(jax.tree.map(jnp.subtract, proposed, terms))
+        accept = (turn == 0) | (sum(gain if batch else gain.sum() for gain in gains) > threshold)
+        accept = jax.lax.optimization_barrier(accept.astype(float))
+        terms = jax.tree.map(lambda new, old: jnp.where(accept > 0, new, old), proposed, terms)
+        return jnp.where(accept[None] > 0, proposal, position), terms, jax.lax.dynamic_update_index_in_dim(accepted, accept, index, 0)
+
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(log_density, position))
-    inputs = (_prepend(0, jnp.asarray(directions, float)), _prepend(0, jumps), _prepend(-jnp.inf, jnp.log(u[1])))
-    (position, _), accepted = jax.lax.scan(update, (position, blank), inputs)
-    return position, width * (1 + adaptation * (accepted[1:] - _ACCEPTANCE))
-
-
-def _prepend(value: float, rows: Array) -> Array:
-    return jnp.concatenate([jnp.full_like(rows[:1], value), rows])
+    position, _, accepted = jax.lax.fori_loop(0, len(width) + 1, update, (position, blank, jnp.zeros_like(width)))
+    return position, width * (1 + adaptation * (accepted - _ACCEPTANCE))

@@ -6,16 +6,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+#: The generator that fits use. On a CPU its numbers cost a third of those of JAX's default.
+GENERATOR = "philox4x32"
+
 
 def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
     """Uniform on the open interval (0, 1), and symmetric about one half."""
     draws = jax.random.uniform(key, shape)
     return draws + jnp.finfo(draws.dtype).eps / 2
-
-
-def fast_key(key: PRNGKeyArray) -> PRNGKeyArray:
-    """A Philox key derived from any key. On a CPU its numbers cost a third of the default generator's."""
-    return jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl="philox4x32")
 
 
 class Stream:

@@ -12,6 +12,7 @@ directions then cover every kind of ranker:
 from typing import NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
@@ -22,7 +23,7 @@ from rankjax.kernels.latent import tie_log_prob
 from rankjax.kernels.metropolis import metropolis
 from rankjax.kernels.priors import Population, Prior, update_hyper
 from rankjax.kernels.random import Stream
-from rankjax.kernels.slots import Slots, Tiers
+from rankjax.kernels.slots import Slots
 from rankjax.kernels.truncated import normal_quantile, truncated_from_uniform
 
 # Utilities that rounding has put this far out of order, or out of bounds, still count as valid.
@@ -43,22 +44,11 @@ class _Moments(NamedTuple):
     rr: Array
 
 
-def order_log_prob(
-    lattice: Lattice, top: Tiers, bottom: Tiers, kappa: Float[Array, ""] | None, bound: float | None
-) -> Tiers:
-    """For each tier, the log-probability of what was seen given the utilities: -inf if they contradict it."""
-    valid = slots.gaps(lattice, top, bottom) > -_ROUNDING
-    if bound is not None:
-        used = lattice.follows | slots.below(lattice, lattice.follows) | (top != bottom)
-        valid &= ~used | (jnp.maximum(top, -bottom) < bound + _ROUNDING)
-    return jnp.where(valid, 0.0 if kappa is None else tie_log_prob(lattice, top, bottom, kappa), -jnp.inf)
-
-
 def shift_rankings(stream: Stream, lattice: Lattice, latent: Slots, mean: Slots, noise: Slots, bound: float | None) -> Slots:
     """Draw the common offset of each ranking's utilities, about which its order says nothing."""
     precision = jnp.where(slots.filled(lattice), noise**-2, 0.0)
     total = slots.sum_by_ranking(lattice, precision)
-    scale = jnp.where(total > 0, total, 1.0) ** -0.5
+    scale = jax.lax.rsqrt(jnp.where(total > 0, total, 1.0))
     centre = slots.sum_by_ranking(lattice, precision * (mean - latent)) * scale**2
     u = stream.uniform(len(total))
     if bound is None:
@@ -67,7 +57,8 @@ def shift_rankings(stream: Stream, lattice: Lattice, latent: Slots, mean: Slots,
         lower = jnp.minimum(slots.max_by_ranking(lattice, -latent) - bound, 0.0)
         upper = jnp.maximum(bound - slots.max_by_ranking(lattice, latent), 0.0)
         standard = truncated_from_uniform(u, (lower - centre) / scale, (upper - centre) / scale)
-    return jnp.where(slots.filled(lattice), latent + slots.from_rankings(lattice, centre + scale * standard), 0.0)
+    shift = slots.from_rankings(lattice, centre + scale * standard)
+    return slots.held(jnp.where(slots.filled(lattice), latent + shift, 0.0))
 
 
 def update_noises(
@@ -95,24 +86,33 @@ def update_noises(
         jnp.maximum(rr - r * residual_centre, 0),
     )
     moments = _Moments(*(slots.sum_by_ranker(lattice, values) for values in centred))
-    top, bottom = slots.edges(lattice, latent)
     start = noise.values
+    precision = jnp.exp(-2 * start)
+    top, bottom = slots.edges(lattice, latent)
+    gap = slots.held(slots.gaps(lattice, top, bottom))
+    ranges, mean_gap = top - bottom, slots.held(slots.above(lattice, mean) - mean)
 
-    def moved(values: Slots | Tiers, position: Array) -> Slots | Tiers:
-        ratio, signal, scatter = (slots.take(factor, lattice.ranker) for factor in jnp.exp(position))
+    def rescaled(factors: Array) -> tuple[Slots, Slots, Slots]:
+        """The utilities after a move, and the scatter and the excess of the signal over it."""
+        ratio, signal, scatter = (slots.take(factor, lattice.ranker) for factor in factors)
         offset = mean_centre * (1 - signal) + residual_centre * (ratio - scatter)
-        columns = values.shape[1]
-        offset, signal, scatter = (slots.from_rankings(lattice, x)[:, :columns] for x in (offset, signal, scatter))
-        return scatter * values + offset + (0.0 if lattice.members else (signal - scatter) * mean)
+        offset, scatter, excess = (slots.from_rankings(lattice, x) for x in (offset, scatter, signal - scatter))
+        return scatter * latent + excess * mean + offset, scatter, excess
 
     def log_likelihood(position: Array, *, keeps_order: bool) -> Array:
-        excess, scatter = jnp.expm1(position[1]), jnp.exp(position[2])
-        squares = excess**2 * moments.mm + 2 * excess * scatter * moments.mr + scatter**2 * moments.rr
-        value = moments.freedom * (position[2] - position[0]) - squares / 2 * jnp.exp(-2 * (start + position[0]))
-        if keeps_order and kappa is None and bound is None:
-            return value
-        seen = order_log_prob(lattice, moved(top, position), moved(bottom, position), kappa, bound)
-        return value + slots.sum_by_ranker(lattice, slots.sum_by_ranking(lattice, seen))
+        factors = ratio, signal, scatter = slots.held(jnp.exp(position))
+        shrink = position[2] - position[0]
+        misfit = (signal - 1) * ((signal - 1) * moments.mm + 2 * scatter * moments.mr) / ratio**2
+        value = moments.freedom * shrink - (misfit + moments.rr * jnp.expm1(2 * shrink)) * precision / 2
+        moved, scatter, excess = rescaled(factors)
+        seen = []
+        if kappa is not None:
+            seen.append(tie_log_prob(lattice, gap, ranges, kappa / scatter[:, : lattice.tier_columns]))
+        if not keeps_order:
+            seen.append(jnp.where(scatter * gap + excess * mean_gap < -_ROUNDING, -jnp.inf, 0.0))
+        if bound is not None:
+            seen.append(jnp.where(slots.filled(lattice) & (jnp.abs(moved) > bound + _ROUNDING), -jnp.inf, 0.0))
+        return value + sum(slots.sum_by_ranker(lattice, slots.sum_by_ranking(lattice, x)) for x in seen)
 
     def along_both(values: Array) -> Array:
         return jnp.broadcast_to(values - start, (3, len(start)))
@@ -134,5 +134,5 @@ def update_noises(
     u = stream.uniform(2, *noise.width.shape)
     position, width = metropolis(u, log_density, along_both(noise.values), directions(lattice), noise.width, adaptation)
     position = jnp.where(lattice.present[None], position, 0.0)
-    latent = jnp.where(slots.filled(lattice), moved(latent, position), 0.0)
-    return latent, eqx.tree_at(lambda p: (p.values, p.width), noise, (start + position[0], width))
+    moved = slots.held(jnp.where(slots.filled(lattice), rescaled(jnp.exp(position))[0], 0.0))
+    return moved, eqx.tree_at(lambda p: (p.values, p.width), noise, (start + position[0], width))

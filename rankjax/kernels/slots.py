@@ -10,11 +10,24 @@ Slots = Float[Array, "#height column"]
 Tiers = Float[Array, "#height tier_column"]
 
 
+def held(values: Array) -> Array:
+    """`values`, computed once and kept in memory.
+
+    Left alone, XLA copies cheap operations into each of their users, and on a CPU a user that takes in a
+    concatenation or a gather is no longer vectorised.
+    """
+    return jax.lax.optimization_barrier(values)
+
+
+def join(parts: list[Array], axis: int = 0) -> Array:
+    return held(jnp.concatenate([held(part) for part in parts], axis))
+
+
 def take(values: Array, index: Int[Array, "..."] | None) -> Array:
     """`values[index]` for indices known to be in range. None stands for the identity."""
     if index is None:
         return values
-    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return held(held(values).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False))
 
 
 def add_up(values: Array, index: Int[Array, " entry"] | None, count: int) -> Array:
@@ -31,7 +44,7 @@ def from_cells(lattice: Lattice, values: Float[Array, " cell"], empty: float = 0
 
 
 def from_rankings(lattice: Lattice, values: Float[Array, " ranking"]) -> Slots:
-    return take(values, lattice.ranking)[None]
+    return take(held(values), lattice.ranking)[None]
 
 
 def from_rankers(lattice: Lattice, values: Float[Array, " ranker"]) -> Slots:
@@ -39,7 +52,7 @@ def from_rankers(lattice: Lattice, values: Float[Array, " ranker"]) -> Slots:
 
 
 def sum_by_cell(lattice: Lattice, values: Slots) -> Float[Array, " cell"]:
-    flat = jnp.append(jnp.broadcast_to(values, lattice.cell.shape), 0.0)
+    flat = join([jnp.broadcast_to(values, lattice.cell.shape).ravel(), jnp.zeros(1)])
     return add_up(take(flat, lattice.run_slots).sum(axis=1), lattice.run_cell, lattice.cell_count)
 
 
@@ -90,12 +103,12 @@ def edges(lattice: Lattice, latent: Slots) -> tuple[Tiers, Tiers]:
 def above(lattice: Lattice, values: Tiers) -> Tiers:
     """Each slot's neighbour from the row above. The top row looks to the foot of the column before."""
     foot = jnp.roll(values[-1:], 1, axis=1) if lattice.wrapped else values[-1:]
-    return jnp.concatenate([foot, values[:-1]])
+    return join([foot, values[:-1]])
 
 
 def below(lattice: Lattice, values: Tiers) -> Tiers:
     head = jnp.roll(values[:1], -1, axis=1) if lattice.wrapped else values[:1]
-    return jnp.concatenate([values[1:], head])
+    return join([values[1:], head])
 
 
 def gaps(lattice: Lattice, top: Tiers, bottom: Tiers) -> Tiers:

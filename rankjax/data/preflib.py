@@ -1,0 +1,117 @@
+"""PrefLib files: the current format, and the one used before 2022."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rankjax.data import ragged
+from rankjax.data.build import Entries, item_codes
+from rankjax.data.cells import TAIL, label
+from rankjax.data.errors import InputError
+
+SUFFIXES = (".soc", ".soi", ".toc", ".toi")
+
+_TIER = r"(?:\d{1,18}|\{ *(?:\d{1,18}(?: *, *\d{1,18})*)? *\})"
+_ORDER = re.compile(rf"(?:{_TIER}(?: *, *{_TIER})*)?", re.ASCII)
+_COUNT = re.compile(r"[+-]?\d+(\.\d*)?", re.ASCII)
+_TOKEN = re.compile(r"\d+|[{}]")
+_NAME = re.compile(r"ALTERNATIVE NAME (\d{1,18})", re.ASCII)
+
+Lines = list[tuple[int, str]]
+
+
+def looks_like(text: str) -> bool:
+    return bool(re.match(r"\s*(#.*\n)*# ?(NUMBER ALTERNATIVES|ALTERNATIVE NAME \d+):", text[:10_000]))
+
+
+def parse(text: str) -> tuple[Entries, dict[str, Any]]:
+    """The entries of a file, and the keywords that it implies for `Rankings.from_entries`."""
+    lines = [(number, line.strip()) for number, line in enumerate(text.expandtabs(1).split("\n"), 1) if line.strip()]
+    old = not lines[0][1].startswith("#") and ":" not in lines[0][1]
+    header, names, body = _old_header(lines) if old else _header(lines)
+    counts, lengths, ids, ranks = [], [], [], []
+    imbued = header.get("MODIFICATION TYPE", "").lower() == "imbued"
+    for number, line in body:
+        count, separator, order = (part.strip() for part in line.partition("," if old else ":"))
+        if not (separator and _COUNT.fullmatch(count) and _ORDER.fullmatch(order)):
+            example = "3,1,{2,4}" if old else "3: 1,{2,4}"
+            raise InputError(f"expected a count and an order, such as {example!r}, not {line[:60]!r}", row=number)
+        tokens, places = _tiers(order, imbued)
+        counts.append(float(count))
+        lengths.append(len(tokens))
+        ids += tokens
+        ranks += places
+    _check_totals(header, len(names), counts)
+    row, source = ragged.owners(np.array(lengths, int)), np.array([number - 1 for number, _ in body], int)
+    known = names or {number: str(number) for number in sorted(set(map(int, ids)))}
+    values = pd.Series(np.array(ids, np.int64)).astype(str)
+    item, _ = item_codes(values, [str(number) for number in known], source[row])
+    entries = Entries(tuple(known.values()), len(body), row, item, np.array(ranks, float), source[row])
+    implied: dict[str, Any] = {"weights": counts, "notes": ["PrefLib orders with counts"]}
+    if imbued and TAIL in ranks:
+        implied["unranked"] = "below"
+        implied["notes"].append("the file is imbued, so a last group in braces is unranked")
+    return entries, implied
+
+
+def _tiers(order: str, imbued: bool) -> tuple[list[str], list[float]]:
+    tokens = _TOKEN.findall(order)
+    if "{" not in order:
+        return tokens, list(range(len(tokens)))
+    ids, places, place, inside = [], [], 0, False
+    for token in tokens:
+        inside = token == "{" or (inside and token != "}")
+        if token.isdigit():
+            ids.append(token)
+            places.append(float(place))
+        place += not inside
+    if imbued and order.endswith("}"):
+        places = [TAIL if value == place - 1 else value for value in places]
+    return ids, places
+
+
+def _header(lines: Lines) -> tuple[dict[str, str], dict[int, str], Lines]:
+    header, names = {}, {}
+    for number, line in lines:
+        if line.startswith("#"):
+            key, _, value = (part.strip() for part in line[1:].partition(":"))
+            if match := _NAME.fullmatch(key):
+                _add_name(names, match[1], value, number)
+            header[key] = value
+    return header, names, [(number, line) for number, line in lines if not line.startswith("#")]
+
+
+def _old_header(lines: Lines) -> tuple[dict[str, str], dict[int, str], Lines]:
+    number, first = lines[0]
+    if not re.fullmatch(r"\d{1,9}", first, re.ASCII) or len(lines) < int(first) + 2:
+        raise InputError(f"expected a PrefLib header, or a number of items and then their names, not {first[:60]!r}", row=number)
+    count = int(first)
+    names: dict[int, str] = {}
+    for number, line in lines[1 : count + 1]:
+        key, _, name = (part.strip() for part in line.partition(","))
+        if not re.fullmatch(r"\d{1,18}", key, re.ASCII):
+            raise InputError(f"expected an item's number and name, not {line[:60]!r}", row=number)
+        _add_name(names, key, name, number)
+    number, totals = lines[count + 1]
+    if totals.count(",") != 2:
+        raise InputError(f"expected the numbers of voters, votes and distinct orders, not {totals[:60]!r}", row=number)
+    _, votes, orders = totals.split(",")
+    return {"NUMBER VOTERS": votes.strip(), "NUMBER UNIQUE ORDERS": orders.strip()}, names, lines[count + 2 :]
+
+
+def _add_name(names: dict[int, str], key: str, name: str, row: int) -> None:
+    if int(key) in names:
+        raise InputError(f"item {key} is named twice", row=row)
+    names[int(key)] = label(name) or key
+
+
+def _check_totals(header: dict[str, str], items: int, counts: list[float]) -> None:
+    found = {"NUMBER UNIQUE ORDERS": len(counts), "NUMBER VOTERS": sum(counts)} | ({"NUMBER ALTERNATIVES": items} if items else {})
+    for key, actual in found.items():
+        claimed = header.get(key, "")
+        if _COUNT.fullmatch(claimed) and not np.isclose(float(claimed), actual, rtol=1e-12, atol=1e-6):
+            raise InputError(
+                f"the header gives {key.lower()} as {claimed}, but the file has {actual:.15g}; it may be cut short or edited"
+            )

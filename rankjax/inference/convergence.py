@@ -1,0 +1,55 @@
+"""The verdict on whether chains have converged."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankjax.inference.diagnostics import Diagnostics, diagnose
+
+MAX_RHAT, MIN_ESS = 1.01, 400
+
+# Among thousands of quantities, such as the rankers' noises, some miss the limits above by chance. Of those,
+# this share must meet looser limits, and none may be far off.
+_SHARE, _MAX_RHAT_OF_MANY, _MIN_ESS_OF_MANY, _FAR_OFF = 0.99, 1.05, 100, 1.2
+
+
+@dataclass(frozen=True)
+class Verdict:
+    #: What stands in the way of convergence. Empty if nothing does.
+    problems: list[str]
+    #: The effective sample size that is needed, as a multiple of what there is.
+    shortfall: float
+    figures: dict[str, float]
+
+
+def judge(get: Callable[[str], np.ndarray], few: Iterable[str], many: Iterable[str], *, final: bool) -> Verdict:
+    """Judge the quantities named in `few` strictly, and then, if they pass or it is `final`, those in `many`."""
+    strict = {name: _diagnose(get(name)) for name in few}
+    rhat = {name: float(found.rhat.max()) for name, found in strict.items()}
+    ess = {name: float(found.ess.min()) for name, found in strict.items()}
+    figures = {"rhat_max": max(rhat.values()), "ess_min": min(ess.values())}
+    problems = [
+        f"{name} has R-hat {rhat[name]:.3f} and an effective size of {ess[name]:.0f} "
+        f"(needed: under {MAX_RHAT}, over {MIN_ESS})"
+        for name in strict
+        if rhat[name] >= MAX_RHAT or ess[name] <= MIN_ESS
+    ]
+    shortfall = max(MIN_ESS / figures["ess_min"], (figures["rhat_max"] - 1) / (MAX_RHAT - 1))
+    for name in many if final or not problems else ():
+        found = _diagnose(get(name))
+        figures |= {f"{name}_rhat_max": float(found.rhat.max()), f"{name}_ess_min": float(found.ess_bulk.min())}
+        passed = (found.rhat < _MAX_RHAT_OF_MANY) & (found.ess_bulk > _MIN_ESS_OF_MANY)
+        if passed.mean() < _SHARE or found.rhat.max() >= _FAR_OFF:
+            problems.append(
+                f"{name} has R-hat over {_MAX_RHAT_OF_MANY} or an effective size under {_MIN_ESS_OF_MANY} "
+                f"for {(~passed).sum():,} of {len(passed):,} values (largest R-hat {found.rhat.max():.2f})"
+            )
+            shortfall = max(shortfall, 1.5)
+    return Verdict(problems, shortfall, figures)
+
+
+def _diagnose(draws: np.ndarray) -> Diagnostics:
+    if not np.isfinite(draws).all():
+        raise FloatingPointError("the sampler produced values that are not finite; check that the priors are proper")
+    return diagnose(draws)

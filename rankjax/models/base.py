@@ -1,0 +1,79 @@
+"""What every model is, and what it hands back."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from rankjax.data.errors import InputError
+from rankjax.data.graph import Compared
+from rankjax.data.rankings import Rankings, Ties
+from rankjax.inference.options import Options
+from rankjax.models.predictive import Predictive
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A model's findings, as plain arrays over the items that were compared."""
+
+    #: Higher is earlier. Equal locations are reported as ties, in the order of `tiebreak`.
+    location: np.ndarray
+    tiebreak: np.ndarray | None = None
+    #: (chain, draw, ...) arrays: posterior draws, or for an optimum, draws from its normal approximation.
+    draws: dict[str, np.ndarray] = field(default_factory=dict)
+    #: The number of sweeps between the draws of each quantity.
+    strides: dict[str, int] = field(default_factory=dict)
+    #: Further columns of the tables of items and rankers, and the whole table of biases.
+    items: dict[str, np.ndarray] = field(default_factory=dict)
+    rankers: dict[str, np.ndarray] = field(default_factory=dict)
+    biases: dict[str, np.ndarray] = field(default_factory=dict)
+    parameters: dict[str, dict[str, float]] = field(default_factory=dict)
+    #: Figures for the top level of the JSON, such as the log-likelihood.
+    scores: dict[str, Any] = field(default_factory=dict)
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    converged: bool = True
+    #: Reasons to doubt the result, and facts that help to read it.
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    #: Builds the distribution of a new ranking, which is put off because it may need compiling.
+    predictive: Callable[[], Predictive] | None = None
+
+
+class Model(eqx.Module):
+    """Settings, and no data."""
+
+    name: eqx.AbstractVar[str]
+    #: The options of `fit` that mean something to this model.
+    options: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate: ...
+
+    def ties_for(self, data: Rankings) -> Ties:
+        """What this model takes the ties of this data to mean."""
+        if data.ties == "close":
+            raise InputError(f"{self.name} has no model for close ties; drop the option, or use ties 'unordered'")
+        return "unordered"
+
+    def settings(self) -> dict[str, Any]:
+        """The settings as JSON values."""
+        return {setting.name: _describe(getattr(self, setting.name)) for setting in fields(self) if setting.name != "name"}
+
+
+def _describe(value: Any) -> Any:
+    if value is None or isinstance(value, (str, bool, int, float)):
+        return value
+    if hasattr(value, "arg_constraints"):
+        arguments = (f"{name}={np.asarray(getattr(value, name)).tolist()}" for name in value.get_args())
+        return f"{type(value).__name__}({', '.join(arguments)})"[:200]
+    return getattr(value, "__name__", None) or " ".join(repr(value).split())
+
+
+def interval(draws: np.ndarray) -> dict[str, float]:
+    """The mean of some draws, and their central 95% interval."""
+    low, high = np.quantile(draws, [0.025, 0.975])
+    return {"mean": float(draws.mean(dtype=float)), "low": float(low), "high": float(high)}

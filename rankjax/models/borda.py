@@ -1,0 +1,36 @@
+"""The Borda count."""
+
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from rankjax.data.graph import Compared
+from rankjax.inference.devices import host_generator
+from rankjax.inference.options import Options
+from rankjax.models.base import Estimate, Model
+
+
+class Borda(Model):
+    """Orders the items by mean rank. Equal means are reported as ties, and ordered at random from the key."""
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return "borda"
+
+    def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
+        location = -mean_ranks(compared)
+        return Estimate(location, tiebreak=host_generator(key).permutation(len(location)))
+
+
+def mean_ranks(compared: Compared) -> np.ndarray:
+    """Mean midranks. A ranking of k of the n items in a set has its ranks stretched by (n + 1) / (k + 1)."""
+    data, count = compared.data, len(compared.items)
+    weight = data.weight[data.row]
+    if data.below:
+        tail = (data.length + 1 + count) / 2
+        gain = np.bincount(data.item, weight * (data.midranks() - tail[data.row]), count)
+        means = (data.weight @ tail + gain) / data.weight.sum()
+    else:
+        stretch = (np.bincount(compared.set)[compared.set[data.item]] + 1) / (data.length[data.row] + 1)
+        means = np.bincount(data.item, weight * stretch * data.midranks(), count) / np.bincount(data.item, weight, count)
+    # Rounding keeps equal means equal whatever order they were summed in.
+    return means.round(9)

@@ -1,0 +1,69 @@
+"""Distributions of a new ranking, which a fit can answer from without its model."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from rankjax.data.limits import check_memory
+
+
+class Predictive(ABC):
+    """Subclasses are dataclasses of arrays, so that they can be saved."""
+
+    @abstractmethod
+    def pairwise(self) -> np.ndarray:
+        """P(item i comes before item j)."""
+
+    @abstractmethod
+    def sample(self, generator: np.random.Generator, count: int, items: np.ndarray) -> np.ndarray:
+        """`count` rankings of these items, as a (ranking, item) table of ranks."""
+
+
+@dataclass(frozen=True)
+class NormalMixture(Predictive):
+    """Normal utilities under one of several equally likely sets of parameters."""
+
+    #: (component, item).
+    location: np.ndarray
+    #: (component, item), or (component, 1) where all items share it.
+    scale: np.ndarray
+    #: (component,), where ties are close.
+    kappa: np.ndarray | None = None
+
+    def pairwise(self) -> np.ndarray:
+        count = self.location.shape[1]
+        check_memory(f"a table of all pairs of {count:,} items", 16 * count**2)
+        chosen = evenly(len(self.location), max(2**27 // count**2, 200))
+        location = self.location[chosen].T
+        variance = np.broadcast_to(self.scale[chosen].T ** 2, location.shape)
+        result = np.full((count, count), 0.5)
+        for i in range(count - 1):
+            before = special.ndtr((location[i] - location[i + 1 :]) / np.sqrt(variance[i] + variance[i + 1 :]))
+            result[i, i + 1 :] = before.mean(axis=1, dtype=float)
+            result[i + 1 :, i] = 1 - result[i, i + 1 :]
+        return result
+
+    def sample(self, generator: np.random.Generator, count: int, items: np.ndarray) -> np.ndarray:
+        chosen = generator.integers(len(self.location), size=(count, 1))
+        scale = self.scale[chosen, items if self.scale.shape[1] > 1 else 0]
+        utility = generator.normal(self.location[chosen, items], scale)
+        return ranks_of(utility, generator, None if self.kappa is None else self.kappa[chosen])
+
+
+def ranks_of(utility: np.ndarray, generator: np.random.Generator, kappa: np.ndarray | float | None = None) -> np.ndarray:
+    """Ranks from (ranking, item) utilities. Neighbours a gap apart tie with probability exp(-gap / kappa)."""
+    order = np.argsort(-utility, axis=1)
+    apart = np.ones(utility.shape, bool)
+    if kappa is not None:
+        gap = -np.diff(np.take_along_axis(utility, order, axis=1), axis=1)
+        apart[:, 1:] = gap > kappa * generator.exponential(size=gap.shape)
+    ranks = np.empty(utility.shape)
+    np.put_along_axis(ranks, order, np.cumsum(apart, axis=1), axis=1)
+    return ranks
+
+
+def evenly(count: int, most: int) -> np.ndarray:
+    """At most `most` evenly spaced indices below `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

@@ -1,0 +1,28 @@
+"""Ranks from locations, within each set of compared items."""
+
+import numpy as np
+
+from rankjax.data import ragged
+
+
+def ranks_within(location: np.ndarray, item_set: np.ndarray) -> np.ndarray:
+    """Ranks from 1 of (sample, item) locations."""
+    ranks = np.empty(location.shape, np.min_scalar_type(-location.shape[1] - 1))
+    places = ragged.positions(np.bincount(item_set)) + 1
+    batch = max(2**20 // location.shape[1], 1)
+    for at in range(0, len(location), batch):
+        order = np.argsort(-location[at : at + batch], axis=1)
+        if item_set.any():
+            order = np.take_along_axis(order, np.argsort(item_set[order], axis=1, kind="stable"), axis=1)
+        np.put_along_axis(ranks[at : at + batch], order, places, axis=1)
+    return ranks
+
+
+def discordant_pairs(ranks: np.ndarray, item_set: np.ndarray) -> np.ndarray:
+    """Kendall's distance from each row of (sample, item) ranks to the order of the columns, within sets."""
+    by_item, total = np.ascontiguousarray(ranks.T), np.zeros(len(ranks), np.int64)
+    for index in np.unique(item_set):
+        rows = by_item[item_set == index]
+        for position in range(len(rows) - 1):
+            total += (rows[position] > rows[position + 1 :]).sum(axis=0, dtype=np.int32)
+    return total
