@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rankjax import analysis, functional
     from rankjax.data.errors import FitWarning, InputError
-    from rankjax.data.examples import example
+    from rankjax.examples import example
     from rankjax.data.rankings import Rankings
-    from rankjax.data.read import read
+    from rankjax.data.files.read import read
+    from rankjax.data.files.write import write
     from rankjax.fitting import fit
     from rankjax.models.borda import Borda
     from rankjax.models.simulation import simulate
@@ -29,6 +30,7 @@ __all__ = [
     "functional",
     "read",
     "simulate",
+    "write",
 ]
 
 # Names load on first use, so that importing rankjax does not import JAX, NumPyro or pandas.
@@ -39,10 +41,11 @@ _HOMES = {
     "InputError": "data.errors",
     "Rankings": "data.rankings",
     "Thurstonian": "models.thurstonian",
-    "example": "data.examples",
+    "example": "examples",
     "fit": "fitting",
-    "read": "data.read",
+    "read": "data.files.read",
     "simulate": "models.simulation",
+    "write": "data.files.write",
 }
 
 

@@ -30,12 +30,23 @@ class Entries:
     source: np.ndarray | None = None
     #: Whether the input's shape already rules out an item that appears twice in a ranking.
     distinct: bool = False
+    #: Whether the input listed its items, as opposed to their being gathered from its cells.
+    declared: bool = False
+    #: For messages: the heading of the one column of items, or of the column for each rank.
+    headings: tuple[str, ...] = ()
 
 
 def as_frame(table: Any) -> pd.DataFrame:
     """A pandas frame from a pandas, Polars or Arrow one, a dict of columns, or rows."""
     if hasattr(table, "to_pandas"):
         return table.to_pandas()
+    if hasattr(table, "__array__") and not isinstance(table, (pd.DataFrame, pd.Series)):
+        table = np.asarray(table)
+    if isinstance(table, list) and table and all(isinstance(row, (list, tuple)) for row in table):
+        lengths = np.array([len(row) for row in table])
+        if (uneven := lengths != lengths[0]).any():
+            cause = f"this row has {lengths[uneven][0]} values, and the first has {lengths[0]}"
+            raise InputError(cause, row=int(uneven.argmax()) + 1)
     try:
         return pd.DataFrame(table, copy=False)
     except (ValueError, TypeError) as error:
@@ -56,7 +67,7 @@ def from_table(
     names = labels(frame.columns if items is None else items)
     if len(frame) and len(names) != frame.shape[1]:
         raise InputError(f"the table has {frame.shape[1]} columns, but there are {len(names)} item names")
-    values = np.empty(frame.shape)
+    values = np.empty(frame.shape, order="F")
     for index, name in enumerate(names[: frame.shape[1]]):
         values[:, index] = read_numbers(frame.iloc[:, index], kind, name)
     if descending:
@@ -65,11 +76,12 @@ def from_table(
         if np.shape(tail) != values.shape:
             raise InputError(f"tail has shape {np.shape(tail)}, but the ranks have shape {values.shape}")
         values[np.asarray(tail, bool)] = TAIL
+    values = np.ascontiguousarray(values)
     order = np.argsort(values, axis=1)
     rank = np.take_along_axis(values, order, axis=1)
     listed = ~np.isnan(rank)
     row = ragged.owners(listed.sum(axis=1))
-    return Entries(names, len(frame), row, order[listed], rank[listed], distinct=True)
+    return Entries(names, len(frame), row, order[listed], rank[listed], distinct=True, declared=True)
 
 
 def from_orders(orders: Any, items: Sequence[Any] | None, tails: Any) -> Entries:
@@ -114,7 +126,7 @@ def from_pairs(winners: Any, losers: Any, items: Sequence[Any] | None, tied: Any
         raise InputError("a comparison needs two items, and one is blank", row=int(half.argmax()) + 1)
     listed = item.ravel() >= 0
     row = ragged.owners(np.full(count, 2))
-    return Entries(names, count, row[listed], item.ravel()[listed], rank.ravel()[listed])
+    return Entries(names, count, row[listed], item.ravel()[listed], rank.ravel()[listed], declared=items is not None)
 
 
 def from_long(
@@ -124,6 +136,8 @@ def from_long(
     frame = pd.DataFrame() if table is None else as_frame(table)
     if ranking is None:
         ranking = "ranking" if ranker is None or "ranking" in frame.columns else ranker
+    if ranker is None and weight is None:
+        ranker = ranking
     given = {"ranking": ranking, "item": item, "rank": rank, "ranker": ranker, "group": group, "weight": weight}
     columns = {role: column_of(frame, role, value) for role, value in given.items() if value is not None}
     if len({len(column) for column in columns.values()}) > 1:
@@ -164,7 +178,8 @@ def as_series(values: Any) -> pd.Series:
 def column_of(frame: pd.DataFrame, role: str, value: Any) -> pd.Series:
     """The column that `value` names, or `value` itself if it holds the values."""
     if not np.isscalar(value):
-        return as_series(value).rename(role)
+        series = as_series(value)
+        return series.rename(role) if series.name is None else series
     found = list(frame.columns).count(value)
     if found != 1:
         problem = "more than one column" if found else "no column"
@@ -176,7 +191,7 @@ def from_mentions(count: int, row: np.ndarray, values: Any, rank: np.ndarray, it
     """Entries from labels or indices with their rows and ranks. Blank values are dropped."""
     codes, names = item_codes(as_series(values), items, row)
     listed = codes >= 0
-    return Entries(names, count, row[listed], codes[listed], rank[listed])
+    return Entries(names, count, row[listed], codes[listed], rank[listed], declared=items is not None)
 
 
 def item_codes(

@@ -13,6 +13,8 @@ from rankjax.data.errors import InputError
 #: The rank of the items in a tail.
 TAIL = np.inf
 
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_INVISIBLE = dict.fromkeys(map(ord, "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\0"))
 _BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\N{EN DASH}", "\N{EM DASH}"}
 _BEHIND = {"nc", "dq", "dsq", "dnf", "ret"}
 _DID_NOT_START = {"dns", "dnq", "wd"}
@@ -24,7 +26,13 @@ def label(value: Any) -> str:
     """A value as a name. Runs of spaces become one, and a whole number has no decimal point."""
     if isinstance(value, (float, np.floating)) and float(value).is_integer():
         return str(int(value))
-    return unicodedata.normalize("NFC", " ".join(str(value).split()))
+    text = unicodedata.normalize("NFC", " ".join(str(value).translate(_INVISIBLE).split()))
+    return text[1:] if text[:1] == "'" and text[1:2] in _FORMULA_STARTS else text
+
+
+def as_text(value: Any) -> Any:
+    """A cell that a spreadsheet will not run as a formula. `label` undoes this."""
+    return f"'{value}" if isinstance(value, str) and value[:1] in _FORMULA_STARTS else value
 
 
 def labels(values: Iterable[Any]) -> tuple[str, ...]:
@@ -67,9 +75,13 @@ def read_numbers(column: pd.Series, kind: str, name: str) -> np.ndarray:
         bad = np.isinf(values)
     else:
         codes, distinct = pd.factorize(column)
-        parsed = [*(parse_number(text, kind) for text in labels(distinct)), np.nan]
-        values = np.array(parsed, float)[codes]
-        bad = np.array([number is None for number in parsed])[codes]
+        texts = np.asarray(distinct, object)
+        numbers = np.append(pd.to_numeric(texts, errors="coerce").astype(float), np.nan)
+        unreadable = np.zeros(len(numbers), bool)
+        for at in np.flatnonzero(~np.isfinite(numbers[:-1])):
+            number = parse_number(label(texts[at]), kind)
+            numbers[at], unreadable[at] = np.nan if number is None else number, number is None
+        values, bad = numbers[codes], unreadable[codes]
     if bad.any():
         at = int(bad.argmax())
         cause = f"the {kind} {label(column.iloc[at])!r} is not a finite number"

@@ -16,10 +16,12 @@ class InputError(ValueError):
         self.row = row
         self.column = column
         self.file: str | None = None
+        self.transposed = False
 
     def __str__(self) -> str:
-        row = None if self.row is None else f"row {self.row}"
-        column = None if self.column is None else f"column {self.column!r}"
+        across, down = ("column", "row") if self.transposed else ("row", "column")
+        row = None if self.row is None else f"{across} {self.row}"
+        column = None if self.column is None else f"{down} {self.column!r}"
         place = ", ".join(part for part in (self.file, row, column) if part)
         return f"{place}: {self.cause}" if place else self.cause
 

@@ -47,6 +47,16 @@ def compared(data: Rankings, *, ties_inform: bool = False) -> Compared:
     return Compared(data, part, np.flatnonzero(used), np.flatnonzero(informative), _sets(part))
 
 
+def one_row_each(compared: Compared) -> Rankings:
+    """The data with counts expanded. Rankers keep their numbers even if uninformative rows were dropped."""
+    whole, data = compared.whole, compared.data
+    if data.ranker is None and len(data) < len(whole) and whole.whole_counts:
+        count = whole.weight.astype(np.int64)
+        ranker = ragged.ranges(ragged.starts(count)[compared.rows], count[compared.rows])
+        return replace(data.expanded(), ranker=ranker, ranker_names=whole.ranker_labels())
+    return data.expanded()
+
+
 def _sets(data: Rankings) -> np.ndarray:
     count = len(data.items)
     if data.below or data.length.max() == count:

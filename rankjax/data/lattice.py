@@ -71,6 +71,8 @@ class Lattice(eqx.Module):
     set_count: int = eqx.field(static=True)
     #: Whether any ranking's tiers carry on in a second column.
     wrapped: bool = eqx.field(static=True)
+    #: Whether every column that is not padding holds every cell.
+    complete: bool = eqx.field(static=True)
     #: The number of tiers in a typical entry's ranking, rounded to a power of two.
     typical_tiers: int = eqx.field(static=True)
 
@@ -100,8 +102,9 @@ def lay_out(
     """The lattice of data in which every row counts once. Its arrays stay on the host."""
     data = data.with_tails()
     item_set = np.zeros(len(data.items), np.int32) if item_set is None else item_set
-    rankers = len(data) if data.ranker is None else len(data.ranker_names)
-    rankings = padded(len(data)) if pad_rankers or data.ranker is not None else len(data)
+    rankers = data.ranker_count
+    one_each = data.ranker is None or np.array_equal(data.ranker, np.arange(rankers))
+    rankings = len(data) if one_each and not pad_rankers else padded(len(data))
     cell, cells = _cells(data, rankings) if biased else (data.item, None)
     cell_count = len(data.items) if cells is None else len(cells.item)
 
@@ -144,7 +147,7 @@ def lay_out(
         cell=table(slot, cell, cell_count, columns),
         follows=table(tier_slot, tier > 0, False, tier_columns),
         ranking=by_column(column_ranking, tier_ranking[member_tier]) if wrapped or members else None,
-        ranker=None if data.ranker is None else _pad(data.ranker, rankings),
+        ranker=None if one_each or data.ranker is None else _pad(data.ranker, rankings),
         present=np.arange(padded(rankers) if pad_rankers else rankers) < rankers,
         run_slots=run_slots,
         run_cell=run_cell,
@@ -157,6 +160,7 @@ def lay_out(
         cells=cells,
         set_count=int(item_set.max()) + 1,
         wrapped=wrapped,
+        complete=data.complete and not (wrapped or members or cells),
         typical_tiers=2 ** round(np.log2(np.average(data.tier_count, weights=data.tier_count))),
     )
 

@@ -198,6 +198,15 @@ class Rankings:
             raise InputError(f"unknown item {listing(unknown)}; the items are {listing(self.items)}")
         return np.array([position[name] for name in wanted], np.int32)
 
+    def order_of(self, names: Sequence[Any]) -> np.ndarray:
+        """`index_of`, for names that must form an order."""
+        index = self.index_of(names)
+        if (counts := np.bincount(index, minlength=1)).max() > 1:
+            raise InputError(f"the order names {self.items[counts.argmax()]!r} twice")
+        if len(index) < 2:
+            raise InputError("an order must name at least two items")
+        return index
+
     def take(self, rows: Any) -> Rankings:
         """The rankings at these row indices, slice or mask. Items, rankers and groups keep their labels."""
         rows = np.arange(len(self))[rows]

@@ -28,10 +28,10 @@ def validated(
     check_choice("unranked", unranked, (None, "absent", "below"))
     check_choice("ties", ties, (None, "close", "unordered"))
     check_choice("repeats", repeats, ("error", "first"))
-    _check_names(entries.items)
+    notes = [*notes, *_check_names(entries.items, entries.declared)]
     order, repeated = _ordered(entries, repeats)
     row, item, rank = entries.row[order], entries.item[order], entries.rank[order]
-    notes = [*notes, *([f"{repeated:,} repeated mentions dropped; the first was kept"] if repeated else [])]
+    notes += [f"{repeated:,} repeated mentions dropped; the first was kept"] if repeated else []
 
     # Where each ranking starts in the input, for messages.
     source = np.arange(entries.rankings)
@@ -75,19 +75,21 @@ def validated(
     }
 
 
-def _check_names(items: Sequence[str]) -> None:
+def _check_names(items: Sequence[str], declared: bool) -> list[str]:
+    """Refuse names that may be slips for each other. If the input declared them as distinct items, say so."""
     seen: dict[str, str] = {}
+    notes = []
+    if len(set(items)) < len(items):
+        raise InputError(f"the item {items[pd.Index(items).duplicated().argmax()]!r} is named twice")
     for position, name in enumerate(items, 1):
         if not name:
             raise InputError(f"item {position} has no name")
-        plain = name.casefold().replace(" ", "")
-        if seen.get(plain) == name:
-            raise InputError(f"the item {name!r} is named twice")
-        if seen.setdefault(plain, name) != name:
-            raise InputError(
-                f"the names {seen[plain]!r} and {name!r} differ only by case or spacing; "
-                "spell them alike if they are one item, or more distinctly if they are two"
-            )
+        if (other := seen.setdefault(name.casefold().replace(" ", ""), name)) != name:
+            alike = f"the names {other!r} and {name!r} differ only by case or spacing"
+            if not declared:
+                raise InputError(f"{alike}; spell them alike if they are one item, or more distinctly if they are two")
+            notes.append(f"{alike}, and are kept as two items")
+    return notes[:5] + ([f"so are {len(notes) - 5:,} more such names"] if len(notes) > 5 else [])
 
 
 def _ordered(entries: Entries, repeats: str) -> tuple[np.ndarray | slice, int]:
@@ -108,6 +110,7 @@ def _ordered(entries: Entries, repeats: str) -> tuple[np.ndarray | slice, int]:
         f"the item {entries.items[entries.item[at]]!r} appears more than once in a ranking; "
         "to keep only its first mention, as for ballots, use --repeats first (repeats='first')",
         row=int((row if entries.source is None else entries.source)[at]) + 1,
+        column=entries.headings[int(rank[at]) if len(entries.headings) > 1 else 0] if entries.headings else None,
     )
 
 

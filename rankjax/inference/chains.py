@@ -1,6 +1,7 @@
 """The driver for Markov chains: warm up, draw in compiled chunks, and stop once converged."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -16,7 +17,7 @@ from rankjax.inference import devices
 from rankjax.inference.convergence import Verdict, judge
 from rankjax.inference.options import Options
 from rankjax.inference.trace import Trace
-from rankjax.kernels.random import GENERATOR
+from rankjax.kernels.random import GENERATOR, offset_key
 
 _WARMUP, _FIRST_DRAWS = 200, 400
 # A compiled call does about this many latent updates, so that progress shows and Ctrl-C is heard.
@@ -51,8 +52,12 @@ class Run:
 
 def start(sampler: Sampler, seeds: UInt32[Array, "chain 2 2"]) -> tuple[Any, dict[str, Array]]:
     """The chains' first states, and what is recorded of them."""
-    states = jax.vmap(sampler.init)(jax.random.wrap_key_data(seeds[:, 0], impl=GENERATOR))
-    return states, jax.vmap(sampler.record)(states)
+
+    def chain(key: PRNGKeyArray) -> tuple[Any, dict[str, Array]]:
+        state = sampler.init(key)
+        return state, sampler.record(state)
+
+    return _each_chain(chain, jax.random.wrap_key_data(seeds[:, 0], impl=GENERATOR))
 
 
 def advance(
@@ -66,7 +71,7 @@ def advance(
     def chain(key: PRNGKeyArray, state: Any) -> tuple[Any, dict[str, Array]]:
         def sweep(number: Array, state: Any) -> Any:
             adaptation = jnp.where(number < warmup, jax.lax.rsqrt(1 + number / 10), 0.0)
-            return sampler.step(jax.random.fold_in(key, number), state, adaptation)
+            return sampler.step(offset_key(key, number), state, adaptation)
 
         def draw(state: Any, span: tuple[Array, Array]) -> tuple[Any, dict[str, Array]]:
             state = jax.lax.fori_loop(*span, sweep, state)
@@ -74,7 +79,14 @@ def advance(
 
         return jax.lax.scan(draw, state, (marks[:-1], marks[1:]))
 
-    return jax.vmap(chain)(jax.random.wrap_key_data(seeds[:, 1], impl=GENERATOR), states)
+    return _each_chain(chain, jax.random.wrap_key_data(seeds[:, 1], impl=GENERATOR), states)
+
+
+def _each_chain(function: Callable[..., Any], keys: PRNGKeyArray, *arguments: Any) -> Any:
+    if len(keys) > 1:
+        return jax.vmap(function)(keys, *arguments)
+    # A batch of one would still pay for batched loops and gathers, in tracing and in every sweep.
+    return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], (keys, *arguments))))
 
 
 class _Chains:

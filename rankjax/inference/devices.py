@@ -38,6 +38,7 @@ def compiled(function: Callable[..., Any], *, one_core: bool = False) -> Callabl
     options = {
         "xla_disable_hlo_passes": ",".join(passes),
         "xla_cpu_prefer_vector_width": 512,
+        "xla_cpu_enable_fast_min_max": True,
         "xla_cpu_experimental_ynn_fusion_type": "",
     }
     return eqx.filter_jit(function, compiler_options=options)  # type: ignore[call-overload]

@@ -13,8 +13,8 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from rankjax.data.lattice import Lattice
 from rankjax.kernels import latent as latents
-from rankjax.kernels import rankers, slots
-from rankjax.kernels.metropolis import metropolis
+from rankjax.kernels import collapsed, rankers, slots
+from rankjax.kernels.walks import metropolis
 from rankjax.kernels.priors import Population, Prior, update_hyper, update_values
 from rankjax.kernels.random import Stream
 from rankjax.kernels.slots import Slots
@@ -45,6 +45,9 @@ class State(eqx.Module):
     bias_scale: Population | None
     bias: Float[Array, " cell"] | None
     scale_width: Float[Array, " direction"]
+    #: The widths of `_stretch_biases`: for the scales, and for their hyperparameters.
+    bias_widths: tuple[Array, Array] | None
+    collapsed: collapsed.Tuning
 
 
 def init(key: PRNGKeyArray, posterior: Posterior) -> State:
@@ -59,18 +62,19 @@ def init(key: PRNGKeyArray, posterior: Posterior) -> State:
         noise = start(posterior.noise, len(lattice.present), len(rankers.directions(lattice)))
     else:
         noise = start(posterior.noise, items, 2)
-    height, columns = lattice.cell.shape
-    tier = lattice.first_tier[None] + jnp.arange(height)[:, None] * (jnp.arange(columns) < lattice.tier_columns)[None]
+    scales = start(posterior.bias_scale, 0 if lattice.cells is None else lattice.cells.groups, 2)
     count = slots.from_rankings(lattice, jnp.maximum(lattice.tier_count, 1))
     reach = (1 + 2 * stream.uniform()) * (1.0 if posterior.bound is None else posterior.bound / 4)
     return State(
-        latent=jnp.where(slots.filled(lattice), reach * (1 - (2 * tier + 1) / count), 0.0),
+        latent=jnp.where(slots.filled(lattice), reach * (1 - (2 * slots.tier_of(lattice) + 1) / count), 0.0),
         location=posterior.location.start(stream, items, 4),
         noise=noise,
         kappa=start(posterior.kappa, 1, 1),
-        bias_scale=start(posterior.bias_scale, 0 if lattice.cells is None else lattice.cells.groups, 2),
+        bias_scale=scales,
         bias=None if lattice.cells is None else jnp.zeros(lattice.cell_count),
         scale_width=jnp.full(len(_scale_directions(posterior)), float(lattice.cell.size) ** -0.5, float),
+        bias_widths=scales and (scales.width[:1], scales.hyper_width),
+        collapsed=collapsed.start(items),
     )
 
 
@@ -82,6 +86,11 @@ def step(key: PRNGKeyArray, state: State, posterior: Posterior, adaptation: Floa
     mean = slots.from_cells(lattice, _cell_means(state, lattice))
     noise = _slot_noises(state, posterior)
     latent = latents.sweep(stream, lattice, state.latent, mean, noise, kappa, bound)
+    if not posterior.location.joint:
+        latent, mean, location, tuning = collapsed.update(
+            stream, lattice, latent, mean, noise, kappa, bound, posterior.location, state.location, state.collapsed, adaptation
+        )
+        state = replace(state, location=location, collapsed=tuning)
     state = replace(state, latent=rankers.shift_rankings(stream, lattice, latent, mean, noise, bound))
     if posterior.noise is not None and state.noise is not None:
         if posterior.noise_per == "ranker":
@@ -94,6 +103,7 @@ def step(key: PRNGKeyArray, state: State, posterior: Posterior, adaptation: Floa
             state = replace(state, noise=noises)
     precision = _slot_noises(state, posterior) ** -2
     state, squares = _update_means(stream, state, posterior, state.latent - mean, precision, adaptation)
+    state = _stretch_biases(stream, state, posterior, kappa, adaptation)
     if bound is not None:
         # The bounds hold the overall offset and scale in place, and the other moves then suffice.
         return state
@@ -210,6 +220,36 @@ def _update_with_biases(
     share = own / total
     fresh = jnp.sqrt(share / information) * normal_quantile(stream.uniform(len(peak)))
     return replace(state, location=location, bias_scale=scales, bias=share * (peak - location.values[cells.item]) + fresh)
+
+
+def _stretch_biases(stream: Stream, state: State, posterior: Posterior, kappa: Array | None, adaptation: ArrayLike) -> State:
+    """Rescale each group's biases and their scale, with the residuals fixed.
+
+    A small group's order may be explained by biases of almost any size, and only this move travels that far.
+    """
+    lattice, cells, prior, scales = posterior.lattice, posterior.lattice.cells, posterior.bias_scale, state.bias_scale
+    if cells is None or prior is None or scales is None or state.bias is None or state.bias_widths is None:
+        return state
+    bias, start = state.bias, scales.values
+    slot_bias = slots.from_cells(lattice, bias)
+
+    def moved(values: Array) -> Slots:
+        return state.latent + slot_bias * slots.from_rankings(lattice, slots.take(jnp.expm1(values - start), cells.of_ranking))
+
+    def log_likelihood(values: Array) -> Array:
+        seen = latents.seen_log_prob(lattice, moved(values), kappa, posterior.bound)
+        return slots.add_up(slots.sum_by_ranking(lattice, slots.held(seen)), cells.of_ranking, cells.groups)
+
+    walked = replace(scales, width=state.bias_widths[0], hyper_width=state.bias_widths[1])
+    walked = update_hyper(stream, prior, walked, log_likelihood, lambda x: (0 * x, 0 * x), adaptation)
+    walked = update_values(stream, prior, walked, log_likelihood, adaptation)
+    return replace(
+        state,
+        latent=moved(walked.values),
+        bias=bias * slots.take(jnp.exp(walked.values - start), cells.group),
+        bias_scale=replace(scales, values=walked.values, hyper=walked.hyper),
+        bias_widths=(walked.width, walked.hyper_width),
+    )
 
 
 def _update_offsets(stream: Stream, state: State, posterior: Posterior) -> State:

@@ -9,6 +9,7 @@ keep an exponential margin between them. A tie has an edge an exponential distan
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +23,8 @@ from rankjax.kernels.truncated import truncated_from_uniform
 
 Halves = tuple[Tiers, Tiers]
 
+#: Utilities that rounding has put this far out of order, or out of bounds, still count as valid.
+ROUNDING = 4e-6
 _MAX_REFLECTIONS = 16
 
 
@@ -36,19 +39,18 @@ def sweep(
 ) -> Slots:
     """One update of every latent utility. With `bound`, all stay between -bound and bound."""
     top, bottom = slots.edges(lattice, latent)
-    gap = jnp.maximum(slots.gaps(lattice, top, bottom), 0.0)
+    gap = _free_gaps(stream, lattice, top, bottom, kappa)
+    residual, scale = (values[:, : lattice.tier_columns] for values in (latent - mean, noise))
     if lattice.closeness is not None:
-        assert kappa is not None
-        margin = -kappa * jnp.log(1 - stream.uniform(*gap.shape) * _untied_probability(gap / kappa))
-        gap = jnp.where(lattice.closeness.untied, jnp.maximum(gap - margin, 0.0), gap)
-
-    residual, scale = latent - mean, noise
-    if lattice.members is not None:
         precision = jnp.where(slots.filled(lattice), noise**-2, 0.0)
         total = slots.sum_by_tier(lattice, precision)
         total = jnp.where(total > 0, total, 1.0)
-        residual, scale = slots.sum_by_tier(lattice, precision * residual) / total, jax.lax.rsqrt(total)
+        residual, scale = slots.sum_by_tier(lattice, precision * (latent - mean)) / total, jax.lax.rsqrt(total)
     limits = None if bound is None else (jnp.minimum(-bound - bottom, 0.0), jnp.maximum(bound - top, 0.0))
+    if lattice.members is not None and lattice.closeness is None:
+        # Members that are free to spread out need no help from a shift, so their tiers stay put.
+        reach = jnp.where(slots.filled(lattice)[:, : lattice.tier_columns], jnp.inf, 0.0)
+        limits = (-reach, reach) if limits is None else (jnp.maximum(limits[0], -reach), jnp.minimum(limits[1], reach))
     shift = _shift_tiers(stream, lattice, gap, residual, jnp.broadcast_to(scale, gap.shape), limits)
 
     moved = latent[:, : lattice.tier_columns] + shift
@@ -61,6 +63,37 @@ def sweep(
         members = _redraw_members(stream, lattice, latent, mean, noise, kappa, shift, room)
         moved = slots.join([moved, members], axis=1)
     return slots.held(jnp.where(slots.filled(lattice), moved, 0.0))
+
+
+def room(
+    stream: Stream, lattice: Lattice, latent: Slots, kappa: Float[Array, ""] | None, bound: float | None
+) -> tuple[Slots, Slots, Slots]:
+    """Each utility's floor and ceiling while the neighbouring tiers stay, and whether nothing else binds it."""
+    top, bottom = slots.edges(lattice, latent)
+    gap = _free_gaps(stream, lattice, top, bottom, kappa)
+    limit = jnp.inf if bound is None else bound
+    floor = slots.from_tiers(lattice, jnp.maximum(bottom - slots.below(lattice, gap), -limit))
+    ceiling = slots.from_tiers(lattice, jnp.minimum(top + gap, limit))
+    tied = False if lattice.closeness is None else slots.from_tiers(lattice, lattice.closeness.tied)
+    return floor, ceiling, slots.filled(lattice) & jnp.logical_not(tied)
+
+
+def _free_gaps(stream: Stream, lattice: Lattice, top: Tiers, bottom: Tiers, kappa: Float[Array, ""] | None) -> Tiers:
+    """The gaps between tiers, less a fresh draw of the margins that untied neighbours keep."""
+    gap = jnp.maximum(slots.gaps(lattice, top, bottom), 0.0)
+    if lattice.closeness is not None:
+        assert kappa is not None
+        margin = -kappa * jnp.log(1 - stream.uniform(*gap.shape) * _untied_probability(gap / kappa))
+        gap = jnp.where(lattice.closeness.untied, jnp.maximum(gap - margin, 0.0), gap)
+    return slots.held(gap)
+
+
+def seen_log_prob(lattice: Lattice, latent: Slots, kappa: Float[Array, ""] | None, bound: float | None) -> Tiers:
+    """For each tier, the log-probability of what was seen given the utilities: -inf if they contradict it."""
+    top, bottom = slots.edges(lattice, latent)
+    gap = slots.gaps(lattice, top, bottom)
+    invalid = (gap < -ROUNDING) | (bound is not None and jnp.maximum(top, -bottom) > bound + ROUNDING)
+    return jnp.where(invalid, -jnp.inf, 0.0 if kappa is None else tie_log_prob(lattice, gap, top - bottom, kappa))
 
 
 def tie_log_prob(lattice: Lattice, gap: Tiers, ranges: Tiers, kappa: Array) -> Tiers:
@@ -101,7 +134,7 @@ def _shift_tiers(
     u = stream.uniform(4 if reflections else 2, *gaps[0].shape)
 
     def draw(parity: int, _: Tiers, lower: Tiers, upper: Tiers) -> Tiers:
-        return _between(u[parity], -residuals[parity], scales[parity], lower, upper)
+        return between(u[parity], -residuals[parity], scales[parity], lower, upper)
 
     shifts = alternate(draw, (jnp.zeros_like(gaps[0]),) * 2, box)
 
@@ -121,7 +154,8 @@ def _shift_tiers(
     return slots.join(list(shifts), axis=1).reshape(gap.shape)
 
 
-def _between(u: Array, mean: Array, scale: Array, lower: Array, upper: Array) -> Array:
+def between(u: Array, mean: Array, scale: Array, lower: Array, upper: Array) -> Array:
+    """A normal between bounds, from u that is uniform on (0, 1)."""
     standard = truncated_from_uniform(u, (lower - mean) / scale, (upper - mean) / scale)
     return jnp.clip(mean + scale * standard, lower, upper)
 
@@ -139,9 +173,7 @@ def _redraw_members(
     members = lattice.members
     assert members is not None
 
-    def of_tier(values: Tiers) -> Array:
-        return values.ravel().at[members.slot].get(mode="clip")[None]
-
+    of_tier = partial(slots.of_members, lattice)
     latent, mean, noise = (values[:, lattice.tier_columns :] for values in (latent, mean, noise))
     floor, bottom, top, ceiling = map(of_tier, room)
     u = stream.uniform(len(latent) + (0 if lattice.closeness is None else 2), len(members.slot))
@@ -150,6 +182,6 @@ def _redraw_members(
         reach = -kappa * jnp.log(u[-2:, members.head])
         floor = jnp.where(tied, jnp.maximum(floor, bottom - reach[:1]), floor)
         ceiling = jnp.where(tied, jnp.minimum(ceiling, top + reach[1:]), ceiling)
-    drawn = _between(u[: len(latent)], mean, noise, floor, jnp.maximum(floor, ceiling))
+    drawn = between(u[: len(latent)], mean, noise, floor, jnp.maximum(floor, ceiling))
     resting = members.turn == jnp.where(stream.uniform() < 0.5, -1, 1)
     return jnp.where(resting[None], latent + of_tier(shift), drawn)

@@ -13,7 +13,7 @@ from numpyro import handlers
 from numpyro.distributions import constraints, transforms
 
 from rankjax.data.errors import InputError
-from rankjax.kernels.metropolis import metropolis
+from rankjax.kernels.walks import metropolis, slice_sample
 from rankjax.kernels.random import Stream
 
 #: A distribution, or a NumPyro model without arguments that samples hyperparameters and returns one.
@@ -101,7 +101,7 @@ class Prior(eqx.Module):
         slope = jax.grad(log_size)(jnp.zeros_like(hyper))
         shape = (size,) if self.joint else (directions, size)
         return Population(
-            values, hyper, slope / jnp.maximum(slope @ slope, 1e-6), jnp.full(shape, 0.5, float), jnp.full_like(hyper, 0.3)
+            values, hyper, slope / jnp.maximum(slope @ slope, 1e-6), jnp.full(shape, 0.5, float), jnp.ones_like(hyper)
         )
 
 
@@ -145,10 +145,7 @@ def update_hyper(
         rest = log_likelihood(values) + jnp.log(width)
         return (hyper_density + log_prior, rest) if prior.joint else (hyper_density, jnp.where(present, log_prior + rest, 0))
 
-    count = prior.hyper_size
-    hyper, hyper_width = metropolis(
-        stream.uniform(2, count), log_density, population.hyper, np.eye(count), population.hyper_width, adaptation
-    )
+    hyper, hyper_width = slice_sample(stream, log_density, population.hyper, population.hyper_width, adaptation)
     mode, width = approximate(hyper)
     values = jnp.where(present & (hyper != population.hyper).any(), mode + width * standardised, population.values)
     return Population(values, hyper, population.stretch, population.width, hyper_width)

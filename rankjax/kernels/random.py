@@ -1,10 +1,13 @@
 """Uniform random numbers for kernels that need many small batches of them."""
 
+import itertools
 import math
+from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 #: The generator that fits use. On a CPU its numbers cost a third of those of JAX's default.
 GENERATOR = "philox4x32"
@@ -16,21 +19,32 @@ def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
     return draws + jnp.finfo(draws.dtype).eps / 2
 
 
+def offset_key(key: PRNGKeyArray, offset: ArrayLike, *, word: int = 0) -> PRNGKeyArray:
+    """Another key, without the hash of `fold_in`, which is slow to compile.
+
+    JAX's generators are counter-based, so any two distinct keys give independent numbers.
+    """
+    words = jax.random.key_data(key)
+    step = np.eye(len(words), dtype=np.uint32)[word] * jnp.asarray(offset, jnp.uint32)
+    return jax.random.wrap_key_data(words + step, impl=jax.random.key_impl(key))
+
+
 class Stream:
     """Hands out uniform numbers from one key, for use within one trace.
 
-    Every call of a generator compiles its own copy of the hash, which takes longer than most moves do.
-    Small requests are therefore cut from a shared block.
+    Every call of a generator compiles its own copy of the hash, which takes longer than most moves do. Small
+    requests are therefore cut from a shared block.
     """
 
-    _BLOCK = 128
-    _MAX_CALLS = 24
+    _BLOCK = 192
 
-    def __init__(self, key: PRNGKeyArray) -> None:
-        self._keys = jax.random.split(key, self._MAX_CALLS)
-        self._calls = 0
-        self._block = jnp.zeros(0)
-        self._used = 0
+    def __init__(self, key: PRNGKeyArray, calls: Iterator[int] | None = None) -> None:
+        self._key, self._calls = key, calls or itertools.count(1)
+        self._block, self._used = jnp.zeros(0), 0
+
+    def fork(self) -> "Stream":
+        """An independent stream for a branch or a loop, whose block must not escape it."""
+        return Stream(self._key, self._calls)
 
     def uniform(self, *shape: int) -> Float[Array, "..."]:
         size = math.prod(shape)
@@ -42,6 +56,5 @@ class Stream:
         return self._block[self._used - size : self._used].reshape(shape)
 
     def _generate(self, shape: tuple[int, ...]) -> Float[Array, "..."]:
-        assert self._calls < self._MAX_CALLS, "JAX would clamp the index and reuse the last key"
-        self._calls += 1
-        return jax.lax.optimization_barrier(uniform(self._keys[self._calls - 1], shape))
+        key = offset_key(self._key, np.uint32(next(self._calls) * 0x85EBCA6B % 2**32), word=-1)
+        return jax.lax.optimization_barrier(uniform(key, shape))

@@ -4,14 +4,14 @@ Given its utilities a noise is known too well to move far, so it also moves with
 the utilities as `signal * mean + scatter * residual`, both centred, with factors that start at 1. Three
 directions then cover every kind of ranker:
 
+- the noise and the scatter, which suits rankers who are nearly perfect. The order must be checked;
 - the noise alone, with the utilities fixed;
-- the noise and both factors, which keeps the order and suits noisy rankers and long rankings;
-- the noise and the scatter, which suits rankers who are nearly perfect. The order must be checked.
+- the noise and both factors, which keeps the order and suits noisy rankers and long rankings.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,20 +19,21 @@ from jaxtyping import Array, ArrayLike, Float
 
 from rankjax.data.lattice import Lattice
 from rankjax.kernels import slots
-from rankjax.kernels.latent import tie_log_prob
-from rankjax.kernels.metropolis import metropolis
+from rankjax.kernels.latent import ROUNDING, tie_log_prob
+from rankjax.kernels.walks import metropolis
 from rankjax.kernels.priors import Population, Prior, update_hyper
 from rankjax.kernels.random import Stream
 from rankjax.kernels.slots import Slots
 from rankjax.kernels.truncated import normal_quantile, truncated_from_uniform
 
-# Utilities that rounding has put this far out of order, or out of bounds, still count as valid.
-_ROUNDING = 4e-6
-
 
 def directions(lattice: Lattice) -> np.ndarray:
-    """Directions in (log noise, log signal, log scatter). The last would reshuffle the ends of a tie."""
-    return np.array([[1, 0, 0], [1, 1, 1], [1, 0, 1]][: 3 if lattice.members is None else 2])
+    """Directions in (log noise, log signal, log scatter).
+
+    The first holds the standardised residuals fixed only while the signal is still 1, so it must stay first.
+    It is left out where there are ties or tails, whose ends it would reshuffle.
+    """
+    return np.array([[1, 0, 1], [1, 0, 0], [1, 1, 1]][0 if lattice.members is None else 1 :])
 
 
 class _Moments(NamedTuple):
@@ -109,30 +110,41 @@ def update_noises(
         if kappa is not None:
             seen.append(tie_log_prob(lattice, gap, ranges, kappa / scatter[:, : lattice.tier_columns]))
         if not keeps_order:
-            seen.append(jnp.where(scatter * gap + excess * mean_gap < -_ROUNDING, -jnp.inf, 0.0))
+            seen.append(jnp.where(scatter * gap + excess * mean_gap < -ROUNDING, -jnp.inf, 0.0))
         if bound is not None:
-            seen.append(jnp.where(slots.filled(lattice) & (jnp.abs(moved) > bound + _ROUNDING), -jnp.inf, 0.0))
+            seen.append(jnp.where(slots.filled(lattice) & (jnp.abs(moved) > bound + ROUNDING), -jnp.inf, 0.0))
         return value + sum(slots.sum_by_ranker(lattice, slots.sum_by_ranking(lattice, x)) for x in seen)
 
-    def along_both(values: Array) -> Array:
-        return jnp.broadcast_to(values - start, (3, len(start)))
+    distribution, _ = prior.at(noise.hyper)
+
+    def log_density(position: Array) -> Array:
+        likelihood = log_likelihood(position, keeps_order=lattice.members is not None)
+        return prior.log_prob(distribution, start + position[0]) + likelihood
+
+    u = stream.uniform(2, *noise.width.shape)
+    position, width = metropolis(u, log_density, jnp.zeros((3, len(start))), directions(lattice), noise.width, adaptation)
+    position = jnp.where(lattice.present[None], position, 0.0)
+    walked = start + position[0]
+
+    # The hyperparameters carry the noises along the last direction, on which this product is constant.
+    alignment = jnp.exp(position[1] - walked) * moments.mm + jnp.exp(position[2] - walked) * moments.mr
+
+    def carried(values: Array) -> Array:
+        return position + (values - walked)[None]
 
     def score(values: Array) -> tuple[Array, Array]:
         sharpness = jnp.exp(-values)
         information = sharpness**2 * moments.mm
-        gradient = information - sharpness * jnp.exp(-start) * (moments.mm + moments.mr)
-        return gradient, information
+        return information - sharpness * alignment, information
 
     noise = update_hyper(
-        stream, prior, noise, lambda values: log_likelihood(along_both(values), keeps_order=True), score, adaptation, lattice.present
+        stream,
+        prior,
+        replace(noise, values=walked, width=width),
+        lambda values: log_likelihood(carried(values), keeps_order=True),
+        score,
+        adaptation,
+        lattice.present,
     )
-    distribution, _ = prior.at(noise.hyper)
-
-    def log_density(position: Array) -> Array:
-        return prior.log_prob(distribution, start + position[0]) + log_likelihood(position, keeps_order=lattice.members is not None)
-
-    u = stream.uniform(2, *noise.width.shape)
-    position, width = metropolis(u, log_density, along_both(noise.values), directions(lattice), noise.width, adaptation)
-    position = jnp.where(lattice.present[None], position, 0.0)
-    moved = slots.held(jnp.where(slots.filled(lattice), rescaled(jnp.exp(position))[0], 0.0))
-    return moved, eqx.tree_at(lambda p: (p.values, p.width), noise, (start + position[0], width))
+    moved, _, _ = rescaled(jnp.exp(carried(noise.values)))
+    return slots.held(jnp.where(slots.filled(lattice), moved, 0.0)), noise

@@ -39,6 +39,24 @@ def filled(lattice: Lattice) -> Bool[Array, "height column"]:
     return lattice.cell < lattice.cell_count
 
 
+def tier_of(lattice: Lattice) -> Int[Array, "height column"]:
+    """The position in its ranking of each slot's tier."""
+    height, columns = lattice.cell.shape
+    return lattice.first_tier[None] + jnp.arange(height)[:, None] * (jnp.arange(columns) < lattice.tier_columns)[None]
+
+
+def of_members(lattice: Lattice, values: Tiers) -> Float[Array, "1 member_column"]:
+    """For each column of members, the value of its tier."""
+    assert lattice.members is not None
+    return held(held(values).ravel().at[lattice.members.slot].get(mode="clip"))[None]
+
+
+def from_tiers(lattice: Lattice, values: Tiers) -> Slots:
+    if lattice.members is None:
+        return values
+    return join([values, jnp.repeat(of_members(lattice, values), len(values), axis=0)], axis=1)
+
+
 def from_cells(lattice: Lattice, values: Float[Array, " cell"], empty: float = 0.0) -> Slots:
     return take(jnp.append(values, empty), lattice.cell)
 
@@ -52,6 +70,8 @@ def from_rankers(lattice: Lattice, values: Float[Array, " ranker"]) -> Slots:
 
 
 def sum_by_cell(lattice: Lattice, values: Slots) -> Float[Array, " cell"]:
+    if lattice.complete and len(values) == 1:
+        return jnp.full(lattice.cell_count, jnp.sum(values[0], where=filled(lattice)[0]))
     flat = join([jnp.broadcast_to(values, lattice.cell.shape).ravel(), jnp.zeros(1)])
     return add_up(take(flat, lattice.run_slots).sum(axis=1), lattice.run_cell, lattice.cell_count)
 

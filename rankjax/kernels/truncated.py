@@ -49,21 +49,31 @@ def normal_quantile(u: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
     return jnp.where(u < 0.5, -size, size)
 
 
+def _masses(lower: Array, upper: Array) -> tuple[Array, ...]:
+    # Mirror the interval so that its far end is on the right. No mass lies 15 past the mode.
+    mirrored = -lower > upper
+    near = jnp.maximum(jnp.where(mirrored, -upper, lower), -15.0)
+    mode = jnp.where(near < 0, 0.0, near)
+    far = jnp.minimum(jnp.where(mirrored, -lower, upper), mode + 15.0)
+
+    # The masses past each end and between them, divided by exp(-mode^2 / 2).
+    outside = jnp.exp(-0.5 * (near - mode) ** 2) * _scaled_tail(jnp.where(near < 0, -near, near))
+    beyond = jnp.exp(-0.5 * (far - mode) * (far + mode)) * _scaled_tail(far)
+    return mirrored, near, far, mode, outside, beyond, jnp.where(near < 0, 1 - outside, outside) - beyond
+
+
+def log_mass(lower: Float[Array, "*#batch"], upper: Float[Array, "*#batch"]) -> Float[Array, "*batch"]:
+    """The log-probability that a standard normal lies between bounds that are not nearly equal."""
+    *_, mode, _, _, mass = _masses(lower, upper)
+    return jnp.log(mass) - mode**2 / 2
+
+
 @jax.jit
 def truncated_from_uniform(
     u: Float[Array, "*batch"], lower: Float[Array, "*#batch"], upper: Float[Array, "*#batch"]
 ) -> Float[Array, "*batch"]:
     """A standard normal between the bounds, from u that is uniform on (0, 1)."""
-    # Mirror the interval so that its far end is on the right. No mass lies 15 past the mode.
-    mirrored = -lower > upper
-    near = jnp.maximum(jnp.where(mirrored, -upper, lower), -15.0)
-    mode = jnp.maximum(near, 0.0)
-    far = jnp.minimum(jnp.where(mirrored, -lower, upper), mode + 15.0)
-
-    # Tail masses, divided by exp(-mode^2 / 2).
-    outside = jnp.exp(-0.5 * (near - mode) ** 2) * _scaled_tail(jnp.where(near < 0, -near, near))
-    beyond = jnp.exp(-0.5 * (far - mode) * (far + mode)) * _scaled_tail(far)
-    mass = jnp.where(near < 0, 1 - outside, outside) - beyond
+    mirrored, near, far, mode, outside, beyond, mass = _masses(lower, upper)
     right = beyond + u * mass
     negative = (near < 0) & (right > 0.5)
     tail = jnp.where(negative, outside + (1 - u) * mass, right)

@@ -2,10 +2,12 @@
 
 import inspect
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rankjax.data.errors import InputError, check_choice, listing
-from rankjax.models.base import Model
+
+if TYPE_CHECKING:
+    from rankjax.models.base import Model
 
 # Named as text, so that a command imports only the model that it fits.
 MODELS = {
@@ -16,7 +18,7 @@ MODELS = {
 }
 
 
-def model_named(name: str, settings: dict[str, Any]) -> Model:
+def model_named(name: str, settings: dict[str, Any]) -> "Model":
     """The model of that name. A setting that it does not have is an error."""
     check_choice("model", name, MODELS)
     build = resolve_name(f"rankjax.models.{MODELS[name]}")

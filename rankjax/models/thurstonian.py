@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import PRNGKeyArray
 
-from rankjax.data import graph, ragged
+from rankjax.data import graph
 from rankjax.data.errors import InputError, check_choice
 from rankjax.data.graph import Compared
 from rankjax.data.lattice import lay_out
@@ -110,7 +109,7 @@ class Thurstonian(Model):
         return estimate
 
     def _posterior(self, compared: Compared) -> tuple[Posterior, Rankings]:
-        data = _one_row_each(compared)
+        data = graph.one_row_each(compared)
         if self.bias and data.group is None:
             raise InputError("bias needs groups; name their column with --group, or pass groups=")
         biased = len(data.group_names) > 1 if self.bias is None else self.bias
@@ -136,16 +135,6 @@ class Thurstonian(Model):
         pad_rankers = noise is None or noise_per == "item" or noise.shape == ()
         lattice = lay_out(data, compared.set, close=close, biased=biased, pad_rankers=pad_rankers)
         return Posterior(lattice, location, noise, kappa, bias_scale, noise_per, self.bound), data
-
-
-def _one_row_each(compared: Compared) -> Rankings:
-    """The data with counts expanded. Rankers keep their numbers even if uninformative rows were dropped."""
-    whole, data = compared.whole, compared.data
-    if data.ranker is None and len(data) < len(whole) and whole.whole_counts:
-        count = whole.weight.astype(np.int64)
-        ranker = ragged.ranges(ragged.starts(count)[compared.rows], count[compared.rows])
-        return replace(data.expanded(), ranker=ranker, ranker_names=whole.ranker_labels())
-    return data.expanded()
 
 
 def _informs_noises(data: Rankings) -> bool:

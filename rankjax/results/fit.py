@@ -13,7 +13,8 @@ from jaxtyping import PRNGKeyArray
 
 from rankjax.data import ragged
 from rankjax.data.build import Entries
-from rankjax.data.errors import InputError, listing
+from rankjax.data.errors import InputError, check_choice, listing
+from rankjax.data.files.write import PathLike, csv_text, write_text
 from rankjax.data.limits import check_memory
 from rankjax.data.rankings import Rankings
 from rankjax.inference.devices import host_generator
@@ -174,7 +175,7 @@ class Fit:
             members = np.flatnonzero(self.item_set == index)
             ranks[:, members] = self.predictive.sample(generator, n, members)
         row = np.arange(n)[:, None] * sets + self.item_set
-        entries = Entries(self.data.items, n * sets, row.ravel(), np.tile(self.placed, n), ranks.ravel(), distinct=True)
+        entries = Entries(self.data.items, n * sets, row.ravel(), np.tile(self.placed, n), ranks.ravel(), distinct=True, declared=True)
         return Rankings.from_entries(entries, unranked="absent", rankers=np.repeat(np.arange(n) + 1, sets) if sets > 1 else None)
 
     def to_dict(self) -> dict[str, Any]:
@@ -197,6 +198,16 @@ class Fit:
             **self.estimate.scores,
             **{name: value for name, value in optional.items() if value},
         }
+
+    def to_csv(self, path: PathLike, table: str = "items") -> None:
+        """Write "items", "rankers", "biases", "pairwise", "superiority" or "rank_probabilities" as CSV.
+
+        A name that a spreadsheet would run as a formula gets a leading apostrophe.
+        """
+        matrices = ("pairwise", "superiority", "rank_probabilities")
+        check_choice("table", table, ("items", "rankers", "biases", *matrices))
+        values = getattr(self, table)
+        write_text(path, csv_text(values().rename_axis("item"), index=True) if table in matrices else csv_text(values))
 
     def __str__(self) -> str:
         return summary.describe(self)
@@ -234,11 +245,7 @@ class Fit:
         return ranks_within(self.estimate.draws["location"].reshape(-1, len(self.placed)), self.item_set)
 
     def _distance(self, ranks: np.ndarray, truth: Sequence[Any]) -> np.ndarray:
-        index = self.data.index_of(truth)
-        if (again := pd.Index(index).duplicated()).any():
-            raise InputError(f"the truth names {self.data.items[index[again][0]]!r} twice")
-        if len(index) < 2:
-            raise InputError("the truth must name at least two items")
+        index = self.data.order_of(truth)
         column = np.searchsorted(self.placed, index[np.isin(index, self.placed)])
         return discordant_pairs(ranks[:, column], self.item_set[column])
 

@@ -13,20 +13,21 @@ if TYPE_CHECKING:
 _MAX_ITEMS, _MAX_RANKERS, _MAX_PARAMETERS, _MAX_BIASES = 60, 10, 16, 5
 
 
-def describe(fit: Fit, *, all_items: bool = False) -> str:
+def describe(fit: Fit, *, command_line: bool = False) -> str:
+    """The command line lists every item, and prints the warnings elsewhere."""
     data = fit.data
     heading = f"{fit.model}: {count(data.total, 'ranking')} of {len(data.items):,} items"
     heading += f" by {count(data.ranker_count, 'ranker')}" if data.ranker_names else ""
     heading += f" ({count(data.skipped, 'blank response')} skipped)" if data.skipped else ""
     sections = [
         "\n".join([heading, *(paragraph(f"Read as: {'; '.join(data.notes)}.") for _ in data.notes[:1])]),
-        _items(fit.items if all_items else fit.items.head(_MAX_ITEMS), len(fit.items)),
+        _items(fit.items if command_line else fit.items.head(_MAX_ITEMS), len(fit.items)),
         _rankers(fit.rankers),
         _biases(fit.biases),
         _parameters(fit.parameters),
         "\n".join(f"{name.replace('_', ' ')}: {_figure(value)}" for name, value in fit.estimate.scores.items()),
         _verdict(fit),
-        "\n".join(paragraph(f"Note: {warning}") for warning in fit.warnings),
+        "\n".join(paragraph(f"Note: {warning}") for warning in fit.warnings if not command_line),
     ]
     return "\n\n".join(section for section in sections if section)
 

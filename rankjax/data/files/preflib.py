@@ -10,6 +10,7 @@ from rankjax.data import ragged
 from rankjax.data.build import Entries, item_codes
 from rankjax.data.cells import TAIL, label
 from rankjax.data.errors import InputError
+from rankjax.data.rankings import Rankings
 
 SUFFIXES = (".soc", ".soi", ".toc", ".toi")
 
@@ -23,7 +24,8 @@ Lines = list[tuple[int, str]]
 
 
 def looks_like(text: str) -> bool:
-    return bool(re.match(r"\s*(#.*\n)*# ?(NUMBER ALTERNATIVES|ALTERNATIVE NAME \d+):", text[:10_000]))
+    current = r"(#.*\n)*# ?(NUMBER ALTERNATIVES|ALTERNATIVE NAME \d+):"
+    return bool(re.match(rf"\s*({current}|\d+ *\n1,.*[^\d,\s].*\n2,)", text[:10_000]))
 
 
 def parse(text: str) -> tuple[Entries, dict[str, Any]]:
@@ -48,7 +50,7 @@ def parse(text: str) -> tuple[Entries, dict[str, Any]]:
     known = names or {number: str(number) for number in sorted(set(map(int, ids)))}
     values = pd.Series(np.array(ids, np.int64)).astype(str)
     item, _ = item_codes(values, [str(number) for number in known], source[row])
-    entries = Entries(tuple(known.values()), len(body), row, item, np.array(ranks, float), source[row])
+    entries = Entries(tuple(known.values()), len(body), row, item, np.array(ranks, float), source[row], declared=True)
     implied: dict[str, Any] = {"weights": counts, "notes": ["PrefLib orders with counts"]}
     if imbued and TAIL in ranks:
         implied["unranked"] = "below"
@@ -115,3 +117,36 @@ def _check_totals(header: dict[str, str], items: int, counts: list[float]) -> No
             raise InputError(
                 f"the header gives {key.lower()} as {claimed}, but the file has {actual:.15g}; it may be cut short or edited"
             )
+
+
+def format(data: Rankings, name: str) -> str:
+    """The text of a file with this name, whose suffix says whether orders are strict and complete."""
+    kind = name.lower()[-3:]
+    imbued = data.below and not data.complete and kind == "toc"
+    for lost, what in (
+        (data.ranker is not None and data.ranker_count < data.total, "who gave which ranking"),
+        (data.group is not None, "groups"),
+        (not data.whole_counts, "fractional weights"),
+        (data.tailed.any(), "items that finished in unknown order"),
+        (kind[0] == "s" and data.has_ties, "ties"),
+        (kind[2] == "c" and not data.complete and not imbued, "rankings that leave items out"),
+        (imbued and data.has_ties, "both ties and unranked items"),
+    ):
+        if lost:
+            raise InputError(f"a .{kind} file cannot hold {what}; write a .csv file")
+    data = data.with_tails() if imbued else data
+    opens = ragged.changes(data.row, data.tier)
+    closes = np.append(opens[1:], True)
+    braced = ~(opens & closes) | data.in_tail
+    tokens = np.where(opens & braced, "{", "").astype(object) + (data.item + 1).astype(str).astype(object) + np.where(closes & braced, "}", "")
+    orders = pd.Series(data.weight).groupby([",".join(part) for part in np.split(tokens, data.start[1:-1])], sort=False).sum()
+    header = {
+        "FILE NAME": name,
+        "DATA TYPE": kind,
+        "MODIFICATION TYPE": "imbued" if imbued else "original",
+        "NUMBER ALTERNATIVES": len(data.items),
+        "NUMBER VOTERS": data.total,
+        "NUMBER UNIQUE ORDERS": len(orders),
+    } | {f"ALTERNATIVE NAME {number}": item for number, item in enumerate(data.items, 1)}
+    lines = [f"# {key}: {value}" for key, value in header.items()]
+    return "\n".join([*lines, *(f"{count:.0f}: {order}" for order, count in orders.items()), ""])

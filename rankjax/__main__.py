@@ -1,0 +1,5 @@
+import sys
+
+from rankjax.cli import main
+
+sys.exit(main())

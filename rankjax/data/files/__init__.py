@@ -1,0 +1,1 @@
+"""Reading rankings from files and frames, and writing them."""

@@ -1,0 +1,112 @@
+"""`read`: rankings from a file, standard input or a data frame."""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rankjax.data import build
+from rankjax.data.cells import labels
+from rankjax.data.errors import InputError, check_choice, listing
+from rankjax.data.files import layouts, preflib, sources
+from rankjax.data.files.options import CHOICES, OPTIONS
+from rankjax.data.files.table import make_table
+from rankjax.data.limits import check_memory
+from rankjax.data.rankings import Rankings
+
+
+def read(source: Any, **options: Any) -> Rankings:
+    """Read rankings. The result's `notes` say how they were read.
+
+    Args:
+        source: the path of a CSV, TSV, Excel, Parquet, JSON Lines or PrefLib file; "-" for standard input; an
+            open file; or a pandas, Polars or Arrow table.
+        options: the command line's reading options, such as `unranked="below"` or `layout="orders"`.
+    """
+    if unknown := sorted(options.keys() - OPTIONS.keys()):
+        raise InputError(f"unknown reading option {listing(unknown)}; the options are {listing(OPTIONS, 30)}")
+    options = {name: value for name, value in options.items() if value is not None and (value is not False or name == "header")}
+    for name in options.keys() & CHOICES.keys():
+        check_choice(name, options[name], CHOICES[name])
+    is_path = isinstance(source, (str, os.PathLike))
+    try:
+        if not is_path and not hasattr(source, "read"):
+            return _from_grid(sources.from_frame(build.as_frame(source), "a data frame"), options)
+        content = _content(source)
+        if sources.is_workbook(content):
+            return _from_grid(sources.from_workbook(content, options.pop("sheet", None)), options)
+        if sources.is_parquet(content):
+            return _from_grid(sources.from_parquet(content), options)
+        text = sources.decode(content)
+        if not text or text.isspace():
+            raise InputError("the file is empty")
+        if preflib.looks_like(text) or (is_path and Path(source).suffix.lower() in preflib.SUFFIXES):
+            return _finish(*preflib.parse(text), options, "a PrefLib file")
+        return _from_grid(sources.from_json_lines(text) if sources.is_json_lines(text) else sources.from_delimited(text), options)
+    except InputError as error:
+        error.file = ("standard input" if source == "-" else str(source)) if is_path else None
+        raise
+
+
+def read_names(path: str, data: Rankings) -> list[str]:
+    """An order of the data's items, from a file with a name on each line."""
+    try:
+        names = [name for name in labels(sources.decode(_content(path)).split("\n")) if name]
+        # A spreadsheet puts quotes around a name that holds a comma.
+        names = [name if name in data.items else name.removeprefix('"').removesuffix('"') for name in names]
+        data.order_of(names)
+    except InputError as error:
+        error.file = path
+        raise
+    return names
+
+
+def _content(source: Any) -> bytes:
+    if isinstance(source, str) and source == "-":
+        source = sys.stdin.buffer
+    if hasattr(source, "read"):
+        content = source.read()
+        return content.encode() if isinstance(content, str) else content
+    try:
+        check_memory("reading this file", 10 * Path(source).stat().st_size)
+        return Path(source).read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot be read ({error.strerror})") from error
+
+
+def _from_grid(grid: sources.Grid, options: dict[str, Any]) -> Rankings:
+    transpose = options.pop("transpose", False)
+    header = None if grid.named and not transpose else options.pop("header", None)
+    table, notes, blanks = make_table(grid, None if header is None else header in ("yes", True), transpose)
+    reading = layouts.Reading(table, options)
+    try:
+        layout = options.pop("layout", None) or layouts.layout_of(reading)
+        entries = layouts.READERS[layout](reading)
+        unused = [at for at in range(len(table.names)) if at not in reading.used and table.values(at)]
+        notes += reading.notes + [f"not used: {listing((table.names[at][:30] for at in unused), 6)}"] * bool(unused)
+        data = _finish(entries, reading.found | {"notes": notes}, options, f"this table of {layout}")
+    except InputError as error:
+        error.row = error.row and int(table.body.index[error.row - 1])
+        error.transposed = transpose
+        raise
+    return data if layout == "long" else replace(data, skipped=data.skipped + blanks)
+
+
+def _finish(entries: build.Entries, found: dict[str, Any], options: dict[str, Any], kind: str) -> Rankings:
+    meaning = {name: options.pop(name) for name in ("unranked", "ties") if name in options}
+    if not entries.distinct:
+        meaning["repeats"] = options.pop("repeats", "error")
+    if options:
+        raise InputError(f"the option --{next(iter(options)).replace('_', '-')} does not apply to {kind}")
+    if found.get("unranked", meaning.get("unranked")) != meaning.get("unranked", found.get("unranked")):
+        raise InputError(f"in {kind}, items left out are always {found['unranked']}; drop the option --unranked")
+    data = Rankings.from_entries(entries, **(found | meaning))
+    notes = [*data.notes]
+    if not data.complete:
+        notes.append("items left out come after the listed ones" if data.below else "items left out were absent")
+    if data.tailed.any():
+        notes.append(f"{np.count_nonzero(data.in_tail):,} entries such as DNF finish behind the rest in unknown order")
+    return replace(data, notes=tuple(notes))

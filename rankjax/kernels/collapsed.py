@@ -1,0 +1,89 @@
+"""A move of the locations with every other tier's utilities integrated out.
+
+Given the utilities, a location is held in place by its most precise rankers, and by the sheer number of
+rankings even if all of them put the item first. Yet what such a ranking really says is only that the utility
+lies between its neighbours'. Utilities of alternate tiers are independent given the rest, so that is all that
+this move conditions on. It costs as much as a sweep, so it runs as often as warm-up found it to pay.
+"""
+
+from dataclasses import replace
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from rankjax.data.lattice import Lattice
+from rankjax.kernels import latent as latents
+from rankjax.kernels import slots
+from rankjax.kernels.walks import adapted, jumps
+from rankjax.kernels.priors import Population, Prior
+from rankjax.kernels.random import Stream
+from rankjax.kernels.slots import Slots
+from rankjax.kernels.truncated import log_mass
+
+_LEAST_RATE = 0.04
+
+
+class Tuning(eqx.Module):
+    #: The random walk's widths with the even, and with the odd tiers integrated out.
+    width: Float[Array, "2 item"]
+    #: How many times wider than its plain conditional the walk of the most pinned location is, squared.
+    gain: Float[Array, ""]
+
+
+def start(items: int) -> Tuning:
+    return Tuning(jnp.full((2, items), 0.1, float), jnp.ones(()))
+
+
+def update(
+    stream: Stream,
+    lattice: Lattice,
+    latent: Slots,
+    mean: Slots,
+    noise: Slots,
+    kappa: Float[Array, ""] | None,
+    bound: float | None,
+    prior: Prior,
+    location: Population,
+    tuning: Tuning,
+    adaptation: ArrayLike,
+) -> tuple[Slots, Slots, Population, Tuning]:
+    """New utilities, means, locations and tuning."""
+    item_of_cell, items = lattice.cells and lattice.cells.item, len(location.values)
+    coin, stream = stream.uniform(2), stream.fork()
+    parity = (coin[0] < 0.5).astype(int)
+
+    def by_item(values: Slots) -> Array:
+        return slots.add_up(slots.sum_by_cell(lattice, slots.held(values)), item_of_cell, items)
+
+    def by_slot(values: Array) -> Slots:
+        return slots.from_cells(lattice, slots.take(values, item_of_cell))
+
+    def move(latent: Slots, mean: Slots, values: Array, tuning: Tuning) -> tuple[Slots, Slots, Array, Tuning]:
+        floor, ceiling, loose = latents.room(stream, lattice, latent, kappa, bound)
+        # Integrating out a narrow interval gains nothing, and its mass would be lost to rounding.
+        free = loose & (slots.tier_of(lattice) % 2 == parity) & (ceiling - floor > 0.1 * noise)
+
+        distribution, _ = prior.at(location.hyper)
+        unit = jnp.minimum(prior.rough_normal(distribution)[1], 1.0)
+        u = stream.uniform(2, items)
+        change = unit * jumps(u[0], tuning.width[parity])
+        shift = by_slot(change)
+        masses = log_mass(*((edge[None] - jnp.stack([mean, mean + shift])) / noise[None] for edge in (floor, ceiling)))
+        gain = by_item(jnp.where(free, masses[1] - masses[0], shift * (latent - mean - shift / 2) / noise**2))
+        gain += prior.log_prob(distribution, values + change) - prior.log_prob(distribution, values)
+        accept = gain > jnp.log(u[1])
+
+        change = jnp.where(accept, change, 0.0)
+        mean += by_slot(change)
+        drawn = latents.between(stream.uniform(*latent.shape), mean, noise, floor, ceiling)
+        width = adapted(tuning.width[parity], accept, adaptation)
+        pinning = jnp.max((unit * width) ** 2 * by_item(noise**-2)) / 6
+        tuning = Tuning(tuning.width.at[parity].set(width), tuning.gain * (pinning / tuning.gain) ** (adaptation / 4))
+        return jnp.where(free, drawn, latent), mean, values + change, tuning
+
+    rate = jnp.where(jnp.asarray(adaptation) > 0, 1.0, jnp.maximum((tuning.gain - 3) / 30, _LEAST_RATE))
+    operands = (latent, mean, location.values, tuning)
+    latent, mean, values, tuning = jax.lax.cond(coin[1] < rate, move, lambda *same: same, *operands)
+    return latent, mean, replace(location, values=values), tuning

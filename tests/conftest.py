@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _compilation_cache(tmp_path_factory):
+    """One cache for the workers and the commands that they start, and none of the user's."""
+    folder = str(tmp_path_factory.getbasetemp().parent / "compiled") if "PYTEST_XDIST_WORKER" in os.environ else ""
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder or str(tmp_path_factory.mktemp("compiled"))
+    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real rankings, which may not be redistributed."""
+    folder = Path(os.environ.get("RANKJAX_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("set RANKJAX_DATA to the folder of real rankings")
+    return folder
