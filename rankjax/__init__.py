@@ -5,48 +5,30 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rankjax import analysis, functional
-    from rankjax.data.errors import FitWarning, InputError
-    from rankjax.examples import example
-    from rankjax.data.rankings import Rankings
-    from rankjax.data.files.read import read
-    from rankjax.data.files.write import write
-    from rankjax.fitting import fit
     from rankjax.models.borda import Borda
-    from rankjax.models.simulation import simulate
-    from rankjax.models.thurstonian import Thurstonian
+    from rankjax.comparison import Comparison
     from rankjax.results.fit import Fit
+    from rankjax.data.errors import FitWarning
+    from rankjax.data.errors import InputError
+    from rankjax.models.kemeny import Kemeny
+    from rankjax.models.mallows import Mallows
+    from rankjax.models.normal_rum import NormalRUM
+    from rankjax.models.plackett_luce import PlackettLuce
+    from rankjax.data.rankings import Rankings
+    from rankjax.models.thurstonian import Thurstonian
+    from rankjax.comparison import compare
+    from rankjax.examples import example
+    from rankjax.fitting import fit
+    from rankjax.results.storage import load
+    from rankjax.data.files.read import read
+    from rankjax.models.simulation import simulate
+    from rankjax.data.files.write import write
 
 __version__ = "0.1.0"
-__all__ = [
-    "Borda",
-    "Fit",
-    "FitWarning",
-    "InputError",
-    "Rankings",
-    "Thurstonian",
-    "analysis",
-    "example",
-    "fit",
-    "functional",
-    "read",
-    "simulate",
-    "write",
-]
+__all__ = ['Borda', 'Comparison', 'Fit', 'FitWarning', 'InputError', 'Kemeny', 'Mallows', 'NormalRUM', 'PlackettLuce', 'Rankings', 'Thurstonian', 'analysis', 'compare', 'example', 'fit', 'functional', 'load', 'read', 'simulate', 'write']
 
 # Names load on first use, so that importing rankjax does not import JAX, NumPyro or pandas.
-_HOMES = {
-    "Borda": "models.borda",
-    "Fit": "results.fit",
-    "FitWarning": "data.errors",
-    "InputError": "data.errors",
-    "Rankings": "data.rankings",
-    "Thurstonian": "models.thurstonian",
-    "example": "examples",
-    "fit": "fitting",
-    "read": "data.files.read",
-    "simulate": "models.simulation",
-    "write": "data.files.write",
-}
+_HOMES = {'Borda': 'models.borda', 'Comparison': 'comparison', 'Fit': 'results.fit', 'FitWarning': 'data.errors', 'InputError': 'data.errors', 'Kemeny': 'models.kemeny', 'Mallows': 'models.mallows', 'NormalRUM': 'models.normal_rum', 'PlackettLuce': 'models.plackett_luce', 'Rankings': 'data.rankings', 'Thurstonian': 'models.thurstonian', 'compare': 'comparison', 'example': 'examples', 'fit': 'fitting', 'load': 'results.storage', 'read': 'data.files.read', 'simulate': 'models.simulation', 'write': 'data.files.write'}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,8 +10,8 @@ from rankjax.data.files.read import read
 from rankjax.data.rankings import Rankings
 from rankjax.models.simulation import simulate
 
-#: The truth of the "planets" example: largest first, with diameters in thousands of kilometres.
-PLANETS = {"Jupiter": 140, "Saturn": 116, "Uranus": 50.7, "Neptune": 49.2, "Earth": 12.7, "Venus": 12.1, "Mars": 6.8, "Mercury": 4.9}
+#: The truth of the "planets" example: largest first.
+PLANETS = ("Jupiter", "Saturn", "Uranus", "Neptune", "Earth", "Venus", "Mars", "Mercury")
 
 
 def example(name: str = "primates") -> Rankings:
@@ -23,7 +23,7 @@ def example(name: str = "primates") -> Rankings:
     check_choice("the example", name, ("primates", "planets"))
     if name == "planets":
         items = sorted(PLANETS)
-        location = np.log([PLANETS[item] for item in items])
+        location = np.array([-0.4 * PLANETS.index(item) for item in items])
         return simulate(jax.random.key(0), 60, items, location=location, diversity=0.8).data
     with files("rankjax.data").joinpath("primates.csv").open("rb") as file:
         return read(file, ranking="procedure", item="genus", group="paradigm", unranked="absent")

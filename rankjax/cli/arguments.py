@@ -15,6 +15,9 @@ from rankjax.models import MODELS
 SETTINGS: dict[str, dict[str, Any]] = {
     "noise": {"choices": ("ranker", "item", "shared"), "help": "Thurstonian models: what has a noise of its own"},
     "bias": {"action": argparse.BooleanOptionalAction, "help": "Thurstonian models: a bias for each item in each group"},
+    "method": {"choices": ("exact", "mcem"), "help": "normal-rum: maximise the likelihood itself, or use Monte Carlo EM"},
+    "scales": {"choices": ("item", "shared"), "help": "normal-rum: a scale for each item, or one for all"},
+    "reference": {"metavar": "ITEM", "help": "normal-rum and plackett-luce: measure from this item"},
 }
 #: Options that are passed on to `fit`.
 RUN = {
@@ -75,6 +78,13 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     _add_reading(parser)
 
 
+def _add_compare(parser: argparse.ArgumentParser) -> None:
+    _add_common(parser)
+    parser.add_argument("--models", metavar="A,B,...", help="default: normal-rum, plackett-luce, mallows and thurstonian")
+    parser.add_argument("--folds", type=int, metavar="N", help="default: 5")
+    _add_reading(parser)
+
+
 def _add_inspect(parser: argparse.ArgumentParser) -> None:
     _add_common(parser, seed=False)
     parser.add_argument("--out", metavar="FILE", help="write the rankings as .csv, .soc, .soi, .toc or .toi")
@@ -102,6 +112,7 @@ def _add_simulate(parser: argparse.ArgumentParser) -> None:
 _COMMANDS = {
     "demo": ("fit built-in data", _add_demo),
     "fit": ("find the consensus of a file of rankings, how sure it is, and who is reliable", _add_fit),
+    "compare": ("find which model predicts a file of rankings best", _add_compare),
     "inspect": ("show how a file is read, and what is in it", _add_inspect),
     "simulate": ("write rankings drawn from the Thurstonian model", _add_simulate),
 }
@@ -113,10 +124,11 @@ def _apply_config(arguments: argparse.Namespace, parser: argparse.ArgumentParser
         config = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
-    # A config for `fit` also tells `inspect` how to read the file; its other keys are then checked but not used.
-    actions = {action.dest: action for source in (fit, parser) for action in source._actions if action.option_strings}
+    # `inspect` shows how a config for `fit` reads the file, so it accepts all of that command's keys.
+    source = fit if arguments.command == "inspect" else parser
+    actions = {action.dest: action for action in source._actions if action.option_strings}
     del actions["help"], actions["config"]
-    arguments.settings = config.pop("settings", {})
+    arguments.settings = config.pop("settings", {}) if source is fit else {}
     if not isinstance(arguments.settings, dict):
         raise InputError(f"{path}: settings must be a table, under the heading [settings]")
     for key, value in config.items():

@@ -40,6 +40,14 @@ def fit(arguments: Namespace) -> int:
     return _show(result, truth, arguments)
 
 
+def compare(arguments: Namespace) -> int:
+    models = arguments.models and [model_named(name.strip(), {}) for name in arguments.models.split(",")]
+    data = rj.read(arguments.file, **_given(arguments, OPTIONS))
+    result = rj.compare(models, data, key=_key(arguments), **_given(arguments, ["folds"]))
+    _print(result.to_dict() if arguments.json else summary.describe_comparison(result.models, data, result.folds, []))
+    return _status(result)
+
+
 def demo(arguments: Namespace) -> int:
     from rankjax.examples import PLANETS
 
@@ -112,6 +120,10 @@ def _show(result: rj.Fit, truth: list[str] | None, arguments: Namespace) -> int:
         _print(result.to_dict() | extra)
     else:
         _print(summary.describe(result, command_line=True) + ("" if distances is None else f"\n\n{text.distances(distances, result)}"))
+    return _status(result)
+
+
+def _status(result: "rj.Fit | rj.Comparison") -> int:
     for warning in result.warnings:
         print(summary.paragraph(f"rankjax: {warning}"), file=sys.stderr)
     return 0 if result.converged else 3

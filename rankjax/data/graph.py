@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
@@ -57,11 +58,58 @@ def one_row_each(compared: Compared) -> Rankings:
     return data.expanded()
 
 
+def spans_sets(data: Rankings, item_set: np.ndarray) -> np.ndarray:
+    """Whether each ranking holds items of more than one set."""
+    data = data.with_tails() if item_set.any() else data
+    sets = item_set[data.item]
+    return np.maximum.reduceat(sets, data.start[:-1]) > np.minimum.reduceat(sets, data.start[:-1])
+
+
+def extremes(compared: Compared, *, ties_link: bool = False) -> np.ndarray:
+    """The items outside the largest part of their set in which every item beats every other, if indirectly.
+
+    Unless there are none, some items never lose, or never win, and the likelihood has no finite maximum.
+    """
+    data, count = compared.data.with_tails(), len(compared.items)
+    if not data.has_ties and not data.tailed.any():
+        follows = ~ragged.changes(data.row)[1:]
+        edges = [(data.item[:-1][follows], data.item[1:][follows])]
+    else:
+        # A node between each two tiers keeps the number of edges linear in the number of entries.
+        node = count + np.cumsum(ragged.changes(data.row, data.tier)) + data.row
+        edges = [(node, data.item), (data.item, node + 1)]
+        edges += [(data.item[~data.in_tail], node[~data.in_tail])] * ties_link
+    part = _components(*map(np.concatenate, zip(*edges, strict=True)), count, "strong")
+    sizes = np.bincount(part)[part]
+    largest = np.lexsort((sizes, compared.set))[np.cumsum(np.bincount(compared.set)) - 1]
+    return np.flatnonzero((part != part[largest][compared.set]) | (sizes == 1))
+
+
+def _components(source: np.ndarray, target: np.ndarray, items: int, connection: str) -> np.ndarray:
+    size = max(items, int(source.max()) + 1, int(target.max()) + 1)
+    if size**2 < len(source):
+        source, target = np.divmod(np.flatnonzero(np.bincount(source * size + target)), size)
+    graph = sparse.coo_array((np.ones(len(source), bool), (source, target)), shape=(size, size))
+    return csgraph.connected_components(graph, connection=connection)[1][:items]
+
+
+def distinct(data: Rankings) -> Rankings:
+    """Each different ranking once, with the total weight of its copies and without rankers or groups."""
+    # Two different rankings get the same 64-bit sum with a chance of about one in 10^18.
+    generator = np.random.default_rng(0)
+    by_item, by_tier = (generator.integers(2**64, size=size, dtype=np.uint64) for size in (len(data.items), data.tier_count.max()))
+    copy, hashes = pd.factorize(np.add.reduceat(by_item[data.item] * (by_tier | np.uint64(1))[data.tier], data.start[:-1]))
+    if len(hashes) == len(data):
+        return data
+    example = np.empty(len(hashes), np.int64)
+    example[copy] = np.arange(len(data))
+    anonymous = {"ranker": None, "ranker_names": (), "group": None, "group_names": ()}
+    return replace(data.take(example), weight=np.bincount(copy, data.weight), **anonymous)  # type: ignore[arg-type]
+
+
 def _sets(data: Rankings) -> np.ndarray:
     count = len(data.items)
     if data.below or data.length.max() == count:
         return np.zeros(count, np.int32)
     follows = ~ragged.changes(data.row)[1:]
-    edges = (data.item[:-1][follows], data.item[1:][follows])
-    graph = sparse.coo_array((np.ones(len(edges[0]), bool), edges), shape=(count, count))
-    return csgraph.connected_components(graph, directed=False)[1]
+    return _components(data.item[:-1][follows], data.item[1:][follows], count, "weak")

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from rankjax.data import ragged
+from rankjax.data.ragged import padded
 from rankjax.data.rankings import Rankings
 
 
@@ -83,12 +84,6 @@ class Lattice(eqx.Module):
     @property
     def tier_columns(self) -> int:
         return self.follows.shape[-1]
-
-
-def padded(count: int) -> int:
-    """`count` rounded up to a multiple of 8 with at most four significant bits: under 13% more, if large."""
-    step = max(8, 1 << max(count.bit_length() - 4, 0))
-    return -(-count // step) * step
 
 
 def lay_out(

@@ -31,3 +31,9 @@ def changes(*keys: np.ndarray) -> np.ndarray:
     for key in keys:
         changed[1:] |= key[1:] != key[:-1]
     return changed
+
+
+def padded(count: int) -> int:
+    """`count` rounded up to a multiple of 8 with at most four significant bits: under 13% more, if large."""
+    step = max(8, 1 << max(count.bit_length() - 4, 0))
+    return -(-count // step) * step

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
+import jax
 import numpy as np
 
 from rankjax.data import build, ragged
+from rankjax.data.blocks import Blocks, lay_out
 from rankjax.data.build import Entries
 from rankjax.data.cells import labels
 from rankjax.data.errors import InputError, listing
@@ -20,6 +22,7 @@ Unranked = Literal["absent", "below"]
 Ties = Literal["close", "unordered"]
 
 
+@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, repr=False)
 class Rankings:
     """Rankings with their counts, rankers and groups. Build them with `read` or a `from_` method.
@@ -130,9 +133,25 @@ class Rankings:
         return cls.from_entries(entries, **build.always_absent("pairs", options))
 
     def __len__(self) -> int:
-        return len(self.length)
+        return len(self.weight)
+
+    def tree_flatten(self) -> tuple[tuple[Blocks, np.ndarray], None]:
+        """As a pytree, rankings are their `blocks` and `weight`. Labels stay behind, so they never cause a compile."""
+        return (self.blocks, self.weight), None
+
+    @classmethod
+    def tree_unflatten(cls, _: None, leaves: tuple[Blocks, np.ndarray]) -> Rankings:
+        traced = object.__new__(cls)
+        traced.__dict__.update(blocks=leaves[0], weight=leaves[1])
+        return traced
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        return lay_out(self)
 
     def __repr__(self) -> str:
+        if "items" not in self.__dict__:
+            return "Rankings(unlabelled, as a pytree)"
         kinds = [
             *(["with ties"] if self.has_ties else []),
             *([] if self.complete else ["unranked below" if self.below else "unranked absent"]),
@@ -221,6 +240,23 @@ class Rankings:
             ranker=None if self.ranker is None else self.ranker[rows],
             group=None if self.group is None else self.group[rows],
         )
+
+    def over(self, items: Sequence[str]) -> Rankings:
+        """The same rankings among these items only, which may include some that they never mention.
+
+        A ranking that is left without items keeps one, so that rows stay aligned; it then compares nothing.
+        """
+        if tuple(items) == self.items:
+            return self
+        data, position = self.with_tails(), {name: index for index, name in enumerate(items)}
+        item = np.array([position.get(name, -1) for name in data.items], np.int32)[data.item]
+        kept = item >= 0
+        kept[data.start[:-1]] |= np.bincount(data.row[kept], minlength=len(data)) == 0
+        length = np.bincount(data.row[kept]).astype(np.int32)
+        start, tier = ragged.starts(length), np.cumsum(ragged.changes(data.row[kept], data.tier[kept]), dtype=np.int32)
+        tier -= np.repeat(tier[start[:-1]], length)
+        tailed = data.in_tail[kept][start[1:] - 1]
+        return replace(data, items=tuple(items), length=length, item=np.maximum(item[kept], 0), tier=tier, tailed=tailed)
 
     def expanded(self) -> Rankings:
         """The same data with a row of weight 1 for each count."""

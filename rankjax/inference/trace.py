@@ -67,4 +67,4 @@ def aligned(draws: dict[str, np.ndarray], strides: dict[str, int], names: list[s
     widest = max(strides[name] for name in names)
     backwards = [draws[name][:, :: -(widest // strides[name])] for name in names]
     count = min(values.shape[1] for values in backwards)
-    return [values[:, :count].reshape(-1, *values.shape[2:]) for values in backwards]
+    return [values[:, :count].reshape(len(values) * count, *values.shape[2:]) for values in backwards]

@@ -63,10 +63,9 @@ def init(key: PRNGKeyArray, posterior: Posterior) -> State:
     else:
         noise = start(posterior.noise, items, 2)
     scales = start(posterior.bias_scale, 0 if lattice.cells is None else lattice.cells.groups, 2)
-    count = slots.from_rankings(lattice, jnp.maximum(lattice.tier_count, 1))
     reach = (1 + 2 * stream.uniform()) * (1.0 if posterior.bound is None else posterior.bound / 4)
     return State(
-        latent=jnp.where(slots.filled(lattice), reach * (1 - (2 * slots.tier_of(lattice) + 1) / count), 0.0),
+        latent=latents.start(lattice, reach),
         location=posterior.location.start(stream, items, 4),
         noise=noise,
         kappa=start(posterior.kappa, 1, 1),
@@ -296,8 +295,8 @@ def _update_scale(stream: Stream, state: State, posterior: Posterior, squares: A
         noise = positive(state.noise, position[1])
         return replace(
             state,
-            latent=jnp.where(slots.filled(lattice), factor * (state.latent + position[2]), 0.0),
-            location=replace(location, values=factor * (location.values + position[2]), hyper=location.hyper + amount * location.stretch),
+            latent=jnp.where(slots.filled(lattice), factor * state.latent + position[2], 0.0),
+            location=replace(location, values=factor * location.values + position[2], hyper=location.hyper + amount * location.stretch),
             noise=noise and replace(noise, values=jnp.where(present, noise.values, 0.0)),
             kappa=positive(state.kappa, amount),
             bias_scale=positive(state.bias_scale, amount),

@@ -13,7 +13,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from rankjax.data.lattice import Lattice
 from rankjax.kernels import slots
@@ -26,6 +26,12 @@ Halves = tuple[Tiers, Tiers]
 #: Utilities that rounding has put this far out of order, or out of bounds, still count as valid.
 ROUNDING = 4e-6
 _MAX_REFLECTIONS = 16
+
+
+def start(lattice: Lattice, reach: ArrayLike) -> Slots:
+    """Valid utilities: each ranking's tiers, evenly spaced between -reach and reach."""
+    count = slots.from_rankings(lattice, jnp.maximum(lattice.tier_count, 1))
+    return jnp.where(slots.filled(lattice), reach * (1 - (2 * slots.tier_of(lattice) + 1) / count), 0.0)
 
 
 def sweep(

@@ -55,8 +55,10 @@ class Prior(eqx.Module):
         self.shape = distribution.shape()
         self.joint = bool(distribution.event_shape)
         self.normal = isinstance(_base(distribution), dist.Normal)
-        if distribution.support.is_discrete or (self.joint and positive):
-            raise InputError(f"the {name} prior must be continuous, with a separate factor for each {name}")
+        if distribution.support.is_discrete:
+            raise InputError(f"the {name} prior must be continuous")
+        if self.joint and (positive or distribution.support is not constraints.real_vector):
+            raise InputError(f"the {name} prior cannot tie its values together; only unconstrained locations may be dependent")
 
     def at(self, hyper: Array) -> tuple[dist.Distribution, Array]:
         """The members' distribution, and the log-density of the unconstrained hyperparameters."""
@@ -98,7 +100,7 @@ class Prior(eqx.Module):
             centre, width = self.rough_normal(self.at(hyper)[0])
             return jnp.mean(centre if self.positive else jnp.log(width))
 
-        slope = jax.grad(log_size)(jnp.zeros_like(hyper))
+        slope = jnp.nan_to_num(jax.grad(log_size)(jnp.zeros_like(hyper)), posinf=0.0, neginf=0.0)
         shape = (size,) if self.joint else (directions, size)
         return Population(
             values, hyper, slope / jnp.maximum(slope @ slope, 1e-6), jnp.full(shape, 0.5, float), jnp.ones_like(hyper)

@@ -75,17 +75,13 @@ def update_noises(
 ) -> tuple[Slots, Population]:
     """Update the rankers' noises and their hyperparameters, rescaling the utilities to match."""
     residual = latent - mean
-    size, m, r, mm, mr, rr = (
-        slots.sum_by_ranking(lattice, values)
-        for values in (slots.filled(lattice) * 1.0, mean, residual, mean**2, mean * residual, residual**2)
-    )
-    mean_centre, residual_centre = m / jnp.maximum(size, 1), r / jnp.maximum(size, 1)
-    centred = (
-        jnp.maximum(size - 1, 0),
-        jnp.maximum(mm - m * mean_centre, 0),
-        mr - m * residual_centre,
-        jnp.maximum(rr - r * residual_centre, 0),
-    )
+    filled = slots.filled(lattice)
+    size = slots.sum_by_ranking(lattice, filled * 1.0)
+    mean_centre, residual_centre = (slots.sum_by_ranking(lattice, x) / jnp.maximum(size, 1) for x in (mean, residual))
+    # Centring after summing would cancel, when a vague prior lets the locations wander far from 0.
+    m = jnp.where(filled, mean - slots.from_rankings(lattice, mean_centre), 0.0)
+    r = jnp.where(filled, residual - slots.from_rankings(lattice, residual_centre), 0.0)
+    centred = (jnp.maximum(size - 1, 0), *(slots.sum_by_ranking(lattice, x) for x in (m**2, m * r, r**2)))
     moments = _Moments(*(slots.sum_by_ranker(lattice, values) for values in centred))
     start = noise.values
     precision = jnp.exp(-2 * start)

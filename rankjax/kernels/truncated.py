@@ -5,6 +5,7 @@ nothing underflows, and one formula without branches or rejection serves every i
 fits to SciPy's `erfcx` and `ndtri_exp` stand in for special functions, which cost three times as much.
 """
 
+import math
 from collections.abc import Sequence
 
 import jax
@@ -47,6 +48,13 @@ def normal_quantile(u: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
     """The standard normal's quantile, for u in (0, 1)."""
     size = _inverse_tail(-2 * jnp.log(jnp.minimum(u, 1 - u)))
     return jnp.where(u < 0.5, -size, size)
+
+
+def log_cdf(x: Float[Array, "*batch"]) -> tuple[Float[Array, "*batch"], Float[Array, "*batch"]]:
+    """The logarithm of the standard normal's distribution function, and its derivative."""
+    scaled, bell = _scaled_tail(jnp.where(x < 0, -x, x)), jnp.exp(-(x**2) / 2)
+    body = jnp.where(x < 0, scaled, 1 - bell * scaled)
+    return jnp.log(body) - jnp.where(x < 0, x**2 / 2, 0.0), jnp.where(x < 0, 1.0, bell) / (body * math.sqrt(2 * math.pi))
 
 
 def _masses(lower: Array, upper: Array) -> tuple[Array, ...]:

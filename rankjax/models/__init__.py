@@ -14,6 +14,10 @@ MODELS = {
     "thurstonian": "thurstonian:Thurstonian",
     "lee2014": "thurstonian:Thurstonian.lee2014",
     "johnson2002": "thurstonian:Thurstonian.johnson2002",
+    "normal-rum": "normal_rum:NormalRUM",
+    "plackett-luce": "plackett_luce:PlackettLuce",
+    "mallows": "mallows:Mallows",
+    "kemeny": "kemeny:Kemeny",
     "borda": "borda:Borda",
 }
 

@@ -34,6 +34,10 @@ class Estimate:
     parameters: dict[str, dict[str, float]] = field(default_factory=dict)
     #: Figures for the top level of the JSON, such as the log-likelihood.
     scores: dict[str, Any] = field(default_factory=dict)
+    #: The number of free parameters, where AIC and BIC apply.
+    free_parameters: int | None = None
+    #: The course of an iterative method, with an entry "iteration".
+    trace: dict[str, np.ndarray] = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)
     converged: bool = True
     #: Reasons to doubt the result, and facts that help to read it.

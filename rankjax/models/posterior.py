@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from rankjax.data.errors import InputError
+from rankjax.data.lattice import Lattice
 from rankjax.data.rankings import Rankings
 from rankjax.inference import devices
 from rankjax.inference.chains import Run
@@ -46,7 +47,7 @@ class Chain(eqx.Module):
             location = location - (total / size)[lattice.item_set]
         if state.noise is not None:
             by_ranker = posterior.noise_per == "ranker"
-            log_unit = jnp.mean(state.noise.values, where=lattice.present if by_ranker else None) * self.standardise
+            log_unit = jnp.mean(state.noise.values, where=_informed(lattice) if by_ranker else None) * self.standardise
             unit = jnp.exp(log_unit)
             values["noise" if by_ranker else "scale"] = jnp.exp(state.noise.values - log_unit)
             values |= {"_unit": unit, "_noise_hyper": state.noise.hyper}
@@ -64,6 +65,11 @@ class Chain(eqx.Module):
         return values
 
 
+def _informed(lattice: Lattice) -> Array:
+    """The rankers who ordered anything. The others' noises are draws from the prior, and set no unit."""
+    return slots.sum_by_ranker(lattice, (lattice.tier_count > 1) * 1.0) > 0
+
+
 def summarise(chain: Chain, run: Run, data: Rankings, key: PRNGKeyArray) -> Estimate:
     draws = {name: values for name, values in run.draws.items() if not name.startswith("_")}
     location, cells = draws["location"], chain.posterior.lattice.cells
@@ -75,13 +81,14 @@ def summarise(chain: Chain, run: Run, data: Rankings, key: PRNGKeyArray) -> Esti
         if name not in ("location", "noise", "scale", "bias"):
             for index in np.ndindex(values.shape[2:]):
                 inside = data.group_names[index[0]] if name == "bias_scale" else ", ".join(map(str, index))
-                parameters[f"{name}[{inside}]" if index else name] = interval(values[:, :, *index])
+                found = interval(values[:, :, *index])
+                # Under Johnson et al.'s hierarchy a bias scale has no mean, and so neither has a bias.
+                if name == "bias_scale":
+                    found = {"median": float(np.median(values[:, :, *index])), "low": found["low"], "high": found["high"]}
+                parameters[f"{name}[{inside}]" if index else name] = found
     biases = {}
     if cells is not None:
-        low, high = np.quantile(draws["bias"], [0.025, 0.975], axis=(0, 1))
-        mean, sd = draws["bias"].mean(axis=(0, 1), dtype=float), draws["bias"].std(axis=(0, 1), dtype=float)
-        biases = {"item": np.asarray(cells.item), "group": np.asarray(cells.group)}
-        biases |= {"bias": mean, "bias_sd": sd, "low": low, "high": high}
+        biases = {"item": np.asarray(cells.item), "group": np.asarray(cells.group), **_medians("bias", draws["bias"])}
     shape = {"chains": len(location), "draws": location.shape[1], "sweeps": run.sweeps, "warmup": run.warmup}
     advice = "Run longer with --draws or --max-sweeps (draws=, max_sweeps=)."
     problems = run.verdict.problems
@@ -96,7 +103,7 @@ def summarise(chain: Chain, run: Run, data: Rankings, key: PRNGKeyArray) -> Esti
         diagnostics=run.verdict.figures | shape | {"device": devices.device_name()},
         converged=not problems,
         warnings=[f"Not converged after {run.sweeps:,} sweeps: {'; '.join(problems)}. {advice}"] if problems else [],
-        predictive=partial(_new_ranker, run, chain.posterior.noise, chain.posterior.bound is not None, key),
+        predictive=partial(_new_ranker, run, chain.posterior, key),
     )
 
 
@@ -107,10 +114,10 @@ def _medians(name: str, draws: np.ndarray) -> dict[str, np.ndarray]:
     return dict(zip((name, f"{name}_low", f"{name}_high"), np.concatenate(blocks).T.astype(float), strict=True))
 
 
-def _new_ranker(run: Run, prior: Prior | None, bounded: bool, key: PRNGKeyArray) -> NormalMixture:
+def _new_ranker(run: Run, posterior: gibbs.Posterior, key: PRNGKeyArray) -> NormalMixture:
     """The distribution of a ranking by a new ranker, who belongs to a new group if there are groups."""
     # Under bounds it is they, not the prior, that shape the noises, so a new ranker is like one of those seen.
-    by_ranker = ["noise"] if bounded else ["_unit", "_noise_hyper"]
+    by_ranker = ["noise"] if posterior.bound is not None else ["_unit", "_noise_hyper"]
     names = ["location", *(name for name in ("scale", "kappa", "bias_scale") if name in run.draws)]
     names += by_ranker if "noise" in run.draws else []
     draws = dict(zip(names, aligned(run.draws, run.strides, names), strict=True))
@@ -121,9 +128,9 @@ def _new_ranker(run: Run, prior: Prior | None, bounded: bool, key: PRNGKeyArray)
 
     scale = draws.get("scale", np.ones((count, 1), np.float32))
     if "noise" in draws:
-        scale = any_of(draws["noise"])
+        scale = any_of(draws["noise"][:, np.flatnonzero(_informed(posterior.lattice))])
     elif "_unit" in draws:
-        scale = (np.asarray(_sample_noises(key, prior, draws["_noise_hyper"])) / draws["_unit"])[:, None]
+        scale = (np.asarray(_sample_noises(key, posterior.noise, draws["_noise_hyper"])) / draws["_unit"])[:, None]
     if "bias_scale" in draws:
         scale = np.hypot(scale, any_of(draws["bias_scale"]))
     return NormalMixture(draws["location"], np.clip(scale, 1e-6, 1e12), draws.get("kappa"))

@@ -3,10 +3,19 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 from scipy import special
 
 from rankjax.data.limits import check_memory
+from rankjax.data.rankings import Rankings
+from rankjax.inference import devices
+from rankjax.kernels.normal import normal_log_prob
+
+# A log-probability averages over at most this many sets of parameters.
+_COMPONENTS = 256
 
 
 class Predictive(ABC):
@@ -15,6 +24,10 @@ class Predictive(ABC):
     @abstractmethod
     def pairwise(self) -> np.ndarray:
         """P(item i comes before item j)."""
+
+    @abstractmethod
+    def log_prob(self, data: Rankings) -> np.ndarray:
+        """For each ranking of these same items."""
 
     @abstractmethod
     def sample(self, generator: np.random.Generator, count: int, items: np.ndarray) -> np.ndarray:
@@ -45,11 +58,26 @@ class NormalMixture(Predictive):
             result[i + 1 :, i] = 1 - result[i, i + 1 :]
         return result
 
+    def log_prob(self, data: Rankings) -> np.ndarray:
+        # The noise matters most, so the components are spread evenly over it.
+        count = min(len(self.location), _COMPONENTS)
+        chosen = np.argsort(self.scale[:, 0], kind="stable")[((np.arange(count) + 0.5) / count * len(self.location)).astype(int)]
+        location = self.location[chosen]
+        found = devices.compiled(_mixture_log_prob, one_core=True)(location, np.broadcast_to(self.scale[chosen], location.shape), data)
+        return np.asarray(found, float)
+
     def sample(self, generator: np.random.Generator, count: int, items: np.ndarray) -> np.ndarray:
         chosen = generator.integers(len(self.location), size=(count, 1))
         scale = self.scale[chosen, items if self.scale.shape[1] > 1 else 0]
         utility = generator.normal(self.location[chosen, items], scale)
         return ranks_of(utility, generator, None if self.kappa is None else self.kappa[chosen])
+
+
+def _mixture_log_prob(location: Array, scale: Array, data: Rankings) -> Array:
+    def add(total: Array, component: tuple[Array, Array]) -> tuple[Array, None]:
+        return jnp.logaddexp(total, normal_log_prob(*component, data)), None
+
+    return jax.lax.scan(add, jnp.full(len(data), -jnp.inf, float), (location, scale))[0] - np.log(len(location))
 
 
 def ranks_of(utility: np.ndarray, generator: np.random.Generator, kappa: np.ndarray | float | None = None) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import PRNGKeyArray
 
-from rankjax.data import ragged
+from rankjax.data import graph, ragged
 from rankjax.data.build import Entries
 from rankjax.data.errors import InputError, check_choice, listing
 from rankjax.data.files.write import PathLike, csv_text, write_text
@@ -119,6 +119,16 @@ class Fit:
         by_item = {name: self._widen(self.estimate.draws[name]) for name in ("location", "scale") if name in self.estimate.draws}
         return self.estimate.draws | by_item
 
+    @property
+    def log_likelihood(self) -> float | None:
+        """Of all the data, at the estimate of a maximum-likelihood model."""
+        return self.estimate.scores.get("log_likelihood")
+
+    @property
+    def trace(self) -> dict[str, np.ndarray]:
+        """The course of MC-EM: each batch's last iteration, and its mean (batch, item) locations and scales."""
+        return {name: values if values.ndim == 1 else self._widen(values) for name, values in self.estimate.trace.items()}
+
     @cached_property
     def diagnostics(self) -> dict[str, Any]:
         """Convergence figures. `rhat_ranks` is Lee et al.'s: the largest classic R-hat of a consensus rank."""
@@ -164,6 +174,21 @@ class Fit:
         """The number of pairs that the consensus orders against `truth`."""
         return int(self._distance(self._places, truth)[0])
 
+    def log_prob(self, data: Rankings) -> np.ndarray:
+        """The log-probability that a new ranker gives each ranking, not multiplied by its count.
+
+        Items are matched by name. Ties are unordered, except under Davidson's model.
+        """
+        mentioned = np.arange(len(data.items)) if data.below else np.unique(data.item)
+        known = set(self._names)
+        if unknown := [data.items[index] for index in mentioned if data.items[index] not in known]:
+            if not data.below or not set(unknown) <= set(self.unranked) - {data.items[index] for index in np.unique(data.item)}:
+                raise InputError(f"the fit has no location for {listing(unknown)}")
+        data = data.over(self._names.tolist())
+        if (spanning := graph.spans_sets(data, self.item_set)).any():
+            raise InputError("this ranking mixes sets of items that the fit never compared", row=int(spanning.argmax()) + 1)
+        return self.predictive.log_prob(data)
+
     def simulate(self, key: PRNGKeyArray, n: int) -> Rankings:
         """Rankings by `n` new rankers. Each ranks all items, with one ranking for each set."""
         if n < 1:
@@ -175,7 +200,8 @@ class Fit:
             members = np.flatnonzero(self.item_set == index)
             ranks[:, members] = self.predictive.sample(generator, n, members)
         row = np.arange(n)[:, None] * sets + self.item_set
-        entries = Entries(self.data.items, n * sets, row.ravel(), np.tile(self.placed, n), ranks.ravel(), distinct=True, declared=True)
+        listed, item = ~np.isnan(ranks), np.broadcast_to(self.placed, ranks.shape)
+        entries = Entries(self.data.items, n * sets, row[listed], item[listed], ranks[listed], distinct=True, declared=True)
         return Rankings.from_entries(entries, unranked="absent", rankers=np.repeat(np.arange(n) + 1, sets) if sets > 1 else None)
 
     def to_dict(self) -> dict[str, Any]:

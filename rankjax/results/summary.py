@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 if TYPE_CHECKING:
+    from rankjax.data.rankings import Rankings
     from rankjax.results.fit import Fit
 
 _MAX_ITEMS, _MAX_RANKERS, _MAX_PARAMETERS, _MAX_BIASES = 60, 10, 16, 5
@@ -15,12 +16,8 @@ _MAX_ITEMS, _MAX_RANKERS, _MAX_PARAMETERS, _MAX_BIASES = 60, 10, 16, 5
 
 def describe(fit: Fit, *, command_line: bool = False) -> str:
     """The command line lists every item, and prints the warnings elsewhere."""
-    data = fit.data
-    heading = f"{fit.model}: {count(data.total, 'ranking')} of {len(data.items):,} items"
-    heading += f" by {count(data.ranker_count, 'ranker')}" if data.ranker_names else ""
-    heading += f" ({count(data.skipped, 'blank response')} skipped)" if data.skipped else ""
     sections = [
-        "\n".join([heading, *(paragraph(f"Read as: {'; '.join(data.notes)}.") for _ in data.notes[:1])]),
+        _heading(f"{fit.model}: ", fit.data),
         _items(fit.items if command_line else fit.items.head(_MAX_ITEMS), len(fit.items)),
         _rankers(fit.rankers),
         _biases(fit.biases),
@@ -30,6 +27,25 @@ def describe(fit: Fit, *, command_line: bool = False) -> str:
         "\n".join(paragraph(f"Note: {warning}") for warning in fit.warnings if not command_line),
     ]
     return "\n\n".join(section for section in sections if section)
+
+
+def describe_comparison(models: pd.DataFrame, data: Rankings, folds: int, warnings: list[str]) -> str:
+    headings = {"held_out_log_likelihood": "held-out log-likelihood", "difference": "behind best", "difference_se": "its s.e."}
+    headings |= {"pairwise_rmse": "pairwise error", "aic": "AIC", "bic": "BIC"}
+    columns = {"model": models["model"]} | {
+        heading: ["" if pd.isna(x) else f"{x:.4f}" if name == "pairwise_rmse" else f"{x:,.1f}" for x in models[name]]
+        for name, heading in headings.items()
+        if name in models
+    }
+    notes = "\n".join(paragraph(f"Note: {warning}") for warning in warnings)
+    return "\n\n".join(filter(None, [_heading(f"{folds}-fold comparison on ", data), table(columns, ("model",)), notes]))
+
+
+def _heading(start: str, data: Rankings) -> str:
+    heading = f"{start}{count(data.total, 'ranking')} of {len(data.items):,} items"
+    heading += f" by {count(data.ranker_count, 'ranker')}" if data.ranker_names else ""
+    heading += f" ({count(data.skipped, 'blank response')} skipped)" if data.skipped else ""
+    return f"{heading}\n{paragraph('Read as: ' + '; '.join(data.notes))}" if data.notes else heading
 
 
 def count(number: float, noun: str) -> str:
@@ -92,7 +108,7 @@ def _biases(biases: pd.DataFrame) -> str:
         return ""
     shown = biases.loc[biases["bias"].abs().nlargest(_MAX_BIASES).index]
     columns = {"item": shown["item"], "group": shown["group"], "bias": _fixed(shown["bias"])}
-    columns["95% interval"] = _spans(_fixed(shown["low"]), _fixed(shown["high"]))
+    columns["95% interval"] = _spans(_fixed(shown["bias_low"]), _fixed(shown["bias_high"]))
     return f"The largest of {len(biases):,} biases\n{table(columns, ('item', 'group'))}"
 
 
@@ -100,7 +116,7 @@ def _parameters(parameters: dict[str, dict[str, float]]) -> str:
     if not parameters:
         return ""
     shown = dict(sorted(parameters.items(), key=lambda pair: "[" in pair[0])[:_MAX_PARAMETERS])
-    mean, low, high = ([f"{value[key]:.3g}" for value in shown.values()] for key in ("mean", "low", "high"))
+    mean, low, high = ([f"{value.get(key, value.get('median')):.3g}" for value in shown.values()] for key in ("mean", "low", "high"))
     rest = f"\n... and {len(parameters) - len(shown):,} more" if len(parameters) > len(shown) else ""
     return table({"parameter": shown, "estimate": mean, "95% interval": _spans(low, high)}, ("parameter",)) + rest
 

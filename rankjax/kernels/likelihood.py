@@ -1,0 +1,52 @@
+"""What the likelihoods share: from parameters to a block's slots, and from its columns back to rankings."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from rankjax.data.blocks import EMPTY, Block
+from rankjax.data.rankings import Rankings
+
+Slots = Float[Array, "slot column"]
+
+
+def to_slots(values: Array, block: Block) -> Slots:
+    """Values of shape (), (item,) or (ranking, item), by slot. An empty slot gets its column's first."""
+    item = jnp.where(block.item == EMPTY, block.item[:1], block.item)
+    if values.ndim == 0:
+        return jnp.broadcast_to(values, item.shape)
+    index = item if values.ndim == 1 else (jnp.broadcast_to(block.row[None], item.shape), item)
+    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def per_ranking(
+    kernel: Callable[..., Float[Array, " column"]], data: Rankings, **parameters: ArrayLike
+) -> Float[Array, " ranking"]:
+    """`kernel(block, *slots)` for each ranking. One that orders nothing has log-probability 0."""
+    blocks = data.blocks
+    arrays = {name: jnp.asarray(values, float) for name, values in parameters.items()}
+    for name, values in arrays.items():
+        if values.shape not in ((), (blocks.items,), (len(blocks.column), blocks.items)):
+            raise ValueError(
+                f"{name} has shape {values.shape}; expected ({blocks.items},) for the items, "
+                f"or ({len(blocks.column)}, {blocks.items}) for the rankings and items"
+            )
+    parts = [kernel(block, *(to_slots(values, block) for values in arrays.values())) for block in blocks.blocks]
+    return jnp.concatenate([*parts, jnp.zeros(1)])[blocks.column]
+
+
+def in_chunks(function: Callable[..., Array], size: int, *arrays: Array) -> Float[Array, " column"]:
+    """`function` of at most `size` columns at a time, so that its intermediate values stay in the cache."""
+    columns = arrays[0].shape[-1]
+    count = -(-columns // size)
+    if count == 1:
+        return function(*arrays)
+    size = -(-columns // (16 * count)) * 16 if size >= 16 else size
+
+    def cut(values: Array) -> Array:
+        values = jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, count * size - columns)], mode="edge")
+        return jnp.moveaxis(values.reshape(*values.shape[:-1], count, size), -2, 0)
+
+    return jax.lax.map(lambda chunk: function(*chunk), tuple(map(cut, arrays))).ravel()[:columns]

@@ -1,0 +1,32 @@
+"""The Kemeny order."""
+
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from rankjax.data import graph, pairs, ragged
+from rankjax.data.graph import Compared
+from rankjax.inference.options import Options
+from rankjax.inference.ordering import best_order
+from rankjax.models.base import Estimate, Model
+
+
+class Kemeny(Model):
+    """The order that reverses the fewest of the rankings' pairs. Ties and tails say nothing about their own pairs.
+
+    An item's location is minus its place. If the order is not proved optimal, the result says so.
+    """
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return "kemeny"
+
+    def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
+        found = best_order(pairs.wins(graph.distinct(compared.data)), key)
+        order = found.order[np.argsort(compared.set[found.order], kind="stable")]
+        location = np.empty(len(order))
+        location[order] = -1.0 - ragged.positions(np.bincount(compared.set))
+        score = int(found.score) if found.score.is_integer() else found.score
+        if found.optimal:
+            return Estimate(location, scores={"kemeny_score": score, "optimal": True})
+        note = f"This order is not proved optimal. Its score is {score:,.10g}, and none can be below {found.lower_bound:,.10g}."
+        return Estimate(location, scores={"kemeny_score": score, "optimal": False, "lower_bound": found.lower_bound}, notes=[note])

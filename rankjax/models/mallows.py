@@ -1,0 +1,109 @@
+"""Mallows's model: a ranking's probability is proportional to phi to the power of its distance from one order.
+
+A ranking is built place by place. With m items left, it skips v of the best of them with probability
+phi^v / (1 + phi + ... + phi^(m - 1)), and the skips add up to Kendall's distance.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from jaxtyping import PRNGKeyArray
+from scipy import optimize
+
+from rankjax.data import pairs, ragged
+from rankjax.data.errors import InputError
+from rankjax.data.graph import Compared
+from rankjax.data.limits import check_memory
+from rankjax.data.rankings import Rankings
+from rankjax.inference.options import Options
+from rankjax.models.base import Estimate, Model
+from rankjax.models.kemeny import Kemeny
+from rankjax.models.predictive import Predictive
+
+
+class Mallows(Model):
+    """The Kemeny order and the dispersion phi, by maximum likelihood, for complete and top-k rankings."""
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return "mallows"
+
+    def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
+        data = compared.data
+        rows, left = _choices(data, compared.set)
+        choices = np.bincount(left, data.weight[rows])[1:]
+        kemeny = Kemeny().estimate(compared, key, options)
+        score, warnings = kemeny.scores["kemeny_score"], []
+        if score == 0:
+            warnings = [
+                "No finite optimum exists, because every ranking agrees with one order. "
+                "This fit is weakly regularised: it counts half a reversed pair."
+            ]
+        target = score or data.weight.min() / 2 * min(1, choices @ _skips(0.0, len(choices))[1] / data.weight.min())
+        rate = 0.0
+        if target < choices @ _skips(0.0, len(choices))[1]:
+            rate = optimize.brentq(lambda rate: choices @ _skips(rate, len(choices))[1] - target, 0, 100)
+        log_total, _, variance = _skips(rate, len(choices))
+        low, high = np.maximum(rate + np.array([-1.96, 1.96]) / np.sqrt(choices @ variance), 0).tolist()
+        phi = dict(zip(("mean", "low", "high"), np.exp([-rate, -high, -low]).tolist(), strict=True))
+        likelihood = {"log_likelihood": float(-rate * score - choices @ log_total)}
+        return replace(
+            kemeny,
+            parameters={"phi": phi, "minus_log_phi": {"mean": rate, "low": low, "high": high}},
+            scores=likelihood | kemeny.scores | ({"regularised": True} if warnings else {}),
+            warnings=warnings,
+            predictive=partial(Dispersion, kemeny.location, compared.set, np.array(rate)),
+        )
+
+
+def _choices(data: Rankings, item_set: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each place that a ranking fills: the ranking, and the number of items that were left."""
+    size = np.bincount(item_set)[item_set[data.item[data.start[:-1]]]]
+    last = data.tier == np.repeat(data.tier_count - 1, data.length)
+    whole = np.repeat(data.length == size, data.length)
+    # A tie for last place is a top-k ranking by another name.
+    chosen = ~(last & whole)
+    if not (data.below or whole.all()) or (~ragged.changes(data.row, data.tier) & chosen).any():
+        raise InputError("mallows takes complete and top-k rankings, without ties or absent items; kemeny takes any")
+    return data.row[chosen], (size[data.row] - data.tier)[chosen]
+
+
+def _skips(rate: float, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With 1 to `most` items left and phi = exp(-rate): the log normaliser, and the skips' mean and variance."""
+    skips = np.arange(most)
+    total, first, second = (np.cumsum(np.exp(-rate * skips) * skips**power) for power in range(3))
+    return np.log(total), first / total, second / total - (first / total) ** 2
+
+
+@dataclass(frozen=True)
+class Dispersion(Predictive):
+    #: Minus each item's place in its set.
+    location: np.ndarray
+    item_set: np.ndarray
+    rate: np.ndarray
+
+    def pairwise(self) -> np.ndarray:
+        """Mao et al.'s equation 2, which depends only on how far apart the items are."""
+        count = len(self.location)
+        check_memory(f"a table of all pairs of {count:,} items", 32 * count**2)
+        powers = np.exp(-self.rate * np.arange(count))
+        totals = np.cumsum(powers)
+        ahead = np.append(0.5, np.cumsum(np.arange(1, count) * powers[:-1]) / (totals[:-1] * totals[1:]))
+        apart = (self.location[:, None] - self.location[None]).astype(int)
+        return np.where(apart > 0, ahead[np.abs(apart)], 1 - ahead[np.abs(apart)])
+
+    def log_prob(self, data: Rankings) -> np.ndarray:
+        rows, left = _choices(data, self.item_set)
+        log_total = _skips(float(self.rate), len(self.location))[0]
+        return -self.rate * pairs.agreement(data, self.location)[1] - np.bincount(rows, log_total[left - 1], len(data))
+
+    def sample(self, generator: np.random.Generator, count: int, items: np.ndarray) -> np.ndarray:
+        """Each item in turn, best first, is inserted ahead of a truncated geometric number of the others."""
+        totals = np.cumsum(np.exp(-self.rate * np.arange(len(items))))
+        ranks = np.zeros((count, len(items)))
+        for placed in range(len(items)):
+            rank = placed + 1 - np.searchsorted(totals, generator.random(count) * totals[placed])
+            ranks[:, :placed] += ranks[:, :placed] >= rank[:, None]
+            ranks[:, placed] = rank
+        return ranks[:, np.argsort(np.argsort(-self.location[items]))]
