@@ -25,10 +25,50 @@ if TYPE_CHECKING:
     from rankjax.data.files.write import write
 
 __version__ = "0.1.0"
-__all__ = ['Borda', 'Comparison', 'Fit', 'FitWarning', 'InputError', 'Kemeny', 'Mallows', 'NormalRUM', 'PlackettLuce', 'Rankings', 'Thurstonian', 'analysis', 'compare', 'example', 'fit', 'functional', 'load', 'read', 'simulate', 'write']
+__all__ = [
+    "Borda",
+    "Comparison",
+    "Fit",
+    "FitWarning",
+    "InputError",
+    "Kemeny",
+    "Mallows",
+    "NormalRUM",
+    "PlackettLuce",
+    "Rankings",
+    "Thurstonian",
+    "analysis",
+    "compare",
+    "example",
+    "fit",
+    "functional",
+    "load",
+    "read",
+    "simulate",
+    "write",
+]
 
 # Names load on first use, so that importing rankjax does not import JAX, NumPyro or pandas.
-_HOMES = {'Borda': 'models.borda', 'Comparison': 'comparison', 'Fit': 'results.fit', 'FitWarning': 'data.errors', 'InputError': 'data.errors', 'Kemeny': 'models.kemeny', 'Mallows': 'models.mallows', 'NormalRUM': 'models.normal_rum', 'PlackettLuce': 'models.plackett_luce', 'Rankings': 'data.rankings', 'Thurstonian': 'models.thurstonian', 'compare': 'comparison', 'example': 'examples', 'fit': 'fitting', 'load': 'results.storage', 'read': 'data.files.read', 'simulate': 'models.simulation', 'write': 'data.files.write'}
+_HOMES = {
+    "Borda": "models.borda",
+    "Comparison": "comparison",
+    "Fit": "results.fit",
+    "FitWarning": "data.errors",
+    "InputError": "data.errors",
+    "Kemeny": "models.kemeny",
+    "Mallows": "models.mallows",
+    "NormalRUM": "models.normal_rum",
+    "PlackettLuce": "models.plackett_luce",
+    "Rankings": "data.rankings",
+    "Thurstonian": "models.thurstonian",
+    "compare": "comparison",
+    "example": "examples",
+    "fit": "fitting",
+    "load": "results.storage",
+    "read": "data.files.read",
+    "simulate": "models.simulation",
+    "write": "data.files.write",
+}
 
 
 def __getattr__(name: str) -> Any:

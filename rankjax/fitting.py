@@ -36,7 +36,9 @@ def fit(
         progress: whether to show a progress bar. By default it shows on a terminal.
     """
     if not isinstance(model, Model) or not isinstance(data, Rankings):
-        raise TypeError("fit takes a model and then Rankings, as in fit(Thurstonian(), Rankings.from_ranks(table))")
+        raise TypeError(
+            "fit takes a model and then Rankings, as in fit(Thurstonian(), Rankings.from_ranks(table))"
+        )
     options = Options(chains, warmup, draws, max_sweeps, progress)
     if unused := [name for name in options.given() if name not in model.options]:
         raise InputError(f"{model.name} has no use for the option {listing(unused)}")
@@ -45,5 +47,9 @@ def fit(
     estimate = model.estimate(part, key, options)
     for message in estimate.warnings:
         warnings.warn(message, FitWarning, stacklevel=2)
-    settings = {"model": model.settings(), **options.given(), "key": np.asarray(jax.random.key_data(key)).tolist()}
+    settings = {
+        "model": model.settings(),
+        **options.given(),
+        "key": np.asarray(jax.random.key_data(key)).tolist(),
+    }
     return Fit(model.name, settings, data, part.items, part.set, estimate)

@@ -12,10 +12,14 @@ def normal_order_log_prob(location, scale, points=40_001):
     location, scale = np.asarray(location, float), np.asarray(scale, float)
 
     def trapezoid(points):
-        x = np.linspace((location - 8 * scale).min(), (location + 8 * scale).max(), points).astype(np.longdouble)
+        x = np.linspace((location - 8 * scale).min(), (location + 8 * scale).max(), points).astype(
+            np.longdouble
+        )
         below = np.ones_like(x)
         for mean, sd in zip(location[::-1], scale[::-1], strict=True):
-            below = cumulative_trapezoid(np.exp(stats.norm.logpdf(np.float64(x), mean, sd).astype(np.longdouble)) * below, x, initial=0)
+            below = cumulative_trapezoid(
+                np.exp(stats.norm.logpdf(np.float64(x), mean, sd).astype(np.longdouble)) * below, x, initial=0
+            )
         return float(np.log(below[-1]))
 
     return (4 * trapezoid(points) - trapezoid(points // 2 + 1)) / 3
@@ -28,7 +32,9 @@ def luce_order_log_prob(location):
 
 def over_tie_orders(log_prob, tiers):
     """The log of the sum, over all orders within tiers, of a function of a strict order."""
-    return np.logaddexp.reduce([log_prob([item for tier in order for item in tier]) for order in product(*map(permutations, tiers))])
+    return np.logaddexp.reduce(
+        [log_prob([item for tier in order for item in tier]) for order in product(*map(permutations, tiers))]
+    )
 
 
 def kendall(order, other):

@@ -13,9 +13,18 @@ from rankjax.models import MODELS
 
 #: Options that set the field of the same name in a model.
 SETTINGS: dict[str, dict[str, Any]] = {
-    "noise": {"choices": ("ranker", "item", "shared"), "help": "Thurstonian models: what has a noise of its own"},
-    "bias": {"action": argparse.BooleanOptionalAction, "help": "Thurstonian models: a bias for each item in each group"},
-    "method": {"choices": ("exact", "mcem"), "help": "normal-rum: maximise the likelihood itself, or use Monte Carlo EM"},
+    "noise": {
+        "choices": ("ranker", "item", "shared"),
+        "help": "Thurstonian models: what has a noise of its own",
+    },
+    "bias": {
+        "action": argparse.BooleanOptionalAction,
+        "help": "Thurstonian models: a bias for each item in each group",
+    },
+    "method": {
+        "choices": ("exact", "mcem"),
+        "help": "normal-rum: maximise the likelihood itself, or use Monte Carlo EM",
+    },
     "scales": {"choices": ("item", "shared"), "help": "normal-rum: a scale for each item, or one for all"},
     "reference": {"metavar": "ITEM", "help": "normal-rum and plackett-luce: measure from this item"},
 }
@@ -30,11 +39,17 @@ RUN = {
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     """The arguments. Those that were not given come from the config file, or are None."""
-    parser = argparse.ArgumentParser(prog="rankjax", description="Consensus, uncertainty and reliability from rankings.")
+    parser = argparse.ArgumentParser(
+        prog="rankjax", description="Consensus, uncertainty and reliability from rankings."
+    )
     parser.add_argument("--version", action="version", version=f"rankjax {__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True)
     for name, (purpose, add) in _COMMANDS.items():
-        add(subparsers.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.", allow_abbrev=False))
+        add(
+            subparsers.add_parser(
+                name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.", allow_abbrev=False
+            )
+        )
     arguments = parser.parse_args(argv)
     arguments.settings = {}
     if getattr(arguments, "config", None):
@@ -54,14 +69,18 @@ def _add_common(parser: argparse.ArgumentParser, *, seed: bool = True) -> None:
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", help="CSV, TSV, Excel, Parquet, JSON Lines or PrefLib; - for standard input")
-    parser.add_argument("--config", metavar="FILE.toml", help="options from a file; those given here take precedence")
+    parser.add_argument(
+        "--config", metavar="FILE.toml", help="options from a file; those given here take precedence"
+    )
     group = parser.add_argument_group("reading the file")
     for name, purpose in OPTIONS.items():
         choices = [choice for choice in CHOICES.get(name, ()) if isinstance(choice, str)]
         if name in CHOICES and not choices:
             group.add_argument(_flag(name), action="store_true", default=None, help=purpose)
         else:
-            metavar = None if choices else {"columns": "TEXT", "sheet": "SHEET", "counts": "COLS"}.get(name, "COL")
+            metavar = (
+                None if choices else {"columns": "TEXT", "sheet": "SHEET", "counts": "COLS"}.get(name, "COL")
+            )
             group.add_argument(_flag(name), choices=choices or None, metavar=metavar, help=purpose)
 
 
@@ -72,7 +91,9 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(_flag(name), **details)
     for name, purpose in RUN.items():
         parser.add_argument(_flag(name), type=int, metavar="N", help=purpose)
-    parser.add_argument("--truth", metavar="FILE", help="the true order, a name on each line, to measure distances to")
+    parser.add_argument(
+        "--truth", metavar="FILE", help="the true order, a name on each line, to measure distances to"
+    )
     parser.add_argument("--out", metavar="FIT", help="save the fit to this file")
     parser.add_argument("--csv", metavar="FOLDER", help="write the tables as CSV files into this folder")
     _add_reading(parser)
@@ -80,7 +101,9 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
 
 def _add_compare(parser: argparse.ArgumentParser) -> None:
     _add_common(parser)
-    parser.add_argument("--models", metavar="A,B,...", help="default: normal-rum, plackett-luce, mallows and thurstonian")
+    parser.add_argument(
+        "--models", metavar="A,B,...", help="default: normal-rum, plackett-luce, mallows and thurstonian"
+    )
     parser.add_argument("--folds", type=int, metavar="N", help="default: 5")
     _add_reading(parser)
 
@@ -100,12 +123,18 @@ def _add_simulate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, help="the random seed (default: 0)")
     parser.add_argument("--rankers", type=int, default=100, metavar="N", help="default: 100")
     parser.add_argument("--items", type=int, default=10, metavar="N", help="default: 10")
-    parser.add_argument("--spread", type=float, default=1.0, help="the locations' standard deviation (default: 1)")
-    parser.add_argument("--diversity", type=float, default=0.5, help="the log noises' standard deviation (default: 0.5)")
+    parser.add_argument(
+        "--spread", type=float, default=1.0, help="the locations' standard deviation (default: 1)"
+    )
+    parser.add_argument(
+        "--diversity", type=float, default=0.5, help="the log noises' standard deviation (default: 0.5)"
+    )
     parser.add_argument("--kappa", type=float, help="make ties, between neighbours about this close")
     parser.add_argument("--shown", type=int, metavar="K", help="show each ranker K random items")
     parser.add_argument("--top", type=int, metavar="K", help="list only each ranker's first K items")
-    parser.add_argument("--out", metavar="FILE", help="a .csv or PrefLib file (default: ranks on standard output)")
+    parser.add_argument(
+        "--out", metavar="FILE", help="a .csv or PrefLib file (default: ranks on standard output)"
+    )
     parser.add_argument("--truth", metavar="FILE", help="also write the true order, a name on each line")
 
 
@@ -118,7 +147,9 @@ _COMMANDS = {
 }
 
 
-def _apply_config(arguments: argparse.Namespace, parser: argparse.ArgumentParser, fit: argparse.ArgumentParser) -> None:
+def _apply_config(
+    arguments: argparse.Namespace, parser: argparse.ArgumentParser, fit: argparse.ArgumentParser
+) -> None:
     path = arguments.config
     try:
         config = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
@@ -134,11 +165,23 @@ def _apply_config(arguments: argparse.Namespace, parser: argparse.ArgumentParser
     for key, value in config.items():
         name = key.replace("-", "_")
         if name not in actions:
-            raise InputError(f"{path}: unknown key {key!r}; the keys are {listing(sorted([*actions, 'settings']), 60)}")
+            raise InputError(
+                f"{path}: unknown key {key!r}; the keys are {listing(sorted([*actions, 'settings']), 60)}"
+            )
         action = actions[name]
-        kind = bool if action.nargs == 0 else action.type or (int if name == "sheet" and type(value) is int else str)
+        kind = (
+            bool
+            if action.nargs == 0
+            else action.type or (int if name == "sheet" and type(value) is int else str)
+        )
         if type(value) is not kind or (action.choices and value not in action.choices):
-            expected = listing(action.choices, 20) if action.choices else {bool: "true or false", int: "a whole number"}.get(kind, "text")  # type: ignore[call-overload]
-            raise InputError(f"{path}: {key} must be {'one of ' * bool(action.choices)}{expected}, not {value!r}")
+            expected = (
+                listing(action.choices, 20)
+                if action.choices
+                else {bool: "true or false", int: "a whole number"}.get(kind, "text")
+            )  # type: ignore[call-overload]
+            raise InputError(
+                f"{path}: {key} must be {'one of ' * bool(action.choices)}{expected}, not {value!r}"
+            )
         if getattr(arguments, name, False) is None and (arguments.command != "inspect" or name in OPTIONS):
             setattr(arguments, name, value)

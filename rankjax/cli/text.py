@@ -16,22 +16,35 @@ def distances(found: dict[str, Any], fit: Fit) -> str:
     people = found["rankers"]["distance"]
     rows = {f"{fit.model} consensus": f"{found['consensus']}"}
     if posterior := found.get("posterior"):
-        rows["  over the draws"] = f"{posterior['mean']:.1f} ({posterior['low']:.0f} to {posterior['high']:.0f})"
-    rows |= {"Borda count": f"{found['borda']}", "best ranker": f"{people.min():g}", "median ranker": f"{people.median():g}"}
+        rows["  over the draws"] = (
+            f"{posterior['mean']:.1f} ({posterior['low']:.0f} to {posterior['high']:.0f})"
+        )
+    rows |= {
+        "Borda count": f"{found['borda']}",
+        "best ranker": f"{people.min():g}",
+        "median ranker": f"{people.median():g}",
+    }
     rows |= {"worst ranker": f"{people.max():g}", "chance": f"{found['chance']:g}"}
-    return table({"Distance to the truth": rows, "pairs wrong": rows.values()}, ("Distance to the truth", "pairs wrong"))
+    return table(
+        {"Distance to the truth": rows, "pairs wrong": rows.values()},
+        ("Distance to the truth", "pairs wrong"),
+    )
 
 
 def overview(facts: dict[str, Any]) -> str:
     lengths, sets, coverage = facts["listed"], facts["sets"], facts["coverage"]
-    span = f"{lengths['min']}" if lengths["min"] == lengths["max"] else f"{lengths['min']} to {lengths['max']}"
+    span = (
+        f"{lengths['min']}" if lengths["min"] == lengths["max"] else f"{lengths['min']} to {lengths['max']}"
+    )
     lines = [
         f"Read as: {'; '.join(facts['read_as'])}.",
         f"{count(facts['rankings'], 'ranking')} of {count(facts['items'], 'item')} by {count(facts['rankers'], 'ranker')}"
         + (f" in {count(facts['groups'], 'group')}" if facts["groups"] else "")
         + f"; {count(facts['skipped'], 'blank response')} skipped.",
         f"Each lists {span} items, and {facts['with_ties']:,.10g} have ties.",
-        "All compared items are connected." if len(sets) == 1 else f"The items fall into {len(sets)} sets that are never compared.",
+        "All compared items are connected."
+        if len(sets) == 1
+        else f"The items fall into {len(sets)} sets that are never compared.",
         *([f"Never compared: {listing(facts['unranked_items'])}."] if facts["unranked_items"] else []),
     ]
     shown = coverage[:40]
@@ -42,5 +55,9 @@ def overview(facts: dict[str, Any]) -> str:
     }
     rest = f"\n... and {len(coverage) - len(shown):,} more (see --json)" if len(coverage) > len(shown) else ""
     first = [f"  {words[:400]}{' ...' * (len(words) > 400)}" for words in facts["first_rankings"]]
-    sections = [map(paragraph, lines), ["The first rankings, first to last:", *first], [table(columns, ("item",)) + rest]]
+    sections = [
+        map(paragraph, lines),
+        ["The first rankings, first to last:", *first],
+        [table(columns, ("item",)) + rest],
+    ]
     return "\n\n".join("\n".join(section) for section in sections)

@@ -59,7 +59,9 @@ def lay_out(data: Rankings) -> Blocks:
         used += len(members) + extra
         item = np.concatenate([item, np.repeat(item[:, :1], extra, axis=1)], axis=1)
         row = np.pad(members, (0, extra), constant_values=members[0]).astype(np.int32)
-        blocks.append(Block(np.ascontiguousarray(item), row, np.pad(data.weight[members], (0, extra)), tiers, size))
+        blocks.append(
+            Block(np.ascontiguousarray(item), row, np.pad(data.weight[members], (0, extra)), tiers, size)
+        )
     column[data.tier_count == 1] = used
     return Blocks(tuple(blocks), column, len(data.items))
 
@@ -75,10 +77,15 @@ def _tables(data: Rankings, rows: np.ndarray) -> list[tuple[np.ndarray, np.ndarr
     for chosen in _similar(shapes[rows]):
         members = rows[chosen]
         tiers, width, depth = shapes[members].max(axis=0).tolist()
-        entries, column = ragged.ranges(data.start[members], data.length[members]), ragged.owners(data.length[members])
+        entries, column = (
+            ragged.ranges(data.start[members], data.length[members]),
+            ragged.owners(data.length[members]),
+        )
         tier = data.tier[entries]
         item = np.full((tiers * width + depth, len(members)), EMPTY, np.int32)
-        item[np.where(tier == shapes[members, 0][column], tiers, tier) * width + member[entries], column] = data.item[entries]
+        item[np.where(tier == shapes[members, 0][column], tiers, tier) * width + member[entries], column] = (
+            data.item[entries]
+        )
         tables.append((members, item, tiers, width))
     return tables
 
@@ -98,8 +105,16 @@ def _similar(shapes: np.ndarray) -> list[np.ndarray]:
 
     bounds = [(len(group), shapes[group].max(axis=0)) for group in groups]
     while len(groups) > 1:
-        pairs = [(a, b) for b in range(len(groups)) for a in range(b) if (bounds[a][1][1] == 1) == (bounds[b][1][1] == 1)]
-        waste, a, b = min(((cost(joined(a, b)) - cost(bounds[a]) - cost(bounds[b]), a, b) for a, b in pairs), default=(np.inf, 0, 0))
+        pairs = [
+            (a, b)
+            for b in range(len(groups))
+            for a in range(b)
+            if (bounds[a][1][1] == 1) == (bounds[b][1][1] == 1)
+        ]
+        waste, a, b = min(
+            ((cost(joined(a, b)) - cost(bounds[a]) - cost(bounds[b]), a, b) for a, b in pairs),
+            default=(np.inf, 0, 0),
+        )
         if waste > max(_BLOCK_COST, 0.1 * sum(map(cost, bounds))):
             break
         bounds[a], groups[a] = joined(a, b), np.concatenate([groups[a], groups[b]])

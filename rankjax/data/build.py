@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rankjax.data import ragged
-from rankjax.data.cells import TAIL, encode, labels, read_numbers
+from rankjax.data.cells import TAIL, encode, labels, read_flags, read_numbers
 from rankjax.data.errors import InputError, listing
 
 _TIE_TYPES = (list, tuple, set, frozenset, np.ndarray)
@@ -40,6 +40,8 @@ def as_frame(table: Any) -> pd.DataFrame:
     """A pandas frame from a pandas, Polars or Arrow one, a dict of columns, or rows."""
     if hasattr(table, "to_pandas"):
         return table.to_pandas()
+    if isinstance(table, np.ma.MaskedArray):
+        table = table.astype(float).filled(np.nan)
     if hasattr(table, "__array__") and not isinstance(table, (pd.DataFrame, pd.Series)):
         table = np.asarray(table)
     if isinstance(table, list) and table and all(isinstance(row, (list, tuple)) for row in table):
@@ -67,6 +69,12 @@ def from_table(
     names = labels(frame.columns if items is None else items)
     if len(frame) and len(names) != frame.shape[1]:
         raise InputError(f"the table has {frame.shape[1]} columns, but there are {len(names)} item names")
+    if (
+        sorted(names) == sorted(headings := labels(frame.columns))
+        and not isinstance(frame.columns, pd.RangeIndex)
+        and len(set(names)) == len(names)
+    ):
+        frame = frame.iloc[:, pd.Index(headings).get_indexer(pd.Index(names))]
     values = np.empty(frame.shape, order="F")
     for index, name in enumerate(names[: frame.shape[1]]):
         values[:, index] = read_numbers(frame.iloc[:, index], kind, name)
@@ -81,12 +89,46 @@ def from_table(
     rank = np.take_along_axis(values, order, axis=1)
     listed = ~np.isnan(rank)
     row = ragged.owners(listed.sum(axis=1))
-    return Entries(names, len(frame), row, order[listed], rank[listed], distinct=True, declared=True)
+    entries = Entries(names, len(frame), row, order[listed], rank[listed], distinct=True, declared=True)
+    return _plausible_ranks(entries) if kind == "rank" else entries
+
+
+def _plausible_ranks(entries: Entries) -> Entries:
+    """Negative numbers are codes for "not ranked", and so is 0 unless all rankings count from it."""
+    if entries.rank.min(initial=1) <= 0:
+        zero = entries.rank == 0
+        zeros = np.bincount(entries.row[zero], minlength=entries.rankings)[entries.row]
+        from_zero = zeros.all() and np.median(zeros) == 1
+        refuse_ranks(
+            entries,
+            (entries.rank < 0) | (zero & ~from_zero),
+            "is not a rank; leave it blank (NaN) if the item is unranked",
+        )
+    return entries
+
+
+def refuse_ranks(entries: Entries, bad: np.ndarray, problem: str) -> None:
+    if bad.any():
+        at = int(bad.argmax())
+        row, column = (
+            (entries.row, entries.items[entries.item[at]])
+            if entries.source is None
+            else (entries.source, None)
+        )
+        raise InputError(f"{entries.rank[at]:g} {problem}", row=int(row[at]) + 1, column=column)
 
 
 def from_orders(orders: Any, items: Sequence[Any] | None, tails: Any) -> Entries:
     if hasattr(orders, "columns"):
-        orders = as_frame(orders).to_numpy()
+        frame = as_frame(orders)
+        numeric = all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
+        orders = (
+            frame.to_numpy(float, na_value=np.nan)
+            if numeric
+            else frame.iloc[:, 0]
+            if frame.shape[1] == 1
+            else frame.to_numpy()
+        )
     if getattr(orders, "ndim", None) == 2 and tails is None:
         count, width = orders.shape
         row, rank = ragged.owners(np.full(count, width)), np.tile(np.arange(width, dtype=float), count)
@@ -96,10 +138,12 @@ def from_orders(orders: Any, items: Sequence[Any] | None, tails: Any) -> Entries
         raise InputError(f"there are {len(orders)} orders, but {len(tails)} tails")
     rows, values, ranks = [], [], []
     for index, order in enumerate(orders):
-        if isinstance(order, (str, set, frozenset)) or not isinstance(order, Iterable):
+        if isinstance(order, (str, set, frozenset, dict)) or not isinstance(order, Iterable):
             raise InputError(f"an order is a list of items, first to last, not {order!r}", row=index + 1)
         tiers: list[tuple[float, Any]] = list(enumerate(order))
-        for place, tier in tiers if tails is None else [*tiers, (TAIL, list(tails[index]))]:
+        for place, tier in (
+            tiers if tails is None else [*tiers, (TAIL, [] if tails[index] is None else list(tails[index]))]
+        ):
             for value in tier if isinstance(tier, _TIE_TYPES) and getattr(tier, "ndim", 1) else [tier]:
                 rows.append(index)
                 values.append(value.item() if hasattr(value, "item") else value)
@@ -111,39 +155,92 @@ def from_orders(orders: Any, items: Sequence[Any] | None, tails: Any) -> Entries
 def from_pairs(winners: Any, losers: Any, items: Sequence[Any] | None, tied: Any) -> Entries:
     if losers is None:
         frame = as_frame(winners)
+        if {"winner", "loser"} <= set(frame.columns):
+            frame = frame[["winner", "loser"]]
         if frame.shape[1] != 2:
             raise InputError(f"pairs are rows of (winner, loser), and these have {frame.shape[1]} values")
         winners, losers = frame.iloc[:, 0], frame.iloc[:, 1]
+    if isinstance(winners, str):
+        raise InputError(f"expected a list of winners, not {winners!r}")
     count = len(winners)
     for name, values in {"losers": losers, "values of tied": tied}.items():
         if values is not None and len(values) != count:
             raise InputError(f"there are {count} winners, but {len(values)} {name}")
     rank = np.zeros((count, 2))
-    rank[:, 1] = 1 if tied is None else ~np.asarray(tied, bool)
-    codes, names = item_codes(pd.concat([as_series(winners), as_series(losers)], ignore_index=True), items, count)
+    rank[:, 1] = 1 if tied is None else ~read_flags(as_series(tied))
+    codes, names = item_codes(
+        pd.concat([as_series(winners), as_series(losers)], ignore_index=True), items, count
+    )
     item = codes.reshape(2, count).T
+    if (same := (item[:, 0] == item[:, 1]) & (item[:, 0] >= 0)).any():
+        raise InputError(
+            f"{names[item[same.argmax(), 0]]!r} is compared with itself", row=int(same.argmax()) + 1
+        )
     if (half := (item[:, 0] < 0) != (item[:, 1] < 0)).any():
         raise InputError("a comparison needs two items, and one is blank", row=int(half.argmax()) + 1)
     listed = item.ravel() >= 0
     row = ragged.owners(np.full(count, 2))
-    return Entries(names, count, row[listed], item.ravel()[listed], rank.ravel()[listed], declared=items is not None)
+    return Entries(
+        names, count, row[listed], item.ravel()[listed], rank.ravel()[listed], declared=items is not None
+    )
 
 
 def from_long(
-    table: Any, ranking: Any, item: Any, rank: Any, ranker: Any, group: Any, weight: Any
+    table: Any,
+    ranking: Any,
+    item: Any,
+    rank: Any,
+    ranker: Any,
+    group: Any,
+    weight: Any,
+    *,
+    scored: bool = False,
 ) -> tuple[Entries, dict[str, Any]]:
     """Entries from a long table, and the rankers, groups and weights of its rankings."""
     frame = pd.DataFrame() if table is None else as_frame(table)
+    usual = (
+        {"ranker": ranker, "group": group, "weight": weight}
+        if "ranking" in frame.columns
+        else {"ranker": ranker}
+    )
+    ranker, group, weight = (
+        role if value is None and role in usual and role in frame.columns else value
+        for role, value in (("ranker", ranker), ("group", group), ("weight", weight))
+    )
     if ranking is None:
         ranking = "ranking" if ranker is None or "ranking" in frame.columns else ranker
     if ranker is None and weight is None:
         ranker = ranking
-    given = {"ranking": ranking, "item": item, "rank": rank, "ranker": ranker, "group": group, "weight": weight}
+    given = {
+        "ranking": ranking,
+        "item": item,
+        "rank": rank,
+        "ranker": ranker,
+        "group": group,
+        "weight": weight,
+    }
     columns = {role: column_of(frame, role, value) for role, value in given.items() if value is not None}
     if len({len(column) for column in columns.values()}) > 1:
         raise InputError("the columns of a long table must have the same length")
     ranks = read_numbers(columns["rank"], "rank", str(columns["rank"].name))
     row, rankings = encode(columns["ranking"], by_value=False)
+    _check_spelling(rankings)
+    if "ranker" in columns:
+        # Rankers may share the names of their tasks, so a ranking is one ranker's rows for one of them.
+        who, people = encode(columns["ranker"])
+        blank = (row < 0) | (who < 0)
+        if (
+            (stray := (who < 0) & ~np.isnan(ranks)).any()
+            and columns["ranker"] is not columns["ranking"]
+            and (row[stray] >= 0).any()
+        ):
+            raise InputError(
+                "this row has a rank but no ranker",
+                row=int(stray.argmax()) + 1,
+                column=str(columns["ranker"].name),
+            )
+        row, pairs = pd.factorize(np.where(blank, np.nan, row.astype(float) * len(people) + who))
+        rankings = tuple(np.array(rankings, object)[(pairs // max(len(people), 1)).astype(int)])
     codes, names = encode(columns["item"])
     for role, blank in (("ranking", row < 0), ("item", codes < 0)):
         if (stray := blank & ~np.isnan(ranks)).any():
@@ -152,7 +249,16 @@ def from_long(
     source = np.flatnonzero(~np.isnan(ranks))
     entries = Entries(names, len(rankings), row[source], codes[source], ranks[source], source)
     shared = [role for role in ("ranker", "group", "weight") if role in columns]
-    return entries, {f"{role}s": _per_ranking(role, columns[role], row, rankings) for role in shared}
+    return entries if scored else _plausible_ranks(entries), {
+        f"{role}s": _per_ranking(role, columns[role], row, rankings) for role in shared
+    }
+
+
+def _check_spelling(rankings: Sequence[str]) -> None:
+    if (again := pd.Index(rankings, dtype=object).str.casefold().duplicated()).any():
+        raise InputError(
+            f"the ranking {rankings[again.argmax()]!r} is also spelt with other capitals; spell it one way"
+        )
 
 
 def _per_ranking(role: str, column: pd.Series, row: np.ndarray, rankings: Sequence[str]) -> pd.Series:
@@ -171,7 +277,12 @@ def _per_ranking(role: str, column: pd.Series, row: np.ndarray, rankings: Sequen
 
 def as_series(values: Any) -> pd.Series:
     """A pandas series numbered from 0."""
-    series = pd.Series(values if isinstance(values, (pd.Series, list, tuple)) else np.asarray(values), copy=False)
+    series = pd.Series(
+        values
+        if isinstance(values, (pd.Series, list, tuple, pd.api.extensions.ExtensionArray))
+        else np.asarray(values),
+        copy=False,
+    )
     return series.reset_index(drop=True)
 
 
@@ -183,11 +294,15 @@ def column_of(frame: pd.DataFrame, role: str, value: Any) -> pd.Series:
     found = list(frame.columns).count(value)
     if found != 1:
         problem = "more than one column" if found else "no column"
-        raise InputError(f"{problem} is called {value!r} (for {role}); the columns are {listing(frame.columns, 20)}")
+        raise InputError(
+            f"{problem} is called {value!r} (for {role}); the columns are {listing(frame.columns, 20)}"
+        )
     return as_series(frame[value])
 
 
-def from_mentions(count: int, row: np.ndarray, values: Any, rank: np.ndarray, items: Sequence[Any] | None) -> Entries:
+def from_mentions(
+    count: int, row: np.ndarray, values: Any, rank: np.ndarray, items: Sequence[Any] | None
+) -> Entries:
     """Entries from labels or indices with their rows and ranks. Blank values are dropped."""
     codes, names = item_codes(as_series(values), items, row)
     listed = codes >= 0

@@ -19,7 +19,11 @@ _BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\N{EN DASH}", "\
 _BEHIND = {"nc", "dq", "dsq", "dnf", "ret"}
 _DID_NOT_START = {"dns", "dnq", "wd"}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
-_PLACE = re.compile(r"(?:#|=|t-?)? ?(\d+)(?:st|nd|rd|th|=)?(?: (?:choice|place|preference))?", re.ASCII)
+ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
+_PLACE = re.compile(
+    rf"(?:#|=|t-?|rank|choice)? ?(\d{{1,9}}|{'|'.join(ORDINALS)})(?:st|nd|rd|th|=)?(?: (?:choice|place|preference))?(?: - [a-z ]+| \([a-z ]+\))?",
+    re.ASCII,
+)
 
 
 def label(value: Any) -> str:
@@ -36,7 +40,16 @@ def as_text(value: Any) -> Any:
 
 
 def labels(values: Iterable[Any]) -> tuple[str, ...]:
+    if isinstance(values, (str, set, frozenset)):
+        raise InputError(f"expected a list of names in order, not {values!r}")
     return tuple(label(value) for value in (values.tolist() if hasattr(values, "tolist") else values))
+
+
+def _factorize(values: pd.Series) -> tuple[np.ndarray, Any]:
+    try:
+        return pd.factorize(values)
+    except TypeError as error:
+        raise InputError(f"expected a name or a number in each cell ({error})") from error
 
 
 def encode(values: pd.Series, *, by_value: bool = True) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -44,7 +57,7 @@ def encode(values: pd.Series, *, by_value: bool = True) -> tuple[np.ndarray, tup
 
     Labels are in order of first appearance, or with `by_value` in numeric order if all are numbers.
     """
-    codes, distinct = pd.factorize(values)
+    codes, distinct = _factorize(values)
     names = np.array([name or None for name in labels(distinct)], object)
     order = np.arange(len(names))
     if by_value and all(name is None or _NUMBER.fullmatch(name) for name in names):
@@ -65,7 +78,35 @@ def parse_number(text: str, kind: str) -> float | None:
     if kind == "rank" and word in _BEHIND:
         return TAIL
     place = _PLACE.fullmatch(word) if kind == "rank" else None
-    return float(place[1]) if place else None
+    if place:
+        return float(place[1] if place[1].isdigit() else ORDINALS.index(place[1]) + 1)
+    return (
+        float(word[:-1])
+        if word.endswith("%") and _NUMBER.fullmatch(word[:-1].strip()) and "inf" not in word
+        else None
+    )
+
+
+def read_flags(column: pd.Series) -> np.ndarray:
+    """A column of yes and no, where blank is no."""
+    codes, names = encode(column)
+    meaning = {
+        "true": True,
+        "yes": True,
+        "1": True,
+        "1.0": True,
+        "false": False,
+        "no": False,
+        "0": False,
+        "0.0": False,
+    }
+    for code, name in enumerate(names):
+        if name.casefold() not in meaning:
+            heading = None if column.name is None else str(column.name)
+            raise InputError(
+                f"expected yes or no, not {name!r}", row=int((codes == code).argmax()) + 1, column=heading
+            )
+    return np.array([*(meaning[name.casefold()] for name in names), False])[codes]
 
 
 def read_numbers(column: pd.Series, kind: str, name: str) -> np.ndarray:
@@ -74,7 +115,7 @@ def read_numbers(column: pd.Series, kind: str, name: str) -> np.ndarray:
         values = column.to_numpy(float, na_value=np.nan)
         bad = np.isinf(values)
     else:
-        codes, distinct = pd.factorize(column)
+        codes, distinct = _factorize(column)
         texts = np.asarray(distinct, object)
         numbers = np.append(pd.to_numeric(texts, errors="coerce").astype(float), np.nan)
         unreadable = np.zeros(len(numbers), bool)

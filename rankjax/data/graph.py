@@ -97,8 +97,13 @@ def distinct(data: Rankings) -> Rankings:
     """Each different ranking once, with the total weight of its copies and without rankers or groups."""
     # Two different rankings get the same 64-bit sum with a chance of about one in 10^18.
     generator = np.random.default_rng(0)
-    by_item, by_tier = (generator.integers(2**64, size=size, dtype=np.uint64) for size in (len(data.items), data.tier_count.max()))
-    copy, hashes = pd.factorize(np.add.reduceat(by_item[data.item] * (by_tier | np.uint64(1))[data.tier], data.start[:-1]))
+    by_item, by_tier = (
+        generator.integers(2**64, size=size, dtype=np.uint64)
+        for size in (len(data.items), data.tier_count.max())
+    )
+    copy, hashes = pd.factorize(
+        np.add.reduceat(by_item[data.item] * (by_tier | np.uint64(1))[data.tier], data.start[:-1])
+    )
     if len(hashes) == len(data):
         return data
     example = np.empty(len(hashes), np.int64)

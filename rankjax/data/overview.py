@@ -21,7 +21,10 @@ def overview(data: Rankings) -> dict[str, Any]:
     try:
         part = graph.compared(data, ties_inform=data.ties != "unordered")
         by_set = names[part.items][np.argsort(part.set, kind="stable")]
-        sets, placed = [members.tolist() for members in np.split(by_set, np.cumsum(np.bincount(part.set))[:-1])], part.items
+        sets, placed = (
+            [members.tolist() for members in np.split(by_set, np.cumsum(np.bincount(part.set))[:-1])],
+            part.items,
+        )
     except InputError:
         sets, placed = [], np.zeros(0, int)
     tied = np.unique(data.row[~ragged.changes(data.row, data.tier) & ~data.in_tail])

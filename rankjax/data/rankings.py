@@ -253,10 +253,15 @@ class Rankings:
         kept = item >= 0
         kept[data.start[:-1]] |= np.bincount(data.row[kept], minlength=len(data)) == 0
         length = np.bincount(data.row[kept]).astype(np.int32)
-        start, tier = ragged.starts(length), np.cumsum(ragged.changes(data.row[kept], data.tier[kept]), dtype=np.int32)
+        start, tier = (
+            ragged.starts(length),
+            np.cumsum(ragged.changes(data.row[kept], data.tier[kept]), dtype=np.int32),
+        )
         tier -= np.repeat(tier[start[:-1]], length)
         tailed = data.in_tail[kept][start[1:] - 1]
-        return replace(data, items=tuple(items), length=length, item=np.maximum(item[kept], 0), tier=tier, tailed=tailed)
+        return replace(
+            data, items=tuple(items), length=length, item=np.maximum(item[kept], 0), tier=tier, tailed=tailed
+        )
 
     def expanded(self) -> Rankings:
         """The same data with a row of weight 1 for each count."""

@@ -9,7 +9,7 @@ import pandas as pd
 from rankjax.data import ragged
 from rankjax.data.build import Entries, as_series
 from rankjax.data.cells import TAIL, encode, read_numbers
-from rankjax.data.errors import InputError, check_choice
+from rankjax.data.errors import InputError, check_choice, listing
 from rankjax.data.limits import MAX_WEIGHT
 
 
@@ -42,11 +42,13 @@ def validated(
     weight = _weights(weights, answered, source)
     kept = answered & (weight > 0)
     if not kept.any():
-        raise InputError("there are no rankings: every row is blank" if len(kept) else "there are no rankings")
+        raise InputError(
+            "there are no rankings: every row is blank" if len(kept) else "there are no rankings"
+        )
     if len(entries.items) < 2:
         raise InputError(f"a ranking needs at least two items, and there is only {entries.items[0]!r}")
     if unranked is None:
-        _check_complete(length, kept, len(entries.items), source)
+        _check_complete(entries, length, kept, source, notes)
 
     listed = kept[row] & (rank != TAIL) if unranked == "below" else kept[row]
     if not listed.all():
@@ -87,7 +89,9 @@ def _check_names(items: Sequence[str], declared: bool) -> list[str]:
         if (other := seen.setdefault(name.casefold().replace(" ", ""), name)) != name:
             alike = f"the names {other!r} and {name!r} differ only by case or spacing"
             if not declared:
-                raise InputError(f"{alike}; spell them alike if they are one item, or more distinctly if they are two")
+                raise InputError(
+                    f"{alike}; spell them alike if they are one item, or more distinctly if they are two"
+                )
             notes.append(f"{alike}, and are kept as two items")
     return notes[:5] + ([f"so are {len(notes) - 5:,} more such names"] if len(notes) > 5 else [])
 
@@ -110,15 +114,21 @@ def _ordered(entries: Entries, repeats: str) -> tuple[np.ndarray | slice, int]:
         f"the item {entries.items[entries.item[at]]!r} appears more than once in a ranking; "
         "to keep only its first mention, as for ballots, use --repeats first (repeats='first')",
         row=int((row if entries.source is None else entries.source)[at]) + 1,
-        column=entries.headings[int(rank[at]) if len(entries.headings) > 1 else 0] if entries.headings else None,
+        column=entries.headings[int(rank[at]) if len(entries.headings) > 1 else 0]
+        if entries.headings
+        else None,
     )
 
 
-def _check_complete(length: np.ndarray, kept: np.ndarray, items: int, source: np.ndarray) -> None:
-    if (short := kept & (length < items)).any():
+def _check_complete(
+    entries: Entries, length: np.ndarray, kept: np.ndarray, source: np.ndarray, notes: list[str]
+) -> None:
+    if (short := kept & (length < len(entries.items))).any():
+        missing = np.delete(np.array(entries.items, object), entries.item[entries.row == short.argmax()])
+        read_as = f" (read as: {'; '.join(notes)})" if notes else ""
         raise InputError(
-            f"this ranking lists {length[short][0]} of the {items} items ({short.sum():,} of {kept.sum():,} "
-            "rankings leave some out). Say what that means:\n"
+            f"this ranking leaves out {listing(missing, 4)}, and {short.sum():,} of {kept.sum():,} rankings "
+            f"leave items out{read_as}. Say what that means:\n"
             "  --unranked absent (unranked='absent'): they were not on offer, as in races and studies\n"
             "  --unranked below (unranked='below'): they come after the listed ones, as in ballots and top-k lists",
             row=int(source[short][0]) + 1,

@@ -61,7 +61,11 @@ def start(sampler: Sampler, seeds: UInt32[Array, "chain 2 2"]) -> tuple[Any, dic
 
 
 def advance(
-    sampler: Sampler, seeds: UInt32[Array, "chain 2 2"], states: Any, marks: Int[Array, " mark"], warmup: Int[Array, ""]
+    sampler: Sampler,
+    seeds: UInt32[Array, "chain 2 2"],
+    states: Any,
+    marks: Int[Array, " mark"],
+    warmup: Int[Array, ""],
 ) -> tuple[Any, dict[str, Array]]:
     """Sweep each chain from the first mark to the last, and record it at every mark after the first.
 
@@ -159,7 +163,12 @@ def sample(sampler: Sampler, lengths: dict[str, int], key: PRNGKeyArray, options
             verdict = judge(get, few, lengths, final=final)
             if final or not verdict.problems:
                 break
-            progress.set_postfix_str(f"R-hat {verdict.figures['rhat_max']:.3f}, ESS {verdict.figures['ess_min']:.0f}")
+            progress.set_postfix_str(
+                f"R-hat {verdict.figures['rhat_max']:.3f}, ESS {verdict.figures['ess_min']:.0f}"
+            )
             end = min(discarded + int((end - discarded) * np.clip(1.1 * verdict.shortfall, 1.3, 3)), cap)
-    draws = {name: values[..., : lengths[name]] if name in lengths else values for name, values in trace.drain().items()}
+    draws = {
+        name: values[..., : lengths[name]] if name in lengths else values
+        for name, values in trace.drain().items()
+    }
     return Run(draws, trace.strides, verdict, end, discarded)

@@ -23,7 +23,9 @@ class Verdict:
     figures: dict[str, float]
 
 
-def judge(get: Callable[[str], np.ndarray], few: Iterable[str], many: Iterable[str], *, final: bool) -> Verdict:
+def judge(
+    get: Callable[[str], np.ndarray], few: Iterable[str], many: Iterable[str], *, final: bool
+) -> Verdict:
     """Judge the quantities named in `few` strictly, and then, if they pass or it is `final`, those in `many`."""
     strict = {name: _diagnose(get(name)) for name in few}
     rhat = {name: float(found.rhat.max()) for name, found in strict.items()}
@@ -38,7 +40,10 @@ def judge(get: Callable[[str], np.ndarray], few: Iterable[str], many: Iterable[s
     shortfall = max(MIN_ESS / figures["ess_min"], (figures["rhat_max"] - 1) / (MAX_RHAT - 1))
     for name in many if final or not problems else ():
         found = _diagnose(get(name))
-        figures |= {f"{name}_rhat_max": float(found.rhat.max()), f"{name}_ess_min": float(found.ess_bulk.min())}
+        figures |= {
+            f"{name}_rhat_max": float(found.rhat.max()),
+            f"{name}_ess_min": float(found.ess_bulk.min()),
+        }
         passed = (found.rhat < _MAX_RHAT_OF_MANY) & (found.ess_bulk > _MIN_ESS_OF_MANY)
         if passed.mean() < _SHARE or found.rhat.max() >= _FAR_OFF:
             problems.append(
@@ -51,5 +56,7 @@ def judge(get: Callable[[str], np.ndarray], few: Iterable[str], many: Iterable[s
 
 def _diagnose(draws: np.ndarray) -> Diagnostics:
     if not np.isfinite(draws).all():
-        raise FloatingPointError("the sampler produced values that are not finite; check that the priors are proper")
+        raise FloatingPointError(
+            "the sampler produced values that are not finite; check that the priors are proper"
+        )
     return diagnose(draws)

@@ -34,7 +34,11 @@ def compiled(function: Callable[..., Any], *, one_core: bool = False) -> Callabl
         return eqx.filter_jit(function)
     # JAX 0.10 drops optimisation barriers before they can act. The pass that inlines small loops aborts on
     # those that are kept, so the two go together. With the other options, they make a sweep 2.5 times faster.
-    passes = ["cse_barrier_expander", "small-while-loop-hoisting", *(["cpu-parallel-task-assigner"] * one_core)]
+    passes = [
+        "cse_barrier_expander",
+        "small-while-loop-hoisting",
+        *(["cpu-parallel-task-assigner"] * one_core),
+    ]
     options = {
         "xla_disable_hlo_passes": ",".join(passes),
         "xla_cpu_prefer_vector_width": 512,

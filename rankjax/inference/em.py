@@ -37,6 +37,7 @@ def monte_carlo_em(
     weight: Float[Array, " ranking"],
     penalty: Float[Array, " 2"],
     tolerance: Float[Array, ""],
+    max_batches: Int[Array, ""],
     *,
     per_item: bool = True,
 ) -> Averages:
@@ -62,18 +63,29 @@ def monte_carlo_em(
         noise = slots.from_cells(lattice, scale, empty=1.0) if per_item else jnp.ones((1, latent.shape[1]))
         latent = latents.sweep(stream, lattice, latent, mean, noise)
         latent = rankers.shift_rankings(stream, lattice, latent, mean, noise, None)
-        first, second = (slots.sum_by_cell(lattice, slot_weight * (latent - mean) ** power) for power in (1, 2))
+        first, second = (
+            slots.sum_by_cell(lattice, slot_weight * (latent - mean) ** power) for power in (1, 2)
+        )
 
         change = (first - penalty[0] * location * scale**2) / (count + penalty[0] * scale**2)
         location = location + change
         # The locations' penalty is in units of the scales, so it pushes those up a little.
         push = penalty[0] * set_mean(location**2)[lattice.item_set] - penalty[1] * log_scale
-        squares, total = (second - 2 * change * first + count * change**2) / scale**2 + push, count + penalty[1] / 2
-        ratio = (squares + penalty[1] / 2) / total if per_item else (set_sum(squares) / set_sum(count))[lattice.item_set]
+        squares, total = (
+            (second - 2 * change * first + count * change**2) / scale**2 + push,
+            count + penalty[1] / 2,
+        )
+        ratio = (
+            (squares + penalty[1] / 2) / total
+            if per_item
+            else (set_sum(squares) / set_sum(count))[lattice.item_set]
+        )
         log_scale = log_scale + jnp.log(jnp.maximum(ratio, 0.1)) / 2
 
         centre, unit = set_mean(location), set_mean(log_scale)
-        offset, shrink = (slots.from_rankings(lattice, slots.take(x, lattice.ranking_set)) for x in (centre, jnp.exp(-unit)))
+        offset, shrink = (
+            slots.from_rankings(lattice, slots.take(x, lattice.ranking_set)) for x in (centre, jnp.exp(-unit))
+        )
         centre, unit = centre[lattice.item_set], unit[lattice.item_set]
         estimate = jnp.stack([(location - centre) * jnp.exp(-unit), log_scale - unit])
         return (slots.held(jnp.where(filled, (latent - offset) * shrink, 0.0)), estimate), estimate
@@ -91,5 +103,11 @@ def monte_carlo_em(
         return state, Averages(runs.mean(axis=0), error, converged, trace, batches)
 
     zero = jnp.zeros((2, items))
-    start = Averages(zero, jnp.array(jnp.inf), jnp.array(False), jnp.zeros((MAX_BATCHES, 2, items)), jnp.array(0))
-    return jax.lax.while_loop(lambda c: ~c[1].converged & (c[1].batches < MAX_BATCHES), batch, ((latents.start(lattice, 1.5), zero), start))[1]
+    start = Averages(
+        zero, jnp.array(jnp.inf), jnp.array(False), jnp.zeros((MAX_BATCHES, 2, items)), jnp.array(0)
+    )
+    return jax.lax.while_loop(
+        lambda c: ~c[1].converged & (c[1].batches < max_batches),
+        batch,
+        ((latents.start(lattice, 1.5), zero), start),
+    )[1]

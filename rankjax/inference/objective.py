@@ -41,7 +41,9 @@ class Objective(eqx.Module):
 
     def loss(self, values: Parameters) -> Array:
         values = self.centred(values)
-        fit = sum(jnp.sum(block.weight * self.kernel(block, self.slots(values, block))) for block in self.blocks)
+        fit = sum(
+            jnp.sum(block.weight * self.kernel(block, self.slots(values, block))) for block in self.blocks
+        )
         return jnp.sum(self.penalty * values**2) / 2 - fit
 
 
@@ -80,7 +82,9 @@ def curvature(objective: Objective, values: Parameters, *, exact: bool, dense: b
         slots = objective.slots(values, block)
         index = objective.slots(jnp.arange(size), block).reshape(-1, slots.shape[-1])
 
-        def scores(flat: Array, block: Block = block, shape: tuple[int, ...] = slots.shape) -> tuple[Array, Array]:
+        def scores(
+            flat: Array, block: Block = block, shape: tuple[int, ...] = slots.shape
+        ) -> tuple[Array, Array]:
             log_prob, pull_back = jax.vjp(lambda flat: objective.kernel(block, flat.reshape(shape)), flat)
             return pull_back(jnp.ones_like(log_prob))[0], log_prob
 
@@ -88,12 +92,24 @@ def curvature(objective: Objective, values: Parameters, *, exact: bool, dense: b
         score, log_prob = scores(flat)
         log_probs.append(log_prob)
         gradient = gradient.at[index].add(block.weight[None] * score)
-        information = _add_rows(information, block, index, score, (lambda tangent, f=flat, s=scores: -jax.jvp(s, (f,), (tangent,))[1][0]) if exact else None, size if dense else 0)
+        information = _add_rows(
+            information,
+            block,
+            index,
+            score,
+            (lambda tangent, f=flat, s=scores: -jax.jvp(s, (f,), (tangent,))[1][0]) if exact else None,
+            size if dense else 0,
+        )
     return Curvature(tuple(log_probs), gradient, information.reshape(size, size) if dense else information)
 
 
 def _add_rows(
-    information: Array, block: Block, index: Array, score: Array, product: Callable[[Array], Array] | None, width: int
+    information: Array,
+    block: Block,
+    index: Array,
+    score: Array,
+    product: Callable[[Array], Array] | None,
+    width: int,
 ) -> Array:
     """Add each ranking's matrix, or with a `width` of 0 its diagonal. `product` multiplies them by a vector."""
     count, columns = index.shape
@@ -103,17 +119,25 @@ def _add_rows(
 
     def row_of(slot: Array) -> Array:
         own = (jnp.arange(count) == slot)[:, None]
-        row = score * score[slot][None] if product is None else product(jnp.broadcast_to(own * 1.0, index.shape))
+        row = (
+            score * score[slot][None]
+            if product is None
+            else product(jnp.broadcast_to(own * 1.0, index.shape))
+        )
         return jnp.where(present & (slot < count) & (own | (width > 0)), row * block.weight[None], 0.0)
 
     def add(information: Array, slots: Array) -> tuple[Array, None]:
         rows = row_of(slots[0])[None] if batch == 1 else jax.vmap(row_of)(slots)
-        return information.at[index[slots][:, None] * width + index[None]].add(rows, mode="promise_in_bounds"), None
+        return information.at[index[slots][:, None] * width + index[None]].add(
+            rows, mode="promise_in_bounds"
+        ), None
 
     return jax.lax.scan(add, information, jnp.arange(-(-count // batch) * batch).reshape(-1, batch))[0]
 
 
-def sampled_variances(objective: Objective, values: Parameters, diagonal: Parameters, key: PRNGKeyArray) -> Parameters:
+def sampled_variances(
+    objective: Objective, values: Parameters, diagonal: Parameters, key: PRNGKeyArray
+) -> Parameters:
     """The diagonal of the covariance, without the matrix.
 
     A variance is the conditional one, 1 / diagonal, plus that of the conditional mean. Only the second part,
@@ -125,10 +149,19 @@ def sampled_variances(objective: Objective, values: Parameters, diagonal: Parame
     def draw(key: PRNGKeyArray) -> Parameters:
         own, *keys = jax.random.split(key, len(objective.blocks) + 1)
         # Rankings' gradients with random signs have the information as their covariance.
-        jittered = [jnp.sqrt(b.weight) * jax.random.rademacher(k, b.weight.shape) for b, k in zip(objective.blocks, keys, strict=True)]
-        unpenalised = eqx.tree_at(lambda o: [o.penalty, *(b.weight for b in o.blocks)], objective, [0 * values, *jittered])
-        noise = jax.grad(unpenalised.loss)(values) + jnp.sqrt(objective.penalty) * jax.random.normal(own, values.shape)
-        solution, _ = jax.scipy.sparse.linalg.cg(product, objective.centred(noise), tol=1e-2, maxiter=500, M=lambda x: x / diagonal)
+        jittered = [
+            jnp.sqrt(b.weight) * jax.random.rademacher(k, b.weight.shape)
+            for b, k in zip(objective.blocks, keys, strict=True)
+        ]
+        unpenalised = eqx.tree_at(
+            lambda o: [o.penalty, *(b.weight for b in o.blocks)], objective, [0 * values, *jittered]
+        )
+        noise = jax.grad(unpenalised.loss)(values) + jnp.sqrt(objective.penalty) * jax.random.normal(
+            own, values.shape
+        )
+        solution, _ = jax.scipy.sparse.linalg.cg(
+            product, objective.centred(noise), tol=1e-2, maxiter=500, M=lambda x: x / diagonal
+        )
         solution = objective.centred(solution)
         return (solution - product(solution) / diagonal) ** 2
 

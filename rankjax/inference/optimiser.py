@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
-_MAX_EVALUATIONS = 2000
+_MAX_EVALUATIONS, _MAX_REJECTIONS = 3000, 40
 # The largest step, and the step and scaled gradient below which the optimum is reached, in the parameters' units.
 _MAX_STEP, _STEP_TOLERANCE, _GRADIENT_TOLERANCE = 2.0, 3e-4, 1e-4
 
@@ -27,6 +27,7 @@ class _Search(NamedTuple):
     length: Array
     memory: optax.OptState
     evaluations: Array
+    rejections: Array
     converged: Array
 
 
@@ -53,20 +54,49 @@ def minimise(
         direction, memory = lbfgs.update(gradient, search.memory, position)
         # Where the function curves the wrong way, the memory would point uphill, so it is dropped.
         downhill = jnp.sum(direction * gradient) > 0
-        direction, memory = jax.tree.map(lambda a, b: jnp.where(downhill, a, b), (direction, memory), (gradient, lbfgs.init(position)))
+        direction, memory = jax.tree.map(
+            lambda a, b: jnp.where(downhill, a, b), (direction, memory), (gradient, lbfgs.init(position))
+        )
         reach = jnp.abs(direction * unit).max()
         converged = (reach < _STEP_TOLERANCE) & (jnp.abs(gradient * unit).max() < _GRADIENT_TOLERANCE)
-        moved = _Search(position, value, gradient, direction, jnp.minimum(1.0, _MAX_STEP / reach), memory, search.evaluations, converged)
+        moved = _Search(
+            position,
+            value,
+            gradient,
+            direction,
+            jnp.minimum(1.0, _MAX_STEP / reach),
+            memory,
+            search.evaluations,
+            search.rejections,
+            converged,
+        )
         shrink = jnp.clip(jnp.nan_to_num(before / (before - after), nan=0.1), 0.1, 0.5)
-        search = jax.tree.map(lambda a, b: jnp.where(accept, a, b), moved, search._replace(length=search.length * shrink))
-        return search._replace(evaluations=search.evaluations + 1)
+        search = jax.tree.map(
+            lambda a, b: jnp.where(accept, a, b), moved, search._replace(length=search.length * shrink)
+        )
+        return search._replace(evaluations=search.evaluations + 1, rejections=search.rejections + ~accept)
 
     def going(search: _Search) -> Array:
         within = (jnp.abs(search.position * unit) < limit).all()
-        return ~search.converged & within & (search.evaluations < _MAX_EVALUATIONS) & (search.length > 1e-8)
+        return (
+            ~search.converged
+            & within
+            & (search.evaluations < _MAX_EVALUATIONS)
+            & (search.rejections < _MAX_REJECTIONS + search.evaluations // 10)
+        )
 
     # The first attempt is a step of zero, so that the function is compiled once.
     scaled, zero = start / unit, jnp.zeros_like(start)
-    first = _Search(scaled, jnp.array(jnp.inf), zero, zero, jnp.array(1.0), lbfgs.init(scaled), jnp.array(0), jnp.array(False))
+    first = _Search(
+        scaled,
+        jnp.array(jnp.inf),
+        zero,
+        zero,
+        jnp.array(1.0),
+        lbfgs.init(scaled),
+        jnp.array(0),
+        jnp.array(0),
+        jnp.array(False),
+    )
     last = jax.lax.while_loop(going, attempt, first)
     return Optimum(last.position * unit, last.converged, last.evaluations)

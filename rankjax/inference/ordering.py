@@ -84,20 +84,33 @@ def _exact(margin: np.ndarray, deadline: float) -> tuple[np.ndarray | None, floa
     variable[first, second] = np.arange(len(first))
     gain, unit = margin[first, second], np.abs(margin).max()
     ascending = np.arange(count)
-    triples = np.array(np.nonzero((ascending[:, None, None] < ascending[:, None]) & (ascending[:, None] < ascending)))
+    triples = np.array(
+        np.nonzero((ascending[:, None, None] < ascending[:, None]) & (ascending[:, None] < ascending))
+    )
     columns = variable[triples[[0, 1, 0]], triples[[1, 2, 2]]].T
     chosen, active, whole, bound = (gain > 0) * 1.0, np.zeros(len(columns), bool), False, 0.0
     while True:
         excess = np.abs(chosen[columns] @ [1, 1, -1] - 0.5) - 0.5
         cycles = np.flatnonzero(excess > 1e-6)
         if not len(cycles) and np.abs(chosen - chosen.round()).max() < 1e-6:
-            return np.argsort(np.bincount(first, 1 - chosen.round(), count) + np.bincount(second, chosen.round(), count)), bound
+            return np.argsort(
+                np.bincount(first, 1 - chosen.round(), count) + np.bincount(second, chosen.round(), count)
+            ), bound
         whole |= not len(cycles)
         active[cycles[np.argsort(-excess[cycles], kind="stable")[: 3 * len(first)]]] = True
         rows = columns[active]
-        matrix = sparse.csr_array((np.tile([1.0, 1.0, -1.0], len(rows)), rows.ravel(), 3 * np.arange(len(rows) + 1)), (len(rows), len(gain)))
+        matrix = sparse.csr_array(
+            (np.tile([1.0, 1.0, -1.0], len(rows)), rows.ravel(), 3 * np.arange(len(rows) + 1)),
+            (len(rows), len(gain)),
+        )
         options = {"time_limit": max(deadline - time.monotonic(), 0.01), "mip_rel_gap": 0}
-        result = optimize.milp(-gain / unit, integrality=np.full(len(gain), whole), bounds=(0, 1), constraints=(matrix, 0, 1), options=options)
+        result = optimize.milp(
+            -gain / unit,
+            integrality=np.full(len(gain), whole),
+            bounds=(0, 1),
+            constraints=(matrix, 0, 1),
+            options=options,
+        )
         if result.status != 0:
             return None, bound
         chosen, bound = result.x, np.maximum(gain, 0).sum() + result.fun * unit

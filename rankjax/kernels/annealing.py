@@ -8,7 +8,10 @@ from rankjax.kernels.random import uniform
 
 
 def anneal(
-    key: PRNGKeyArray, margin: Float[Array, "item item"], order: Int[Array, " item"], temperatures: Float[Array, " round"]
+    key: PRNGKeyArray,
+    margin: Float[Array, "item item"],
+    order: Int[Array, " item"],
+    temperatures: Float[Array, " round"],
 ) -> Int[Array, " item"]:
     """Reinsert every item once at each temperature. `margin[i, j]` is how much more i is put before j than after."""
     count = len(order)

@@ -1,6 +1,6 @@
 """The Gibbs sampler for every Thurstonian model, as `init` and `step` for one chain.
 
-    utility[item, ranking] = location[item] + bias[item, group] + noise * Normal(0, 1)
+utility[item, ranking] = location[item] + bias[item, group] + noise * Normal(0, 1)
 """
 
 from dataclasses import replace
@@ -77,7 +77,9 @@ def init(key: PRNGKeyArray, posterior: Posterior) -> State:
     )
 
 
-def step(key: PRNGKeyArray, state: State, posterior: Posterior, adaptation: Float[ArrayLike, ""] = 0.0) -> State:
+def step(
+    key: PRNGKeyArray, state: State, posterior: Posterior, adaptation: Float[ArrayLike, ""] = 0.0
+) -> State:
     """One sweep of everything. During warm-up, an `adaptation` below 1 tunes the random walks' widths."""
     stream, lattice, bound = Stream(key), posterior.lattice, posterior.bound
     state = _update_kappa(stream, state, posterior, adaptation)
@@ -87,7 +89,17 @@ def step(key: PRNGKeyArray, state: State, posterior: Posterior, adaptation: Floa
     latent = latents.sweep(stream, lattice, state.latent, mean, noise, kappa, bound)
     if not posterior.location.joint:
         latent, mean, location, tuning = collapsed.update(
-            stream, lattice, latent, mean, noise, kappa, bound, posterior.location, state.location, state.collapsed, adaptation
+            stream,
+            lattice,
+            latent,
+            mean,
+            noise,
+            kappa,
+            bound,
+            posterior.location,
+            state.location,
+            state.collapsed,
+            adaptation,
         )
         state = replace(state, location=location, collapsed=tuning)
     state = replace(state, latent=rankers.shift_rankings(stream, lattice, latent, mean, noise, bound))
@@ -98,7 +110,9 @@ def step(key: PRNGKeyArray, state: State, posterior: Posterior, adaptation: Floa
             )
             state = replace(state, latent=latent, noise=noises)
         else:
-            noises = _update_item_noises(stream, lattice, state.latent - mean, posterior.noise, state.noise, adaptation)
+            noises = _update_item_noises(
+                stream, lattice, state.latent - mean, posterior.noise, state.noise, adaptation
+            )
             state = replace(state, noise=noises)
     precision = _slot_noises(state, posterior) ** -2
     state, squares = _update_means(stream, state, posterior, state.latent - mean, precision, adaptation)
@@ -136,7 +150,9 @@ def _update_kappa(stream: Stream, state: State, posterior: Posterior, adaptation
         seen = latents.tie_log_prob(posterior.lattice, gap, ranges, jnp.exp(values[0]))
         return prior.log_prob(prior.at(kappa.hyper)[0], values), seen.sum(axis=0)
 
-    values, width = metropolis(stream.uniform(2, 1), log_density, kappa.values, np.ones((1, 1)), kappa.width[0], adaptation)
+    values, width = metropolis(
+        stream.uniform(2, 1), log_density, kappa.values, np.ones((1, 1)), kappa.width[0], adaptation
+    )
     return replace(state, kappa=replace(kappa, values=values, width=width[None]))
 
 
@@ -144,7 +160,9 @@ def _update_item_noises(
     stream: Stream, lattice: Lattice, residual: Slots, prior: Prior, noise: Population, adaptation: ArrayLike
 ) -> Population:
     count, squares = (
-        slots.add_up(slots.sum_by_cell(lattice, values), lattice.cells and lattice.cells.item, len(noise.values))
+        slots.add_up(
+            slots.sum_by_cell(lattice, values), lattice.cells and lattice.cells.item, len(noise.values)
+        )
         for values in (jnp.ones((1, 1)), residual**2)
     )
     peak = jnp.log(squares / count) / 2
@@ -152,12 +170,19 @@ def _update_item_noises(
     def log_likelihood(values: Array) -> Array:
         return -count * (values - peak + jnp.expm1(2 * (peak - values)) / 2)
 
-    noise = update_hyper(stream, prior, noise, log_likelihood, lambda x: (2 * count * (peak - x), 2 * count), adaptation)
+    noise = update_hyper(
+        stream, prior, noise, log_likelihood, lambda x: (2 * count * (peak - x), 2 * count), adaptation
+    )
     return update_values(stream, prior, noise, log_likelihood, adaptation)
 
 
 def _update_means(
-    stream: Stream, state: State, posterior: Posterior, residual: Slots, precision: Slots, adaptation: ArrayLike
+    stream: Stream,
+    state: State,
+    posterior: Posterior,
+    residual: Slots,
+    precision: Slots,
+    adaptation: ArrayLike,
 ) -> tuple[State, Float[Array, ""]]:
     """Update the locations and biases. Also returns the sum of the squared standardised residuals."""
     lattice, cells = posterior.lattice, posterior.lattice.cells
@@ -165,7 +190,12 @@ def _update_means(
     excess = slots.sum_by_cell(lattice, precision * residual) / information
     peak = _cell_means(state, lattice) + excess
     if cells is None:
-        state = replace(state, location=_update_locations(stream, posterior.location, state.location, peak, information, adaptation))
+        state = replace(
+            state,
+            location=_update_locations(
+                stream, posterior.location, state.location, peak, information, adaptation
+            ),
+        )
     else:
         state = _update_with_biases(stream, state, posterior, peak, information, adaptation)
     mean = slots.from_cells(lattice, _cell_means(state, lattice))
@@ -178,7 +208,9 @@ def _update_locations(
     def log_likelihood(values: Array) -> Array:
         return -information * (values - peak) ** 2 / 2
 
-    location = update_hyper(stream, prior, location, log_likelihood, lambda x: (information * (peak - x), information), adaptation)
+    location = update_hyper(
+        stream, prior, location, log_likelihood, lambda x: (information * (peak - x), information), adaptation
+    )
     if not prior.normal:
         return update_values(stream, prior, location, log_likelihood, adaptation)
     centre, width = prior.rough_normal(prior.at(location.hyper)[0])
@@ -215,25 +247,38 @@ def _update_with_biases(
     items = len(state.location.values)
     item_information = slots.add_up(1 / total, cells.item, items)
     item_peak = slots.add_up(peak / total, cells.item, items) / item_information
-    location = _update_locations(stream, posterior.location, state.location, item_peak, item_information, adaptation)
+    location = _update_locations(
+        stream, posterior.location, state.location, item_peak, item_information, adaptation
+    )
     share = own / total
     fresh = jnp.sqrt(share / information) * normal_quantile(stream.uniform(len(peak)))
-    return replace(state, location=location, bias_scale=scales, bias=share * (peak - location.values[cells.item]) + fresh)
+    return replace(
+        state, location=location, bias_scale=scales, bias=share * (peak - location.values[cells.item]) + fresh
+    )
 
 
-def _stretch_biases(stream: Stream, state: State, posterior: Posterior, kappa: Array | None, adaptation: ArrayLike) -> State:
+def _stretch_biases(
+    stream: Stream, state: State, posterior: Posterior, kappa: Array | None, adaptation: ArrayLike
+) -> State:
     """Rescale each group's biases and their scale, with the residuals fixed.
 
     A small group's order may be explained by biases of almost any size, and only this move travels that far.
     """
-    lattice, cells, prior, scales = posterior.lattice, posterior.lattice.cells, posterior.bias_scale, state.bias_scale
+    lattice, cells, prior, scales = (
+        posterior.lattice,
+        posterior.lattice.cells,
+        posterior.bias_scale,
+        state.bias_scale,
+    )
     if cells is None or prior is None or scales is None or state.bias is None or state.bias_widths is None:
         return state
     bias, start = state.bias, scales.values
     slot_bias = slots.from_cells(lattice, bias)
 
     def moved(values: Array) -> Slots:
-        return state.latent + slot_bias * slots.from_rankings(lattice, slots.take(jnp.expm1(values - start), cells.of_ranking))
+        return state.latent + slot_bias * slots.from_rankings(
+            lattice, slots.take(jnp.expm1(values - start), cells.of_ranking)
+        )
 
     def log_likelihood(values: Array) -> Array:
         seen = latents.seen_log_prob(lattice, moved(values), kappa, posterior.bound)
@@ -258,13 +303,21 @@ def _update_offsets(stream: Stream, state: State, posterior: Posterior) -> State
     def draw(deviation: Array, width: Array, index: Array, count: int) -> Array:
         precision = jnp.broadcast_to(width**-2, deviation.shape)
         total = jnp.maximum(slots.add_up(precision, index, count), 1e-30)
-        return normal_quantile(stream.uniform(count)) * total**-0.5 - slots.add_up(precision * deviation, index, count) / total
+        return (
+            normal_quantile(stream.uniform(count)) * total**-0.5
+            - slots.add_up(precision * deviation, index, count) / total
+        )
 
     shift = jnp.zeros(len(lattice.tier_count))
     if posterior.location.normal:
         centre, width = posterior.location.rough_normal(posterior.location.at(state.location.hyper)[0])
         offset = draw(state.location.values - centre, width, lattice.item_set, lattice.set_count)
-        state = replace(state, location=replace(state.location, values=state.location.values + slots.take(offset, lattice.item_set)))
+        state = replace(
+            state,
+            location=replace(
+                state.location, values=state.location.values + slots.take(offset, lattice.item_set)
+            ),
+        )
         shift += slots.take(offset, lattice.ranking_set)
     if cells is not None and state.bias is not None and state.bias_scale is not None:
         offset = draw(state.bias, jnp.exp(state.bias_scale.values)[cells.group], cells.group, cells.groups)
@@ -279,7 +332,9 @@ def _scale_directions(posterior: Posterior) -> np.ndarray:
     return np.array([[1, 0, 0], [1, 1, 0], [0, 0, 1]])[wanted]
 
 
-def _update_scale(stream: Stream, state: State, posterior: Posterior, squares: Array, adaptation: ArrayLike) -> State:
+def _update_scale(
+    stream: Stream, state: State, posterior: Posterior, squares: Array, adaptation: ArrayLike
+) -> State:
     """Stretch all utilities with their means, with and without the noises. Every order and tie is kept."""
     lattice = posterior.lattice
     count = slots.filled(lattice).sum()
@@ -289,14 +344,22 @@ def _update_scale(stream: Stream, state: State, posterior: Posterior, squares: A
         def positive(population: Population | None, amount: Array) -> Population | None:
             if population is None:
                 return None
-            return replace(population, values=population.values + amount, hyper=population.hyper + amount * population.stretch)
+            return replace(
+                population,
+                values=population.values + amount,
+                hyper=population.hyper + amount * population.stretch,
+            )
 
         amount, factor, location = position[0], jnp.exp(position[0]), state.location
         noise = positive(state.noise, position[1])
         return replace(
             state,
             latent=jnp.where(slots.filled(lattice), factor * state.latent + position[2], 0.0),
-            location=replace(location, values=factor * location.values + position[2], hyper=location.hyper + amount * location.stretch),
+            location=replace(
+                location,
+                values=factor * location.values + position[2],
+                hyper=location.hyper + amount * location.stretch,
+            ),
             noise=noise and replace(noise, values=jnp.where(present, noise.values, 0.0)),
             kappa=positive(state.kappa, amount),
             bias_scale=positive(state.bias_scale, amount),
@@ -305,7 +368,9 @@ def _update_scale(stream: Stream, state: State, posterior: Posterior, squares: A
 
     def log_density(position: Array) -> list[Array]:
         moved, change = stretched(position), position[0] - position[1]
-        terms = [count * change - squares * jnp.expm1(2 * change) / 2 + len(state.location.values) * position[0]]
+        terms = [
+            count * change - squares * jnp.expm1(2 * change) / 2 + len(state.location.values) * position[0]
+        ]
         for name in ("location", "noise", "kappa", "bias_scale"):
             prior, population = getattr(posterior, name), getattr(moved, name)
             if prior is not None:

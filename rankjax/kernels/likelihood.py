@@ -33,7 +33,9 @@ def per_ranking(
                 f"{name} has shape {values.shape}; expected ({blocks.items},) for the items, "
                 f"or ({len(blocks.column)}, {blocks.items}) for the rankings and items"
             )
-    parts = [kernel(block, *(to_slots(values, block) for values in arrays.values())) for block in blocks.blocks]
+    parts = [
+        kernel(block, *(to_slots(values, block) for values in arrays.values())) for block in blocks.blocks
+    ]
     return jnp.concatenate([*parts, jnp.zeros(1)])[blocks.column]
 
 

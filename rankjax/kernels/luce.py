@@ -14,7 +14,9 @@ from rankjax.kernels.likelihood import Slots, in_chunks, per_ranking
 _NOTHING = -1e30
 
 
-def plackett_luce_log_prob(location: Float[ArrayLike, "*ranking item"], data: Rankings) -> Float[Array, " ranking"]:
+def plackett_luce_log_prob(
+    location: Float[ArrayLike, "*ranking item"], data: Rankings
+) -> Float[Array, " ranking"]:
     """The log-probability of each ranking when each place goes to a remaining item in proportion to exp(location).
 
     Ties are unordered, and counts are not applied.
@@ -44,10 +46,17 @@ def block_log_prob(block: Block, location: Slots) -> Float[Array, " column"]:
         return terms.sum(axis=0)
 
     work = len(location) * (1 if block.members == 1 else 50)
-    return in_chunks(jax.checkpoint(log_prob) if block.members > 1 else log_prob, max(2**16 // work, 16), location, block.item != EMPTY)
+    return in_chunks(
+        jax.checkpoint(log_prob) if block.members > 1 else log_prob,
+        max(2**16 // work, 16),
+        location,
+        block.item != EMPTY,
+    )
 
 
-def _tie_log_prob(relative: Float[Array, "tier member column"], present: Bool[Array, "tier member column"]) -> Array:
+def _tie_log_prob(
+    relative: Float[Array, "tier member column"], present: Bool[Array, "tier member column"]
+) -> Array:
     """The log-probability that all members come before the rest, given their log-worths relative to its total.
 
     With exponential arrival times it is the integral over u > 0 of exp(-u) prod(1 - exp(-worth u)). That costs
@@ -64,7 +73,10 @@ def _tie_log_prob(relative: Float[Array, "tier member column"], present: Bool[Ar
     slope = jax.grad(lambda log_time: log_integrand(log_time, fixed).sum())
     span = np.log(relative.shape[1] + 1.0)
     peak = jax.lax.fori_loop(
-        2, 10, lambda turn, peak: peak + jnp.sign(slope(peak)) * span * 0.5**turn, jnp.full_like(fixed[None, :, 0], span / 2)
+        2,
+        10,
+        lambda turn, peak: peak + jnp.sign(slope(peak)) * span * 0.5**turn,
+        jnp.full_like(fixed[None, :, 0], span / 2),
     )
     width = jax.lax.rsqrt((slope(peak - 0.05) - slope(peak + 0.05)) / 0.1)
     nodes, step = np.linspace(-2.4, 1.6, 41, retstep=True)

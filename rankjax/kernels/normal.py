@@ -30,7 +30,11 @@ _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 def normal_log_prob(
-    location: Float[ArrayLike, "*ranking item"], scale: Float[ArrayLike, "..."], data: Rankings, *, points: int | None = None
+    location: Float[ArrayLike, "*ranking item"],
+    scale: Float[ArrayLike, "..."],
+    data: Rankings,
+    *,
+    points: int | None = None,
 ) -> Float[Array, " ranking"]:
     """The log-probability of each ranking when utilities are independent Normal(location, scale).
 
@@ -39,13 +43,17 @@ def normal_log_prob(
     return per_ranking(partial(block_log_prob, points=points), data, location=location, scale=scale)
 
 
-def block_log_prob(block: Block, location: Slots, scale: Slots, *, points: int | None = None) -> Float[Array, " column"]:
+def block_log_prob(
+    block: Block, location: Slots, scale: Slots, *, points: int | None = None
+) -> Float[Array, " column"]:
     filled = block.item != EMPTY
     if len(filled) == 2:
         return log_cdf((location[0] - location[1]) * jax.lax.rsqrt(scale[0] ** 2 + scale[1] ** 2))[0]
     # Only differences matter, and float32 resolves them best near 0.
     location = location - jax.lax.stop_gradient(location[:1])
-    points = points or 8 * math.ceil((22 + 5.5 * math.sqrt(len(filled))) / 8) * (1 if block.members == 1 else 2)
+    points = points or 8 * math.ceil((22 + 5.5 * math.sqrt(len(filled))) / 8) * (
+        1 if block.members == 1 else 2
+    )
     if block.members == 1:
         size = max(min(512, 2**22 // (points * len(filled))), 16)
         return in_chunks(partial(_strict, block.tiers, points), size, location, scale, filled)
@@ -70,7 +78,9 @@ def _strict_grid(tiers: int, points: int, location: Slots, scale: Slots, filled:
             return (total, moment, jnp.maximum(carry[2], edge)), None
 
         zero = jnp.zeros_like(location[0])
-        (total, _, edge), _ = jax.lax.scan(pool, (zero, zero, zero - jnp.inf), (precision, location[:tiers]), reverse=sign < 0)
+        (total, _, edge), _ = jax.lax.scan(
+            pool, (zero, zero, zero - jnp.inf), (precision, location[:tiers]), reverse=sign < 0
+        )
         return sign * edge, jax.lax.rsqrt(total)
 
     (low, _), (high, pooled) = extreme(-1.0), extreme(1.0)
@@ -86,7 +96,10 @@ def _all_below(x: Curve, location: Slots, scale: Slots, filled: Filled) -> Below
     def add(below: Below, slot: tuple[Array, ...]) -> tuple[Below, None]:
         location, scale, filled = (values[None] for values in slot)
         value, hazard = log_cdf((x - location) / scale)
-        return (below[0] + jnp.where(filled, value, 0.0), below[1] + jnp.where(filled, hazard / scale, 0.0)), None
+        return (
+            below[0] + jnp.where(filled, value, 0.0),
+            below[1] + jnp.where(filled, hazard / scale, 0.0),
+        ), None
 
     return jax.lax.scan(add, (jnp.zeros_like(x), jnp.zeros_like(x)), (location, scale, filled))[0]
 
@@ -99,7 +112,10 @@ def _climb(x: Curve, below: Below, location: Slots, scale: Slots, filled: Filled
         standard = (x - location) / scale
         value = below[0] - standard**2 / 2 - (jnp.log(scale) + _LOG_ROOT_TWO_PI)
         total = quadrature.running_integral(x, value, below[1] - standard / scale)
-        return (jnp.where(filled, total, below[0]), jnp.where(filled, jnp.exp(jnp.minimum(value - total, 30.0)), below[1])), below
+        return (
+            jnp.where(filled, total, below[0]),
+            jnp.where(filled, jnp.exp(jnp.minimum(value - total, 30.0)), below[1]),
+        ), below
 
     return jax.lax.scan(put, below, (location, scale, filled), reverse=True)
 
@@ -112,17 +128,23 @@ def _strict(tiers: int, points: int, location: Slots, scale: Slots, filled: Fill
 
 
 @_strict.defjvp
-def _strict_jvp(tiers: int, points: int, primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+def _strict_jvp(
+    tiers: int, points: int, primals: tuple[Array, ...], tangents: tuple[Array, ...]
+) -> tuple[Array, Array]:
     """Fisher's identity: the gradient is that of the utilities' log-density, averaged given the ranking."""
     location, scale, filled = primals
     x = _strict_grid(tiers, points, location, scale, filled)
     rest = _all_below(x, location[tiers:], scale[tiers:], filled[tiers:])
     ranked = location[:tiers], scale[:tiers], filled[:tiers]
     (total, _), below = _climb(x, rest, *ranked)
-    _, above = _climb(-x[::-1], (jnp.zeros_like(x), jnp.zeros_like(x)), -ranked[0][::-1], ranked[1][::-1], ranked[2][::-1])
+    _, above = _climb(
+        -x[::-1], (jnp.zeros_like(x), jnp.zeros_like(x)), -ranked[0][::-1], ranked[1][::-1], ranked[2][::-1]
+    )
     on_value, on_slope = quadrature.node_weights(x)
 
-    def ranked_slot(last: Below, slot: tuple[Array, Array, Array, Array]) -> tuple[Below, tuple[Array, Array]]:
+    def ranked_slot(
+        last: Below, slot: tuple[Array, Array, Array, Array]
+    ) -> tuple[Below, tuple[Array, Array]]:
         index, location, scale, filled = slot[0], slot[1][None], slot[2][None], slot[3][None]
         standard = (x - location) / scale
         over, under = (curve[tiers - 1 - index, ::-1] for curve in above), (curve[index] for curve in below)
@@ -132,12 +154,20 @@ def _strict_jvp(tiers: int, points: int, primals: tuple[Array, ...], tangents: t
         weight = density * (on_value + on_slope * (slope_under - slope_over - standard / scale))
         tilt = density * on_slope / scale
         norm = weight.sum(axis=0)[None]
-        first, second = (weight * standard + tilt).sum(axis=0), (standard * (weight * standard + 2 * tilt)).sum(axis=0)
+        first, second = (
+            (weight * standard + tilt).sum(axis=0),
+            (standard * (weight * standard + 2 * tilt)).sum(axis=0),
+        )
         if len(primals[2]) > tiers:
-            last = jnp.where(filled, weight / norm, last[0]), jnp.where(filled, density * on_slope / norm, last[1])
+            last = (
+                jnp.where(filled, weight / norm, last[0]),
+                jnp.where(filled, density * on_slope / norm, last[1]),
+            )
         # Those moments nearly cancel for an item that its neighbours hardly push. Integration by parts does not.
         push = (slope_under - slope_over) * scale
-        force, torque, strain = ((weight * values).sum(axis=0) / norm[0] for values in (push, push * standard, push**2))
+        force, torque, strain = (
+            (weight * values).sum(axis=0) / norm[0] for values in (push, push * standard, push**2)
+        )
         free = jnp.abs(strain) < 0.01
         return last, (jnp.where(free, force, first / norm[0]), jnp.where(free, torque, second / norm[0] - 1))
 
@@ -152,7 +182,10 @@ def _strict_jvp(tiers: int, points: int, primals: tuple[Array, ...], tangents: t
         return -shift.sum(axis=0), -(shift * standard + tilt * hazard / slot[1][None]).sum(axis=0)
 
     rest_scores = jax.lax.map(rest_slot, (location[tiers:], scale[tiers:]))
-    by_location, by_scale = (jnp.where(filled, jnp.concatenate(parts) / scale, 0.0) for parts in zip(scores, rest_scores, strict=True))
+    by_location, by_scale = (
+        jnp.where(filled, jnp.concatenate(parts) / scale, 0.0)
+        for parts in zip(scores, rest_scores, strict=True)
+    )
     return jnp.minimum(total[-1], 0.0), (by_location * tangents[0] + by_scale * tangents[1]).sum(axis=0)
 
 
@@ -160,7 +193,9 @@ def _tied(tiers: int, members: int, points: int, location: Slots, scale: Slots, 
     """A tie integrates, for each x, over the top y of what is below: each member must lie between y and x."""
     fixed, spread = jax.lax.stop_gradient((location, scale))
     reach, ranked = _reach(len(filled)) + 0.5, tiers * members
-    x = quadrature.grid(fixed, spread, (fixed - reach * spread).min(axis=0), (fixed + reach * spread).max(axis=0), points)
+    x = quadrature.grid(
+        fixed, spread, (fixed - reach * spread).min(axis=0), (fixed + reach * spread).max(axis=0), points
+    )
     nodes, weights = np.polynomial.legendre.leggauss(3)
     t = (nodes[:, None, None] + 1) / 2
     width = x[1:] - x[:-1]
@@ -170,7 +205,12 @@ def _tied(tiers: int, members: int, points: int, location: Slots, scale: Slots, 
 
     def interpolated_density(below: Below) -> Array:
         """log G' at y, from G and its slope at the points."""
-        _, rise, a, b = (values[None] for values in quadrature.bends(*((x[part], below[0][part], below[1][part]) for part in np.s_[:-1, 1:])))
+        _, rise, a, b = (
+            values[None]
+            for values in quadrature.bends(
+                *((x[part], below[0][part], below[1][part]) for part in np.s_[:-1, 1:])
+            )
+        )
         value = below[0][None, :-1] + rise * t + t * (1 - t) * (a * (1 - t) + b * t)
         # The slope's own logarithm is nearly quadratic even where G has levelled off, unlike the cubic's slope.
         log_slope = jnp.log(jnp.maximum(below[1], 1e-30))
@@ -181,11 +221,15 @@ def _tied(tiers: int, members: int, points: int, location: Slots, scale: Slots, 
         location, scale, filled = (values[:, None] for values in tier)
         upper, lower = ((z[None] - location) / scale for z in (x, y))
         between = _log_between(lower[:, None], upper[:, :, None])
-        terms = (interpolated_density(below) + log_weight)[None] + jnp.where(filled[:, None], between, 0.0).sum(axis=0)
+        terms = (interpolated_density(below) + log_weight)[None] + jnp.where(
+            filled[:, None], between, 0.0
+        ).sum(axis=0)
         terms = jnp.where(inside, terms, -1e30)
         total = logsumexp(terms, axis=1)
         density = -(upper**2) / 2 - jnp.log(scale) - _LOG_ROOT_TWO_PI
-        hazards = jnp.where(filled[:, None], jnp.exp(jnp.minimum(density[:, :, None] - between, 30.0)), 0.0).sum(axis=0)
+        hazards = jnp.where(
+            filled[:, None], jnp.exp(jnp.minimum(density[:, :, None] - between, 30.0)), 0.0
+        ).sum(axis=0)
         slope = (jnp.exp(terms - total[:, None]) * hazards).sum(axis=1)
         # Nothing lies below the first point, so its values are carried down from the second.
         total = total.at[0].set(total[1] - slope[1] * width[0])

@@ -58,7 +58,9 @@ class Prior(eqx.Module):
         if distribution.support.is_discrete:
             raise InputError(f"the {name} prior must be continuous")
         if self.joint and (positive or distribution.support is not constraints.real_vector):
-            raise InputError(f"the {name} prior cannot tie its values together; only unconstrained locations may be dependent")
+            raise InputError(
+                f"the {name} prior cannot tie its values together; only unconstrained locations may be dependent"
+            )
 
     def at(self, hyper: Array) -> tuple[dist.Distribution, Array]:
         """The members' distribution, and the log-density of the unconstrained hyperparameters."""
@@ -94,7 +96,9 @@ class Prior(eqx.Module):
         values = centre + jnp.minimum(width, 1.0) * jitter
         fallback = transforms.biject_to(distribution.support)(jitter)
         fallback = jnp.log(jnp.abs(fallback)) if self.positive else fallback
-        values = jnp.where(distribution.support(jnp.exp(values) if self.positive else values), values, fallback)
+        values = jnp.where(
+            distribution.support(jnp.exp(values) if self.positive else values), values, fallback
+        )
 
         def log_size(hyper: Array) -> Array:
             centre, width = self.rough_normal(self.at(hyper)[0])
@@ -103,7 +107,11 @@ class Prior(eqx.Module):
         slope = jnp.nan_to_num(jax.grad(log_size)(jnp.zeros_like(hyper)), posinf=0.0, neginf=0.0)
         shape = (size,) if self.joint else (directions, size)
         return Population(
-            values, hyper, slope / jnp.maximum(slope @ slope, 1e-6), jnp.full(shape, 0.5, float), jnp.ones_like(hyper)
+            values,
+            hyper,
+            slope / jnp.maximum(slope @ slope, 1e-6),
+            jnp.full(shape, 0.5, float),
+            jnp.ones_like(hyper),
         )
 
 
@@ -145,16 +153,28 @@ def update_hyper(
         values = mode + width * standardised
         log_prior = prior.log_prob(distribution, values)
         rest = log_likelihood(values) + jnp.log(width)
-        return (hyper_density + log_prior, rest) if prior.joint else (hyper_density, jnp.where(present, log_prior + rest, 0))
+        return (
+            (hyper_density + log_prior, rest)
+            if prior.joint
+            else (hyper_density, jnp.where(present, log_prior + rest, 0))
+        )
 
-    hyper, hyper_width = slice_sample(stream, log_density, population.hyper, population.hyper_width, adaptation)
+    hyper, hyper_width = slice_sample(
+        stream, log_density, population.hyper, population.hyper_width, adaptation
+    )
     mode, width = approximate(hyper)
-    values = jnp.where(present & (hyper != population.hyper).any(), mode + width * standardised, population.values)
+    values = jnp.where(
+        present & (hyper != population.hyper).any(), mode + width * standardised, population.values
+    )
     return Population(values, hyper, population.stretch, population.width, hyper_width)
 
 
 def update_values(
-    stream: Stream, prior: Prior, population: Population, log_likelihood: Callable[[Array], Array], adaptation: ArrayLike
+    stream: Stream,
+    prior: Prior,
+    population: Population,
+    log_likelihood: Callable[[Array], Array],
+    adaptation: ArrayLike,
 ) -> Population:
     """Random-walk steps for values whose likelihood has a factor for each."""
     distribution, _ = prior.at(population.hyper)
@@ -166,11 +186,15 @@ def update_values(
 
     position = population.values if prior.joint else population.values[None]
     directions = np.eye(len(width)) if prior.joint else np.ones((len(width), 1))
-    position, width = metropolis(stream.uniform(2, *width.shape), log_density, position, directions, width, adaptation)
+    position, width = metropolis(
+        stream.uniform(2, *width.shape), log_density, position, directions, width, adaptation
+    )
     return eqx.tree_at(lambda p: (p.values, p.width), population, (position.ravel(), width))
 
 
-def _run(source: PriorSource, hyper: Array | None, name: str = "") -> tuple[dist.Distribution, Array, dict[str, Array], int]:
+def _run(
+    source: PriorSource, hyper: Array | None, name: str = ""
+) -> tuple[dist.Distribution, Array, dict[str, Array], int]:
     """Run a prior with its hyperparameters read from `hyper`, or set to zero if that is None."""
     used, log_density = 0, jnp.zeros(())
 
@@ -179,7 +203,9 @@ def _run(source: PriorSource, hyper: Array | None, name: str = "") -> tuple[dist
         if site["type"] != "sample" or site["is_observed"]:
             return None
         if site["fn"].support.is_discrete:
-            raise InputError(f"the hyperparameter {site['name']!r} is discrete; only continuous ones can be sampled")
+            raise InputError(
+                f"the hyperparameter {site['name']!r} is discrete; only continuous ones can be sampled"
+            )
         transform = transforms.biject_to(site["fn"].support)
         shape = transform.inverse_shape(site["fn"].shape(site["kwargs"].get("sample_shape", ())))
         size = int(np.prod(shape))
@@ -211,7 +237,11 @@ def _base(distribution: dist.Distribution) -> Any:
 
 
 def _rough_normal(distribution: Any) -> tuple[ArrayLike, ArrayLike]:
-    if hasattr(distribution, "loc") and hasattr(distribution, "scale") and distribution.support is constraints.real:
+    if (
+        hasattr(distribution, "loc")
+        and hasattr(distribution, "scale")
+        and distribution.support is constraints.real
+    ):
         return distribution.loc, distribution.scale
     try:
         mean, variance = distribution.mean, distribution.variance

@@ -45,7 +45,9 @@ class _Moments(NamedTuple):
     rr: Array
 
 
-def shift_rankings(stream: Stream, lattice: Lattice, latent: Slots, mean: Slots, noise: Slots, bound: float | None) -> Slots:
+def shift_rankings(
+    stream: Stream, lattice: Lattice, latent: Slots, mean: Slots, noise: Slots, bound: float | None
+) -> Slots:
     """Draw the common offset of each ranking's utilities, about which its order says nothing."""
     precision = jnp.where(slots.filled(lattice), noise**-2, 0.0)
     total = slots.sum_by_ranking(lattice, precision)
@@ -77,7 +79,9 @@ def update_noises(
     residual = latent - mean
     filled = slots.filled(lattice)
     size = slots.sum_by_ranking(lattice, filled * 1.0)
-    mean_centre, residual_centre = (slots.sum_by_ranking(lattice, x) / jnp.maximum(size, 1) for x in (mean, residual))
+    mean_centre, residual_centre = (
+        slots.sum_by_ranking(lattice, x) / jnp.maximum(size, 1) for x in (mean, residual)
+    )
     # Centring after summing would cancel, when a vague prior lets the locations wander far from 0.
     m = jnp.where(filled, mean - slots.from_rankings(lattice, mean_centre), 0.0)
     r = jnp.where(filled, residual - slots.from_rankings(lattice, residual_centre), 0.0)
@@ -93,7 +97,9 @@ def update_noises(
         """The utilities after a move, and the scatter and the excess of the signal over it."""
         ratio, signal, scatter = (slots.take(factor, lattice.ranker) for factor in factors)
         offset = mean_centre * (1 - signal) + residual_centre * (ratio - scatter)
-        offset, scatter, excess = (slots.from_rankings(lattice, x) for x in (offset, scatter, signal - scatter))
+        offset, scatter, excess = (
+            slots.from_rankings(lattice, x) for x in (offset, scatter, signal - scatter)
+        )
         return scatter * latent + excess * mean + offset, scatter, excess
 
     def log_likelihood(position: Array, *, keeps_order: bool) -> Array:
@@ -118,7 +124,9 @@ def update_noises(
         return prior.log_prob(distribution, start + position[0]) + likelihood
 
     u = stream.uniform(2, *noise.width.shape)
-    position, width = metropolis(u, log_density, jnp.zeros((3, len(start))), directions(lattice), noise.width, adaptation)
+    position, width = metropolis(
+        u, log_density, jnp.zeros((3, len(start))), directions(lattice), noise.width, adaptation
+    )
     position = jnp.where(lattice.present[None], position, 0.0)
     walked = start + position[0]
 

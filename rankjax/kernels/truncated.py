@@ -54,7 +54,9 @@ def log_cdf(x: Float[Array, "*batch"]) -> tuple[Float[Array, "*batch"], Float[Ar
     """The logarithm of the standard normal's distribution function, and its derivative."""
     scaled, bell = _scaled_tail(jnp.where(x < 0, -x, x)), jnp.exp(-(x**2) / 2)
     body = jnp.where(x < 0, scaled, 1 - bell * scaled)
-    return jnp.log(body) - jnp.where(x < 0, x**2 / 2, 0.0), jnp.where(x < 0, 1.0, bell) / (body * math.sqrt(2 * math.pi))
+    return jnp.log(body) - jnp.where(x < 0, x**2 / 2, 0.0), jnp.where(x < 0, 1.0, bell) / (
+        body * math.sqrt(2 * math.pi)
+    )
 
 
 def _masses(lower: Array, upper: Array) -> tuple[Array, ...]:

@@ -20,6 +20,12 @@ MODELS = {
     "kemeny": "kemeny:Kemeny",
     "borda": "borda:Borda",
 }
+#: The distributions of a new ranking, by the names that saved fits know them by.
+PREDICTIVES = {
+    "NormalMixture": "predictive:NormalMixture",
+    "Worths": "plackett_luce:Worths",
+    "Dispersion": "mallows:Dispersion",
+}
 
 
 def model_named(name: str, settings: dict[str, Any]) -> "Model":
@@ -29,5 +35,7 @@ def model_named(name: str, settings: dict[str, Any]) -> "Model":
     sources = (build, getattr(build, "__self__", build))
     known = {key for source in sources for key in inspect.signature(source).parameters} - {"settings", "name"}
     if unknown := sorted(set(settings) - known):
-        raise InputError(f"{name} has no setting {listing(unknown)}; it has {listing(sorted(known), 20) or 'none'}")
+        raise InputError(
+            f"{name} has no setting {listing(unknown)}; it has {listing(sorted(known), 20) or 'none'}"
+        )
     return build(**settings)

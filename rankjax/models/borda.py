@@ -31,6 +31,8 @@ def mean_ranks(compared: Compared) -> np.ndarray:
         means = (data.weight @ tail + gain) / data.weight.sum()
     else:
         stretch = (np.bincount(compared.set)[compared.set[data.item]] + 1) / (data.length[data.row] + 1)
-        means = np.bincount(data.item, weight * stretch * data.midranks(), count) / np.bincount(data.item, weight, count)
+        means = np.bincount(data.item, weight * stretch * data.midranks(), count) / np.bincount(
+            data.item, weight, count
+        )
     # Rounding keeps equal means equal whatever order they were summed in.
     return means.round(9)

@@ -29,4 +29,8 @@ class Kemeny(Model):
         if found.optimal:
             return Estimate(location, scores={"kemeny_score": score, "optimal": True})
         note = f"This order is not proved optimal. Its score is {score:,.10g}, and none can be below {found.lower_bound:,.10g}."
-        return Estimate(location, scores={"kemeny_score": score, "optimal": False, "lower_bound": found.lower_bound}, notes=[note])
+        return Estimate(
+            location,
+            scores={"kemeny_score": score, "optimal": False, "lower_bound": found.lower_bound},
+            notes=[note],
+        )

@@ -76,19 +76,33 @@ class NormalRUM(Model):
             """The change in the reported locations and log scales, to first order."""
             moved, stretched = _split(change, items)
             if reference is not None:
-                moved = (moved - moved[..., reference, None]) / np.exp(log_unit) - location * stretched[..., reference, None]
+                moved = (moved - moved[..., reference, None]) / np.exp(log_unit) - location * stretched[
+                    ..., reference, None
+                ]
                 stretched = stretched - stretched[..., reference, None]
             return np.concatenate([moved, stretched], axis=-1)
 
-        (moved, stretched), (location_sd, log_sd) = _split(report(solution.changes(key)), items), _split(solution.errors(report), items)
+        (moved, stretched), (location_sd, log_sd) = (
+            _split(report(solution.changes(key)), items),
+            _split(solution.errors(report), items),
+        )
         warnings, notes = maximum.caveats(solution)
         return Estimate(
             location,
-            draws={"location": np.float32(location + moved)} | ({"scale": np.float32(scale * np.exp(stretched))} if fields > 1 else {}),
-            items={"location_sd": location_sd, "scale": scale} | ({"scale_sd": scale * log_sd} if fields > 1 else {}),
-            scores={"log_likelihood": solution.log_likelihood, **({"regularised": True} if regularised else {})},
+            draws={"location": np.float32(location + moved)}
+            | ({"scale": np.float32(scale * np.exp(stretched))} if fields > 1 else {}),
+            items={"location_sd": location_sd, "scale": scale}
+            | ({"scale_sd": scale * log_sd} if fields > 1 else {}),
+            scores={
+                "log_likelihood": solution.log_likelihood,
+                **({"regularised": True} if regularised else {}),
+            },
             free_parameters=len(solution.values) - problem.gauges + 1,
-            diagnostics={"iterations": solution.evaluations, **extras.get("diagnostics", {}), "device": devices.device_name()},
+            diagnostics={
+                "iterations": solution.evaluations,
+                **extras.get("diagnostics", {}),
+                "device": devices.device_name(),
+            },
             trace=extras.get("trace", {}),
             converged=solution.converged,
             warnings=regularised + warnings,
@@ -96,37 +110,62 @@ class NormalRUM(Model):
             predictive=partial(NormalMixture, location[None], scale[None]),
         )
 
-    def _solve(self, problem: Objective, compared: Compared, key: PRNGKeyArray) -> tuple[Solution, dict[str, Any]]:
+    def _solve(
+        self, problem: Objective, compared: Compared, key: PRNGKeyArray
+    ) -> tuple[Solution, dict[str, Any]]:
         items = len(compared.items)
         if self.method == "exact":
             return maximum.solve(problem, items, key, cost=_COST), {}
         data = compared.data
-        copies = np.ceil(data.weight * min(_CHAINS_PER_ITEM / np.median(problem.count), 2e5 / (data.weight @ data.length))).astype(int)
-        lattice = lay_out(replace(data.take(ragged.owners(copies)), weight=np.ones(copies.sum()), ranker=None), compared.set)
+        copies = np.ceil(
+            data.weight * min(_CHAINS_PER_ITEM / np.median(problem.count), 2e5 / (data.weight @ data.length))
+        ).astype(int)
+        lattice = lay_out(
+            replace(data.take(ragged.owners(copies)), weight=np.ones(copies.sum()), ranker=None), compared.set
+        )
         weight = np.pad(np.repeat(data.weight / copies, copies), (0, len(lattice.tier_count) - copies.sum()))
         penalty = np.array([problem.penalty[0], problem.penalty[-1] * (problem.fields > 1)])
         seed = devices.host_generator(key).integers(2**32, size=2, dtype=np.uint32)
-        run = partial(devices.compiled(em.monte_carlo_em, one_core=True), jax.random.wrap_key_data(seed, impl=GENERATOR), lattice, weight, penalty)
-        for tolerance in (_TOLERANCE, _TOLERANCE / 4):
-            found = jax.device_get(run(np.asarray(tolerance), per_item=problem.fields > 1))
-            solution = maximum.examine(problem, items, found.estimate[: problem.fields].ravel(), key, cost=_COST)
+        run = partial(
+            devices.compiled(em.monte_carlo_em, one_core=True),
+            jax.random.wrap_key_data(seed, impl=GENERATOR),
+            lattice,
+            weight,
+            penalty,
+        )
+        # Monte Carlo error far below the standard errors is not worth waiting for.
+        tolerance = max(_TOLERANCE, 0.06 / np.median(problem.count) ** 0.5)
+        for share, batches in ((1.0, em.MAX_BATCHES // 8), (0.5, em.MAX_BATCHES)):
+            found = jax.device_get(
+                run(np.asarray(share * tolerance), np.asarray(batches), per_item=problem.fields > 1)
+            )
+            solution = maximum.examine(
+                problem, items, found.estimate[: problem.fields].ravel(), key, cost=_COST
+            )
             # EM can crawl so slowly that it seems to have stopped. The exact gradient tells the two apart.
             close = bool((np.abs(solution.remaining) < np.maximum(_DISTANCE, solution.errors() / 10)).all())
-            if close or not found.converged or solution.undetermined.any():
+            if not close and share == 1 and not problem.penalty.any():
+                # It crawls for ever if a scale shrinks to 0.
+                limit = maximum.solve(problem, items, key, cost=_COST, start=solution.values)
+                solution = replace(solution, undetermined=limit.undetermined)
+            if close or solution.undetermined.any():
                 break
-        if not close and not problem.penalty.any():
-            # It crawls for ever if a scale shrinks to 0.
-            solution = replace(solution, undetermined=maximum.solve(problem, items, key, cost=_COST, start=solution.values).undetermined)
         trace = found.trace[: int(found.batches)]
         extras = {
             "diagnostics": {"monte_carlo_error": float(found.error)},
-            "trace": {"iteration": em.BATCH * np.arange(1, len(trace) + 1), "location": trace[:, 0], "scale": np.exp(trace[:, 1])},
+            "trace": {
+                "iteration": em.BATCH * np.arange(1, len(trace) + 1),
+                "location": trace[:, 0],
+                "scale": np.exp(trace[:, 1]),
+            },
         }
         return replace(solution, converged=close, evaluations=em.BATCH * len(trace)), extras
 
 
 def _kernel(block: Block, slots: Array) -> Array:
-    return normal.block_log_prob(block, slots[0], jnp.exp(slots[1]) if len(slots) > 1 else jnp.ones_like(slots[0]))
+    return normal.block_log_prob(
+        block, slots[0], jnp.exp(slots[1]) if len(slots) > 1 else jnp.ones_like(slots[0])
+    )
 
 
 def _split(values: np.ndarray, items: int) -> tuple[np.ndarray, np.ndarray]:

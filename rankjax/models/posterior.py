@@ -43,11 +43,17 @@ class Chain(eqx.Module):
         posterior, lattice = self.posterior, self.posterior.lattice
         location, unit, values = state.location.values, jnp.ones(()), {}
         if self.standardise or lattice.set_count > 1:
-            total, size = (slots.add_up(x, lattice.item_set, lattice.set_count) for x in (location, jnp.ones_like(location)))
+            total, size = (
+                slots.add_up(x, lattice.item_set, lattice.set_count)
+                for x in (location, jnp.ones_like(location))
+            )
             location = location - (total / size)[lattice.item_set]
         if state.noise is not None:
             by_ranker = posterior.noise_per == "ranker"
-            log_unit = jnp.mean(state.noise.values, where=_informed(lattice) if by_ranker else None) * self.standardise
+            log_unit = (
+                jnp.mean(state.noise.values, where=_informed(lattice) if by_ranker else None)
+                * self.standardise
+            )
             unit = jnp.exp(log_unit)
             values["noise" if by_ranker else "scale"] = jnp.exp(state.noise.values - log_unit)
             values |= {"_unit": unit, "_noise_hyper": state.noise.hyper}
@@ -60,7 +66,9 @@ class Chain(eqx.Module):
             if (prior := getattr(posterior, population)) is not None:
                 for name, value in prior.named(getattr(state, population).hyper).items():
                     if name in {*values, *_POPULATIONS, "bias", "scale", "kappa"} or name.startswith("_"):
-                        raise InputError(f"the name {name!r} in the {population} prior is already in use; choose another")
+                        raise InputError(
+                            f"the name {name!r} in the {population} prior is already in use; choose another"
+                        )
                     values[name] = value
         return values
 
@@ -84,11 +92,19 @@ def summarise(chain: Chain, run: Run, data: Rankings, key: PRNGKeyArray) -> Esti
                 found = interval(values[:, :, *index])
                 # Under Johnson et al.'s hierarchy a bias scale has no mean, and so neither has a bias.
                 if name == "bias_scale":
-                    found = {"median": float(np.median(values[:, :, *index])), "low": found["low"], "high": found["high"]}
+                    found = {
+                        "median": float(np.median(values[:, :, *index])),
+                        "low": found["low"],
+                        "high": found["high"],
+                    }
                 parameters[f"{name}[{inside}]" if index else name] = found
     biases = {}
     if cells is not None:
-        biases = {"item": np.asarray(cells.item), "group": np.asarray(cells.group), **_medians("bias", draws["bias"])}
+        biases = {
+            "item": np.asarray(cells.item),
+            "group": np.asarray(cells.group),
+            **_medians("bias", draws["bias"]),
+        }
     shape = {"chains": len(location), "draws": location.shape[1], "sweeps": run.sweeps, "warmup": run.warmup}
     advice = "Run longer with --draws or --max-sweeps (draws=, max_sweeps=)."
     problems = run.verdict.problems
@@ -102,7 +118,9 @@ def summarise(chain: Chain, run: Run, data: Rankings, key: PRNGKeyArray) -> Esti
         parameters=parameters,
         diagnostics=run.verdict.figures | shape | {"device": devices.device_name()},
         converged=not problems,
-        warnings=[f"Not converged after {run.sweeps:,} sweeps: {'; '.join(problems)}. {advice}"] if problems else [],
+        warnings=[f"Not converged after {run.sweeps:,} sweeps: {'; '.join(problems)}. {advice}"]
+        if problems
+        else [],
         predictive=partial(_new_ranker, run, chain.posterior, key),
     )
 
@@ -111,7 +129,9 @@ def _medians(name: str, draws: np.ndarray) -> dict[str, np.ndarray]:
     flat = draws.reshape(-1, draws.shape[2])
     places = (np.array([0.5, 0.025, 0.975]) * (len(flat) - 1)).round().astype(int)
     blocks = [np.sort(flat[:, at : at + 256].T)[:, places] for at in range(0, flat.shape[1], 256)]
-    return dict(zip((name, f"{name}_low", f"{name}_high"), np.concatenate(blocks).T.astype(float), strict=True))
+    return dict(
+        zip((name, f"{name}_low", f"{name}_high"), np.concatenate(blocks).T.astype(float), strict=True)
+    )
 
 
 def _new_ranker(run: Run, posterior: gibbs.Posterior, key: PRNGKeyArray) -> NormalMixture:
@@ -130,7 +150,9 @@ def _new_ranker(run: Run, posterior: gibbs.Posterior, key: PRNGKeyArray) -> Norm
     if "noise" in draws:
         scale = any_of(draws["noise"][:, np.flatnonzero(_informed(posterior.lattice))])
     elif "_unit" in draws:
-        scale = (np.asarray(_sample_noises(key, posterior.noise, draws["_noise_hyper"])) / draws["_unit"])[:, None]
+        scale = (np.asarray(_sample_noises(key, posterior.noise, draws["_noise_hyper"])) / draws["_unit"])[
+            :, None
+        ]
     if "bias_scale" in draws:
         scale = np.hypot(scale, any_of(draws["bias_scale"]))
     return NormalMixture(draws["location"], np.clip(scale, 1e-6, 1e12), draws.get("kappa"))
@@ -142,4 +164,8 @@ def _sample_noises(key: PRNGKeyArray, prior: Prior, hypers: Array) -> Array:
         noise_key, ranker_key = jax.random.split(key)
         return jnp.abs(jax.random.choice(ranker_key, prior.at(hyper)[0].sample(noise_key).ravel()))
 
-    return jax.lax.map(lambda pair: one(*pair), (jax.random.split(key, len(hypers)), hypers), batch_size=None if prior.shape else len(hypers))
+    return jax.lax.map(
+        lambda pair: one(*pair),
+        (jax.random.split(key, len(hypers)), hypers),
+        batch_size=None if prior.shape else len(hypers),
+    )

@@ -53,7 +53,9 @@ class NormalMixture(Predictive):
         variance = np.broadcast_to(self.scale[chosen].T ** 2, location.shape)
         result = np.full((count, count), 0.5)
         for i in range(count - 1):
-            before = special.ndtr((location[i] - location[i + 1 :]) / np.sqrt(variance[i] + variance[i + 1 :]))
+            before = special.ndtr(
+                (location[i] - location[i + 1 :]) / np.sqrt(variance[i] + variance[i + 1 :])
+            )
             result[i, i + 1 :] = before.mean(axis=1, dtype=float)
             result[i + 1 :, i] = 1 - result[i, i + 1 :]
         return result
@@ -61,9 +63,13 @@ class NormalMixture(Predictive):
     def log_prob(self, data: Rankings) -> np.ndarray:
         # The noise matters most, so the components are spread evenly over it.
         count = min(len(self.location), _COMPONENTS)
-        chosen = np.argsort(self.scale[:, 0], kind="stable")[((np.arange(count) + 0.5) / count * len(self.location)).astype(int)]
+        chosen = np.argsort(self.scale[:, 0], kind="stable")[
+            ((np.arange(count) + 0.5) / count * len(self.location)).astype(int)
+        ]
         location = self.location[chosen]
-        found = devices.compiled(_mixture_log_prob, one_core=True)(location, np.broadcast_to(self.scale[chosen], location.shape), data)
+        found = devices.compiled(_mixture_log_prob, one_core=True)(
+            location, np.broadcast_to(self.scale[chosen], location.shape), data
+        )
         return np.asarray(found, float)
 
     def sample(self, generator: np.random.Generator, count: int, items: np.ndarray) -> np.ndarray:
@@ -77,10 +83,14 @@ def _mixture_log_prob(location: Array, scale: Array, data: Rankings) -> Array:
     def add(total: Array, component: tuple[Array, Array]) -> tuple[Array, None]:
         return jnp.logaddexp(total, normal_log_prob(*component, data)), None
 
-    return jax.lax.scan(add, jnp.full(len(data), -jnp.inf, float), (location, scale))[0] - np.log(len(location))
+    return jax.lax.scan(add, jnp.full(len(data), -jnp.inf, float), (location, scale))[0] - np.log(
+        len(location)
+    )
 
 
-def ranks_of(utility: np.ndarray, generator: np.random.Generator, kappa: np.ndarray | float | None = None) -> np.ndarray:
+def ranks_of(
+    utility: np.ndarray, generator: np.random.Generator, kappa: np.ndarray | float | None = None
+) -> np.ndarray:
     """Ranks from (ranking, item) utilities. Neighbours a gap apart tie with probability exp(-gap / kappa)."""
     order = np.argsort(-utility, axis=1)
     apart = np.ones(utility.shape, bool)

@@ -56,11 +56,17 @@ def simulate(
     count = int(items) if isinstance(items, (int, np.integer)) else len(items)
     if rankers < 1 or count < 2 or not min(spread, diversity, kappa or 0) >= 0:
         raise InputError("a simulation needs a ranker, two items, and no negative spread, diversity or kappa")
-    if (shown is not None and (top is not None or not 2 <= shown <= count)) or (top is not None and not 1 <= top <= count):
+    if (shown is not None and (top is not None or not 2 <= shown <= count)) or (
+        top is not None and not 1 <= top <= count
+    ):
         raise InputError(f"give either shown, from 2 to {count}, or top, from 1 to {count}")
     length = shown or count
     check_memory(f"simulating {rankers:,} rankings of {length:,} items", 80 * rankers * length + 200 * count)
-    names = tuple(f"item{number + 1}" for number in range(count)) if isinstance(items, (int, np.integer)) else labels(items)
+    names = (
+        tuple(f"item{number + 1}" for number in range(count))
+        if isinstance(items, (int, np.integer))
+        else labels(items)
+    )
     generator = host_generator(key)
     means = generator.normal(0, spread, count) if location is None else np.asarray(location, float)
     noises = generator.lognormal(0, diversity, rankers) if noise is None else np.asarray(noise, float)
@@ -73,7 +79,9 @@ def simulate(
     item, rank = (np.take_along_axis(values.reshape(order.shape), order, axis=1) for values in (item, rank))
     listed = (rank <= rank[:, (top or length) - 1, None]).ravel()
     row = ragged.owners(np.full(rankers, length))
-    entries = Entries(names, rankers, row[listed], item.ravel()[listed], rank.ravel()[listed], distinct=True, declared=True)
+    entries = Entries(
+        names, rankers, row[listed], item.ravel()[listed], rank.ravel()[listed], distinct=True, declared=True
+    )
     return Simulation(Rankings.from_entries(entries, unranked="below" if top else "absent"), means, noises)
 
 

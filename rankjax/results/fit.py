@@ -72,22 +72,30 @@ class Fit:
         """Everything that should be read with the result."""
         found = [*self.estimate.warnings, *self.estimate.notes]
         if self.item_set.any():
-            named = "; ".join(f"set {number}: {listing(names, 3)}" for number, names in enumerate(self.sets[:6], 1))
+            named = "; ".join(
+                f"set {number}: {listing(names, 3)}" for number, names in enumerate(self.sets[:6], 1)
+            )
             found.append(
                 f"The items fall into {len(self.sets):,} sets that were never compared with each other, and are "
                 f"ranked within each ({named}{'; ...' * (len(self.sets) > 6)})."
             )
         if self.unranked:
-            found.append(f"Nobody ranked these against another item, so they have no place: {listing(self.unranked)}.")
+            found.append(
+                f"Nobody ranked these against another item, so they have no place: {listing(self.unranked)}."
+            )
         if (tied := self._tie_span[0] < self._tie_span[1]).any():
-            found.append(f"These items share a rank, and their order is random: {listing(self._names[self._order][tied])}.")
+            found.append(
+                f"These items share a rank, and their order is random: {listing(self._names[self._order][tied])}."
+            )
         return found
 
     @cached_property
     def items(self) -> pd.DataFrame:
         """A row for each item, first to last. `rank_low` and `rank_high` bound a 95% interval."""
         order, (rank, last) = self._order, self._tie_span
-        table = pd.DataFrame({"item": self._names[order], "rank": rank, "location": self.estimate.location[order]})
+        table = pd.DataFrame(
+            {"item": self._names[order], "rank": rank, "location": self.estimate.location[order]}
+        )
         if self.item_set.any():
             table.insert(1, "set", self.item_set[order] + 1)
         for name, values in self.estimate.items.items():
@@ -111,12 +119,18 @@ class Fit:
         table = pd.DataFrame(self.estimate.biases)
         if table.empty:
             return table
-        return table.assign(item=self._names[table["item"]], group=np.array(self.data.group_names, object)[table["group"]])
+        return table.assign(
+            item=self._names[table["item"]], group=np.array(self.data.group_names, object)[table["group"]]
+        )
 
     @cached_property
     def draws(self) -> dict[str, np.ndarray]:
         """(chain, draw, ...) arrays, by name."""
-        by_item = {name: self._widen(self.estimate.draws[name]) for name in ("location", "scale") if name in self.estimate.draws}
+        by_item = {
+            name: self._widen(self.estimate.draws[name])
+            for name in ("location", "scale")
+            if name in self.estimate.draws
+        }
         return self.estimate.draws | by_item
 
     @property
@@ -127,7 +141,10 @@ class Fit:
     @property
     def trace(self) -> dict[str, np.ndarray]:
         """The course of MC-EM: each batch's last iteration, and its mean (batch, item) locations and scales."""
-        return {name: values if values.ndim == 1 else self._widen(values) for name, values in self.estimate.trace.items()}
+        return {
+            name: values if values.ndim == 1 else self._widen(values)
+            for name, values in self.estimate.trace.items()
+        }
 
     @cached_property
     def diagnostics(self) -> dict[str, Any]:
@@ -153,7 +170,9 @@ class Fit:
         count = len(self.placed)
         check_memory(f"a table of all pairs of {count:,} items", 16 * count**2)
         ranks = np.ascontiguousarray(self._ranks.T)
-        return self._matrix(np.array([np.count_nonzero(row < ranks, axis=1) for row in ranks]) / ranks.shape[1])
+        return self._matrix(
+            np.array([np.count_nonzero(row < ranks, axis=1) for row in ranks]) / ranks.shape[1]
+        )
 
     def rank_probabilities(self) -> pd.DataFrame:
         """P(the row's item has the column's rank in the consensus), given the data."""
@@ -182,11 +201,15 @@ class Fit:
         mentioned = np.arange(len(data.items)) if data.below else np.unique(data.item)
         known = set(self._names)
         if unknown := [data.items[index] for index in mentioned if data.items[index] not in known]:
-            if not data.below or not set(unknown) <= set(self.unranked) - {data.items[index] for index in np.unique(data.item)}:
+            if not data.below or not set(unknown) <= set(self.unranked) - {
+                data.items[index] for index in np.unique(data.item)
+            }:
                 raise InputError(f"the fit has no location for {listing(unknown)}")
         data = data.over(self._names.tolist())
         if (spanning := graph.spans_sets(data, self.item_set)).any():
-            raise InputError("this ranking mixes sets of items that the fit never compared", row=int(spanning.argmax()) + 1)
+            raise InputError(
+                "this ranking mixes sets of items that the fit never compared", row=int(spanning.argmax()) + 1
+            )
         return self.predictive.log_prob(data)
 
     def simulate(self, key: PRNGKeyArray, n: int) -> Rankings:
@@ -201,13 +224,22 @@ class Fit:
             ranks[:, members] = self.predictive.sample(generator, n, members)
         row = np.arange(n)[:, None] * sets + self.item_set
         listed, item = ~np.isnan(ranks), np.broadcast_to(self.placed, ranks.shape)
-        entries = Entries(self.data.items, n * sets, row[listed], item[listed], ranks[listed], distinct=True, declared=True)
-        return Rankings.from_entries(entries, unranked="absent", rankers=np.repeat(np.arange(n) + 1, sets) if sets > 1 else None)
+        entries = Entries(
+            self.data.items, n * sets, row[listed], item[listed], ranks[listed], distinct=True, declared=True
+        )
+        return Rankings.from_entries(
+            entries, unranked="absent", rankers=np.repeat(np.arange(n) + 1, sets) if sets > 1 else None
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON. A key that the model has no value for is left out."""
         data = self.data
-        counts = {"rankings": data.total, "items": len(data.items), "rankers": data.ranker_count, "skipped": data.skipped}
+        counts = {
+            "rankings": data.total,
+            "items": len(data.items),
+            "rankers": data.ranker_count,
+            "skipped": data.skipped,
+        }
         optional = {
             "unranked_items": self.unranked,
             "rankers": self.rankers.to_dict("records"),
@@ -225,6 +257,12 @@ class Fit:
             **{name: value for name, value in optional.items() if value},
         }
 
+    def save(self, path: PathLike) -> None:
+        """Write one file, whole or not at all, from which `rankjax.load` restores this fit."""
+        from rankjax.results.storage import save
+
+        save(self, path)
+
     def to_csv(self, path: PathLike, table: str = "items") -> None:
         """Write "items", "rankers", "biases", "pairwise", "superiority" or "rank_probabilities" as CSV.
 
@@ -233,7 +271,10 @@ class Fit:
         matrices = ("pairwise", "superiority", "rank_probabilities")
         check_choice("table", table, ("items", "rankers", "biases", *matrices))
         values = getattr(self, table)
-        write_text(path, csv_text(values().rename_axis("item"), index=True) if table in matrices else csv_text(values))
+        write_text(
+            path,
+            csv_text(values().rename_axis("item"), index=True) if table in matrices else csv_text(values),
+        )
 
     def __str__(self) -> str:
         return summary.describe(self)
@@ -259,7 +300,9 @@ class Fit:
         place = ragged.positions(np.bincount(self.item_set)) + 1
         if self.estimate.tiebreak is None:
             return place, place
-        first = np.flatnonzero(ragged.changes(self.item_set[self._order], self.estimate.location[self._order]))
+        first = np.flatnonzero(
+            ragged.changes(self.item_set[self._order], self.estimate.location[self._order])
+        )
         size = np.diff(first, append=len(place))
         return np.repeat(place[first], size), np.repeat(place[first] + size - 1, size)
 
@@ -286,4 +329,6 @@ class Fit:
     def _matrix(self, values: np.ndarray) -> pd.DataFrame:
         np.fill_diagonal(values, 0.5)
         values[self.item_set[:, None] != self.item_set[None]] = np.nan
-        return pd.DataFrame(self._widen(self._widen(values).T).T, index=list(self.data.items), columns=list(self.data.items))
+        return pd.DataFrame(
+            self._widen(self._widen(values).T).T, index=list(self.data.items), columns=list(self.data.items)
+        )

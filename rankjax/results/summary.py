@@ -22,7 +22,9 @@ def describe(fit: Fit, *, command_line: bool = False) -> str:
         _rankers(fit.rankers),
         _biases(fit.biases),
         _parameters(fit.parameters),
-        "\n".join(f"{name.replace('_', ' ')}: {_figure(value)}" for name, value in fit.estimate.scores.items()),
+        "\n".join(
+            f"{name.replace('_', ' ')}: {_figure(value)}" for name, value in fit.estimate.scores.items()
+        ),
         _verdict(fit),
         "\n".join(paragraph(f"Note: {warning}") for warning in fit.warnings if not command_line),
     ]
@@ -30,15 +32,23 @@ def describe(fit: Fit, *, command_line: bool = False) -> str:
 
 
 def describe_comparison(models: pd.DataFrame, data: Rankings, folds: int, warnings: list[str]) -> str:
-    headings = {"held_out_log_likelihood": "held-out log-likelihood", "difference": "behind best", "difference_se": "its s.e."}
+    headings = {
+        "held_out_log_likelihood": "held-out log-likelihood",
+        "difference": "behind best",
+        "difference_se": "its s.e.",
+    }
     headings |= {"pairwise_rmse": "pairwise error", "aic": "AIC", "bic": "BIC"}
     columns = {"model": models["model"]} | {
-        heading: ["" if pd.isna(x) else f"{x:.4f}" if name == "pairwise_rmse" else f"{x:,.1f}" for x in models[name]]
+        heading: [
+            "" if pd.isna(x) else f"{x:.4f}" if name == "pairwise_rmse" else f"{x:,.1f}" for x in models[name]
+        ]
         for name, heading in headings.items()
         if name in models
     }
     notes = "\n".join(paragraph(f"Note: {warning}") for warning in warnings)
-    return "\n\n".join(filter(None, [_heading(f"{folds}-fold comparison on ", data), table(columns, ("model",)), notes]))
+    return "\n\n".join(
+        filter(None, [_heading(f"{folds}-fold comparison on ", data), table(columns, ("model",)), notes])
+    )
 
 
 def _heading(start: str, data: Rankings) -> str:
@@ -87,8 +97,12 @@ def _items(items: pd.DataFrame, total: int) -> str:
         if name in items:
             columns[heading] = _fixed(items[name])
     if "rank_low" in items:
-        columns["95% ranks" if "location_sd" in items else "shared ranks"] = _spans(items["rank_low"], items["rank_high"])
-    return table(columns, ("item",)) + (f"\n... and {total - len(items):,} more in fit.items" if total > len(items) else "")
+        columns["95% ranks" if "location_sd" in items else "shared ranks"] = _spans(
+            items["rank_low"], items["rank_high"]
+        )
+    return table(columns, ("item",)) + (
+        f"\n... and {total - len(items):,} more in fit.items" if total > len(items) else ""
+    )
 
 
 def _rankers(rankers: pd.DataFrame) -> str:
@@ -116,9 +130,15 @@ def _parameters(parameters: dict[str, dict[str, float]]) -> str:
     if not parameters:
         return ""
     shown = dict(sorted(parameters.items(), key=lambda pair: "[" in pair[0])[:_MAX_PARAMETERS])
-    mean, low, high = ([f"{value.get(key, value.get('median')):.3g}" for value in shown.values()] for key in ("mean", "low", "high"))
+    mean, low, high = (
+        [f"{value.get(key, value.get('median')):.3g}" for value in shown.values()]
+        for key in ("mean", "low", "high")
+    )
     rest = f"\n... and {len(parameters) - len(shown):,} more" if len(parameters) > len(shown) else ""
-    return table({"parameter": shown, "estimate": mean, "95% interval": _spans(low, high)}, ("parameter",)) + rest
+    return (
+        table({"parameter": shown, "estimate": mean, "95% interval": _spans(low, high)}, ("parameter",))
+        + rest
+    )
 
 
 def _verdict(fit: Fit) -> str:

@@ -1,26 +1,13 @@
 """Which columns hold the rankings, and in what layout. Whatever is not certain is refused, with the remedy."""
 
 import re
-from itertools import pairwise
 
 import numpy as np
 
 from rankjax.data.cells import parse_number
 from rankjax.data.errors import InputError, listing
+from rankjax.data.files.headings import is_bookkeeping, place_of
 from rankjax.data.files.table import Table
-
-COUNT_NAMES = ("count", "counts", "weight", "frequency", "freq", "n", "votes", "voters")
-NAME_NAMES = ("ranker", "name", "respondent", "participant", "judge", "voter", "subject", "person", "rater", "id")
-
-_PLACE_WORD = r"(?:rank(?:ing|ed)?|choice|pref(?:erence)?|place|pos(?:ition)?|pick|top|#)"
-_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
-_PLACE = re.compile(
-    rf"(?<![a-z]){_PLACE_WORD}[ _.#-]*(\d{{1,6}})(?!\d)"
-    rf"|(?:^|[\[ ])(\d{{1,6}})(?:st|nd|rd|th)(?=\]?$|[ _]{_PLACE_WORD})"
-    rf"|(?:^|[\[ ])({'|'.join(_ORDINALS)})(?=\]?$|[ _]{_PLACE_WORD})"
-    r"|(?:^|\[)(\d{1,6})\]?$",
-    re.ASCII,
-)
 
 
 def infer_layout(table: Table, columns: list[int], chosen: bool) -> str:
@@ -66,31 +53,46 @@ def _ambiguous(where: str) -> str:
 
 
 def several(table: Table, groups: list[list[int]]) -> InputError:
-    lines = [f"  --columns {group[0] + 1}-{group[-1] + 1}    {table.names[group[0]][:70]!r}" for group in groups[:10]]
-    return InputError("more than one set of columns could be the ranking. Choose with --columns, by position or by text:\n" + "\n".join(lines))
+    lines = [
+        f"  --columns {group[0] + 1}-{group[-1] + 1}    {table.names[group[0]][:50]!r} to {table.names[group[-1]][-30:]!r}"
+        for group in groups[:10]
+    ]
+    return InputError(
+        "more than one set of columns could be the ranking. Choose with --columns, by position or by text:\n"
+        + "\n".join(lines)
+    )
 
 
 def _could_be_places(table: Table, group: list[int]) -> bool:
     """Bare numbers are places only if they count from 0 or 1; otherwise they are years or ids."""
     names = table.item_names(group)
-    return not all(map(str.isdigit, names)) or sorted(map(int, names)) in (list(range(len(names))), list(range(1, len(names) + 1)))
+    return not all(map(str.isdigit, names)) or sorted(map(int, names)) in (
+        list(range(len(names))),
+        list(range(1, len(names) + 1)),
+    )
 
 
 def place_groups(table: Table, columns: list[int]) -> dict[str, list[int]]:
     """Columns headed like `Choice 1`, `Choice 2`, in the order of their places, by question."""
     groups: dict[str, list[tuple[int, int]]] = {}
     for column in columns if table.has_header else ():
-        name = table.names[column].casefold()
-        if matches := list(_PLACE.finditer(name)):
-            word = next(filter(None, matches[-1].groups()))
-            place = int(word) if word.isdigit() else _ORDINALS.index(word) + 1
-            groups.setdefault(name[: matches[-1].start()], []).append((place, column))
-    ordered = {question: sorted(members) for question, members in groups.items() if len(members) > 1}
-    for members in ordered.values():
-        if any(a[0] == b[0] for a, b in pairwise(members)):
-            names = listing(table.names[at] for _, at in members)
-            raise InputError(f"some of {names} stand for the same place; pick the ranking's columns with --columns")
-    return {question: [column for _, column in members] for question, members in ordered.items()}
+        if found := place_of(table.names[column]):
+            groups.setdefault(found[0], []).append((found[1], column))
+    return {
+        question: [column for _, column in sorted(members)]
+        for question, members in groups.items()
+        if len(members) > 1
+    }
+
+
+def check_places(table: Table, columns: list[int]) -> None:
+    """Places must run from the first without a gap, or a column of the order has gone unrecognised."""
+    places = [found[1] for column in columns if (found := place_of(table.names[column]))]
+    if places[0] > 1 or places != list(range(places[0], places[0] + len(places))):
+        names = listing(table.names[column] for column in columns)
+        raise InputError(
+            f"the places of {names} do not run 1, 2, 3 and so on; pick the order's columns with --columns FIRST-LAST"
+        )
 
 
 def list_columns(table: Table, columns: list[int]) -> list[int]:
@@ -98,10 +100,10 @@ def list_columns(table: Table, columns: list[int]) -> list[int]:
 
     def holds_lists(column: int) -> bool:
         texts = table.values(column)
-        if any(isinstance(cell, (list, np.ndarray)) for cell in table.body.iloc[:50, column]):
+        if any(isinstance(cell, (list, tuple, np.ndarray)) for cell in table.body.iloc[:50, column]):
             return True
         parts = [part.strip() for text in texts for part in re.split("[;>=]", text) if part.strip()]
-        recurring = len(texts) == 1 or len(set(parts)) < len(parts)
+        recurring = (len(table.body) == 1 and len(parts) > 2) or len(set(parts)) < len(parts)
         return 3 * sum(bool(re.search(r"\S ?[;>]", text)) for text in texts) > len(texts) and recurring
 
     return [column for column in columns if holds_lists(column)]
@@ -115,10 +117,18 @@ def name_columns(table: Table, columns: list[int]) -> list[int]:
         for value in values:
             owners[value] = owners.get(value, 0) + 1
     sharing = [column for column, values in seen.items() if any(owners[value] > 1 for value in values)]
-    # Only a first column whose values all differ can be the rankers' names. An item may always be first or last.
-    first = columns[0]
-    named = first not in sharing and len(seen[first]) == len(table.values(first))
-    return columns[1 if named else 0 :] if sharing else []
+    if not sharing:
+        return []
+    # A first column that shares nothing holds the rankers' names, unless it is one item that is always first.
+    first = table.values(columns[0])
+    if columns[0] in sharing or len(set(first)) == 1 < len(first):
+        return columns
+    if table.is_numeric(columns[0]) or len(set(first)) < len(first) or len(first) <= len(columns):
+        raise InputError(
+            f"cannot tell whether the first column ({listing(first, 3)}) holds items, names or counts; "
+            f"say --columns 1-{columns[-1] + 1}, or --ranker 1, or --weight 1"
+        )
+    return columns[1:]
 
 
 def _sample_ranks(table: Table, column: int) -> np.ndarray:
@@ -138,30 +148,75 @@ def rank_blocks(table: Table, columns: list[int], chosen: bool) -> list[list[int
     ranks = {column: _sample_ranks(table, column) for column in candidates}
 
     def shares(block: list[int]) -> tuple[float, float]:
-        return _valid_shares(np.array([ranks[column] for column in block]).T) if len(block) > 1 else (0.0, 0.0)
+        return (
+            _valid_shares(np.array([ranks[column] for column in block]).T) if len(block) > 1 else (0.0, 0.0)
+        )
 
     def valid(block: list[int]) -> bool:
         return shares(block)[0] >= 0.75
 
+    def without_blank_ends(block: list[int]) -> list[int]:
+        """A blank column at either end is an item that nobody ranked only if rankings leave items out anyway."""
+        answered = [at for at, column in enumerate(block) if table.values(column)]
+        inner = block[answered[0] : answered[-1] + 1] if answered else []
+        blanks = np.isnan([ranks[column] for column in inner]).sum(axis=0)
+        return inner if np.isin(blanks, (0, len(inner))).all() else block
+
     if chosen:
-        return [columns] if len(candidates) == len(columns) and valid(columns) else []
-    candidates = [column for column in candidates if typical_rank(table, column) <= len(candidates)]
-    questions = list(table.questions(candidates).values())
-    if shares(candidates)[1] < 0.95 and (blocks := [block for block in questions if valid(block)]):
-        return blocks
-    plain = [column for column in candidates if table.names[column].casefold() not in (*COUNT_NAMES, *NAME_NAMES)]
-    if shares(candidates)[1] >= 0.95 and shares(plain)[1] < 0.95:
+        return [without_blank_ends(columns)] if len(candidates) == len(columns) and valid(columns) else []
+    candidates = without_blank_ends(
+        [column for column in candidates if typical_rank(table, column) <= len(candidates)]
+    )
+    asked = [without_blank_ends(block) for block in table.questions(candidates).values() if valid(block)]
+    # Plain item names may hold " - " too, so those are questions only if the columns are not ranks as a whole.
+    if asked and (
+        shares(candidates)[1] < 0.95 or all(table.names[block[0]].endswith("]") for block in asked)
+    ):
+        return asked
+    plain = items_among(table, candidates)
+    if valid(candidates) and shares(plain)[1] < 0.95 and shares(candidates)[0] > shares(plain)[0]:
         return [candidates]
 
     # Unrelated numbers may stand on either side. If they happen to read as ties, two blocks are returned.
     trims = sorted(((a, b) for a in range(5) for b in range(5)), key=sum)
     windows = [plain[a : len(plain) - b] for a, b in trims if a + b < len(plain) - 1]
-    best = next((block for block in windows if valid(block) and (block == plain or _separate(block, shares(block)[1], ranks))), None)
+    best = next(
+        (
+            block
+            for block in windows
+            if valid(block) and (block == plain or _separate(block, shares(block)[1], ranks))
+        ),
+        None,
+    )
     if best is None:
         return []
+    _check_neighbours(table, best, named)
     tied = shares(best)[1] < 0.5
-    strict = [block for block in windows if tied and len(best) > len(block) > 2 and shares(block)[1] >= 0.95]
+    strict = [block for block in windows if tied and len(best) > len(block) and shares(block)[1] >= 0.95]
     return [best, *strict[:1]]
+
+
+def items_among(table: Table, columns: list[int]) -> list[int]:
+    """The columns less those at either end that hold counts or names. Between items, `Weight` is an item."""
+    plain = [at for at, column in enumerate(columns) if not is_bookkeeping(table.names[column])]
+    return columns[plain[0] : plain[-1] + 1] if plain else []
+
+
+def _check_neighbours(table: Table, block: list[int], columns: list[int]) -> None:
+    """A column beside the ranks that is mostly one code, and otherwise ranks that fit, is an item with bad cells."""
+    for column in {block[0] - 1, block[-1] + 1} & set(columns):
+        ranks = _sample_ranks(table, column)
+        fitting = ranks <= len(block) + 1
+        codes = {text for text, fits in zip(table.sample[column], fitting, strict=True) if text and not fits}
+        together = np.array([_sample_ranks(table, at)[fitting] for at in (*block, column)]).T
+        if (
+            len(codes) == 1
+            and fitting.any()
+            and not is_bookkeeping(table.names[column])
+            and _valid_shares(together)[1] == 1
+        ):
+            cause = f"{codes.pop()!r} is not a rank; leave the cell blank if the item is unranked, or pick the items with --columns"
+            raise InputError(cause, column=table.names[column])
 
 
 def _separate(block: list[int], strict: float, ranks: dict[int, np.ndarray]) -> bool:
@@ -180,6 +235,11 @@ def _valid_shares(ranks: np.ndarray) -> tuple[float, float]:
     place = np.arange(1, ranks.shape[1] + 1)[None]
     new = np.diff(ranks, axis=1, prepend=-np.inf) != 0
     first = np.maximum.accumulate(np.where(new, place, 0), axis=1)
-    last = np.minimum.accumulate(np.where(np.roll(new, -1, axis=1), place, place.size)[:, ::-1], axis=1)[:, ::-1]
-    fits = [((ranks == style) | np.isnan(ranks)).all(axis=1) for style in (place, first, np.cumsum(new, axis=1), (first + last) / 2)]
+    last = np.minimum.accumulate(np.where(np.roll(new, -1, axis=1), place, place.size)[:, ::-1], axis=1)[
+        :, ::-1
+    ]
+    fits = [
+        ((ranks == style) | np.isnan(ranks)).all(axis=1)
+        for style in (place, first, np.cumsum(new, axis=1), (first + last) / 2)
+    ]
     return float(max(fit.mean() for fit in fits)), float(fits[0].mean())

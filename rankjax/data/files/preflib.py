@@ -10,6 +10,7 @@ from rankjax.data import ragged
 from rankjax.data.build import Entries, item_codes
 from rankjax.data.cells import TAIL, label
 from rankjax.data.errors import InputError
+from rankjax.data.limits import check_memory
 from rankjax.data.rankings import Rankings
 
 SUFFIXES = (".soc", ".soi", ".toc", ".toi")
@@ -30,7 +31,11 @@ def looks_like(text: str) -> bool:
 
 def parse(text: str) -> tuple[Entries, dict[str, Any]]:
     """The entries of a file, and the keywords that it implies for `Rankings.from_entries`."""
-    lines = [(number, line.strip()) for number, line in enumerate(text.expandtabs(1).split("\n"), 1) if line.strip()]
+    lines = [
+        (number, line.strip())
+        for number, line in enumerate(text.expandtabs(1).split("\n"), 1)
+        if line.strip()
+    ]
     old = not lines[0][1].startswith("#") and ":" not in lines[0][1]
     header, names, body = _old_header(lines) if old else _header(lines)
     counts, lengths, ids, ranks = [], [], [], []
@@ -39,7 +44,9 @@ def parse(text: str) -> tuple[Entries, dict[str, Any]]:
         count, separator, order = (part.strip() for part in line.partition("," if old else ":"))
         if not (separator and _COUNT.fullmatch(count) and _ORDER.fullmatch(order)):
             example = "3,1,{2,4}" if old else "3: 1,{2,4}"
-            raise InputError(f"expected a count and an order, such as {example!r}, not {line[:60]!r}", row=number)
+            raise InputError(
+                f"expected a count and an order, such as {example!r}, not {line[:60]!r}", row=number
+            )
         tokens, places = _tiers(order, imbued)
         counts.append(float(count))
         lengths.append(len(tokens))
@@ -47,10 +54,15 @@ def parse(text: str) -> tuple[Entries, dict[str, Any]]:
         ranks += places
     _check_totals(header, len(names), counts)
     row, source = ragged.owners(np.array(lengths, int)), np.array([number - 1 for number, _ in body], int)
+    if not names and _COUNT.fullmatch(claimed := header.get("NUMBER ALTERNATIVES", "")):
+        check_memory(f"naming {claimed} items", 200 * float(claimed))
+        names = {number: str(number) for number in range(1, int(float(claimed)) + 1)}
     known = names or {number: str(number) for number in sorted(set(map(int, ids)))}
     values = pd.Series(np.array(ids, np.int64)).astype(str)
     item, _ = item_codes(values, [str(number) for number in known], source[row])
-    entries = Entries(tuple(known.values()), len(body), row, item, np.array(ranks, float), source[row], declared=True)
+    entries = Entries(
+        tuple(known.values()), len(body), row, item, np.array(ranks, float), source[row], declared=True
+    )
     implied: dict[str, Any] = {"weights": counts, "notes": ["PrefLib orders with counts"]}
     if imbued and TAIL in ranks:
         implied["unranked"] = "below"
@@ -88,7 +100,10 @@ def _header(lines: Lines) -> tuple[dict[str, str], dict[int, str], Lines]:
 def _old_header(lines: Lines) -> tuple[dict[str, str], dict[int, str], Lines]:
     number, first = lines[0]
     if not re.fullmatch(r"\d{1,9}", first, re.ASCII) or len(lines) < int(first) + 2:
-        raise InputError(f"expected a PrefLib header, or a number of items and then their names, not {first[:60]!r}", row=number)
+        raise InputError(
+            f"expected a PrefLib header, or a number of items and then their names, not {first[:60]!r}",
+            row=number,
+        )
     count = int(first)
     names: dict[int, str] = {}
     for number, line in lines[1 : count + 1]:
@@ -98,7 +113,9 @@ def _old_header(lines: Lines) -> tuple[dict[str, str], dict[int, str], Lines]:
         _add_name(names, key, name, number)
     number, totals = lines[count + 1]
     if totals.count(",") != 2:
-        raise InputError(f"expected the numbers of voters, votes and distinct orders, not {totals[:60]!r}", row=number)
+        raise InputError(
+            f"expected the numbers of voters, votes and distinct orders, not {totals[:60]!r}", row=number
+        )
     _, votes, orders = totals.split(",")
     return {"NUMBER VOTERS": votes.strip(), "NUMBER UNIQUE ORDERS": orders.strip()}, names, lines[count + 2 :]
 
@@ -110,7 +127,9 @@ def _add_name(names: dict[int, str], key: str, name: str, row: int) -> None:
 
 
 def _check_totals(header: dict[str, str], items: int, counts: list[float]) -> None:
-    found = {"NUMBER UNIQUE ORDERS": len(counts), "NUMBER VOTERS": sum(counts)} | ({"NUMBER ALTERNATIVES": items} if items else {})
+    found = {"NUMBER UNIQUE ORDERS": len(counts), "NUMBER VOTERS": sum(counts)} | (
+        {"NUMBER ALTERNATIVES": items} if items else {}
+    )
     for key, actual in found.items():
         claimed = header.get(key, "")
         if _COUNT.fullmatch(claimed) and not np.isclose(float(claimed), actual, rtol=1e-12, atol=1e-6):
@@ -138,8 +157,16 @@ def format(data: Rankings, name: str) -> str:
     opens = ragged.changes(data.row, data.tier)
     closes = np.append(opens[1:], True)
     braced = ~(opens & closes) | data.in_tail
-    tokens = np.where(opens & braced, "{", "").astype(object) + (data.item + 1).astype(str).astype(object) + np.where(closes & braced, "}", "")
-    orders = pd.Series(data.weight).groupby([",".join(part) for part in np.split(tokens, data.start[1:-1])], sort=False).sum()
+    tokens = (
+        np.where(opens & braced, "{", "").astype(object)
+        + (data.item + 1).astype(str).astype(object)
+        + np.where(closes & braced, "}", "")
+    )
+    orders = (
+        pd.Series(data.weight)
+        .groupby([",".join(part) for part in np.split(tokens, data.start[1:-1])], sort=False)
+        .sum()
+    )
     header = {
         "FILE NAME": name,
         "DATA TYPE": kind,

@@ -5,8 +5,10 @@ import io
 import json
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,10 +41,16 @@ def is_parquet(content: bytes) -> bool:
 def decode(content: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False).best()
+    match = from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
+    ).best()
     if match is None or "\0" in (text := str(match)):
         raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252, nor an Excel or Parquet file")
-    return io.StringIO(text.removeprefix("\ufeff"), newline=None).read() if "\r" in text else text.removeprefix("\ufeff")
+    return (
+        io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
+        if "\r" in text
+        else text.removeprefix("\ufeff")
+    )
 
 
 def from_frame(frame: pd.DataFrame, note: str) -> Grid:
@@ -79,7 +87,9 @@ def from_workbook(content: bytes, sheet: str | int | None) -> Grid:
         rows = book.get_sheet_by_name(str(sheet)).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(f"this spreadsheet cannot be read ({error})") from error
-    return Grid(pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1), dtype=object), False, [f"sheet {sheet!r}"])
+    return Grid(
+        pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1), dtype=object), False, [f"sheet {sheet!r}"]
+    )
 
 
 def is_json_lines(text: str) -> bool:
@@ -87,14 +97,21 @@ def is_json_lines(text: str) -> bool:
 
 
 def from_json_lines(text: str) -> Grid:
-    records = {}
+    """One value on each line, or one array of them all."""
+    records: dict[int, Any] = {}
+    with suppress(ValueError, RecursionError):
+        whole = json.loads(text)
+        if isinstance(whole, list) and all(isinstance(value, (dict, list)) for value in whole):
+            text = "\n".join(map(json.dumps, whole))
     for number, line in enumerate(text.split("\n"), 1):
         try:
             if line.strip():
                 record = json.loads(line)
                 records[number] = record if isinstance(record, dict) else {"order": record}
         except (ValueError, RecursionError) as error:
-            raise InputError(f"expected JSON Lines, with one whole value on each line ({error})", row=number) from error
+            raise InputError(
+                f"expected JSON Lines, with one whole value on each line ({error})", row=number
+            ) from error
     return Grid(pd.DataFrame(list(records.values()), index=list(records), dtype=object), True, ["JSON Lines"])
 
 
@@ -103,25 +120,43 @@ def from_delimited(text: str) -> Grid:
     try:
         # A cell may itself hold a list or a decimal comma, so the delimiter is the one that splits the most rows.
         widths = {delimiter: _widths(text[:200_000], delimiter) for delimiter in _DELIMITERS}
-        delimiter = max(widths, key=lambda key: (widths[key].total() - widths[key][1], max(widths[key].values(), default=0)))
+        delimiter = max(
+            widths,
+            key=lambda key: (widths[key].total() - widths[key][1], max(widths[key].values(), default=0)),
+        )
         content = text.encode()
         characters = np.frombuffer(content, np.uint8)
         line_starts = np.append(0, np.flatnonzero(characters[:-1] == ord("\n")) + 1)
-        per_line = np.diff(np.searchsorted(np.flatnonzero(characters == ord(delimiter)), line_starts), append=text.count(delimiter))
-        width = max([int(per_line.max()) + 1, *widths[delimiter]])
-        check_memory(f"a table of {len(line_starts):,} rows and {width:,} columns", 8 * width * len(line_starts))
-        # The parser takes its width from the first row, so it gets a full one to skip.
-        padded = io.BytesIO(delimiter.join(map(str, range(width))).encode() + b"\n" + content)
-        cells = pd.read_csv(
-            padded, sep=delimiter, dtype="category", na_filter=False, skip_blank_lines=False, skipinitialspace=True, index_col=False
+        per_line = np.diff(
+            np.searchsorted(np.flatnonzero(characters == ord(delimiter)), line_starts),
+            append=text.count(delimiter),
         )
+        width = max([int(per_line.max()) + 1, *widths[delimiter]])
+        check_memory(
+            f"a table of {len(line_starts):,} rows and {width:,} columns", 8 * width * len(line_starts)
+        )
+        # The parser takes its width from the first row, and makes numbers of a column that holds nothing else.
+        # Two rows of our own prevent both.
+        ours = "\n".join([delimiter.join(map(str, range(width))), delimiter.join(["(text)"] * width), ""])
+        options = {
+            "dtype": "category",
+            "na_filter": False,
+            "skip_blank_lines": False,
+            "skipinitialspace": True,
+        }
+        cells = pd.read_csv(
+            io.BytesIO(ours.encode() + content), sep=delimiter, index_col=False, low_memory=False, **options
+        )[1:]
     except (csv.Error, pd.errors.ParserError) as error:
-        raise InputError(f"this is not a well-formed table; check its quotation marks ({str(error).strip()})") from error
+        raise InputError(
+            f"this is not a well-formed table; check its quotation marks ({str(error).strip()})"
+        ) from error
     note = f"text separated by {_DELIMITERS[delimiter]}" if width > 1 else "text"
-    cells.index = pd.RangeIndex(1, len(cells) + 1)
     # An empty line is no response at all, unlike a row of empty cells.
     empty = characters[line_starts] == ord("\n")
-    return Grid(cells[~empty] if empty.any() and len(empty) == len(cells) else cells, False, [note], delimiter)
+    return Grid(
+        cells[~empty] if empty.any() and len(empty) == len(cells) else cells, False, [note], delimiter
+    )
 
 
 def _widths(text: str, delimiter: str) -> Counter[int]:

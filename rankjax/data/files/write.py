@@ -1,5 +1,6 @@
 """Writing rankings and tables, whole or not at all."""
 
+import io
 import os
 import tempfile
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import pandas as pd
 from rankjax.data.cells import as_text
 from rankjax.data.errors import InputError, check_choice
 from rankjax.data.files import preflib
+from rankjax.data.files.read import read
 from rankjax.data.rankings import Rankings
 
 PathLike = str | os.PathLike[str]
@@ -45,7 +47,9 @@ def check_writable(path: PathLike) -> None:
 
 def csv_text(table: pd.DataFrame, *, index: bool = False) -> str:
     """A table as CSV in which no name can run as a formula."""
-    safe = table.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(as_text))
+    safe = table.apply(
+        lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(as_text)
+    )
     return safe.rename(columns=as_text, index=as_text).to_csv(index=index, lineterminator="\n")
 
 
@@ -65,13 +69,49 @@ def write(data: Rankings, path: PathLike, layout: str | None = None) -> None:
     check_choice("the file's suffix", suffix, (".csv", *preflib.SUFFIXES))
     if suffix != ".csv" and layout is not None:
         raise InputError("a PrefLib file has only one layout")
-    write_text(path, csv_text(as_table(data, layout or "long")) if suffix == ".csv" else preflib.format(data, Path(path).name))
+    if suffix != ".csv":
+        return write_text(path, preflib.format(data, Path(path).name))
+    text = csv_text(as_table(data, layout or "long"))
+    if layout not in (None, "long") and not _survives(data, text, layout):
+        raise InputError(
+            f"these rankings would not be read back the same from the layout {layout!r}; use 'long'"
+        )
+    return write_text(path, text)
+
+
+def _survives(data: Rankings, text: str, layout: str | None) -> bool:
+    """Only the long layout has room for everything, and for any names."""
+    try:
+        back = read(
+            io.StringIO(text),
+            layout=layout,
+            unranked=None if data.complete else "below" if data.below else "absent",
+        )
+    except InputError:
+        return False
+
+    def entries(rankings: Rankings) -> list[np.ndarray]:
+        item = data.index_of(rankings.items)[rankings.item]
+        return [
+            rankings.length,
+            rankings.weight,
+            rankings.tier,
+            item[np.lexsort((item, rankings.tier, rankings.row))],
+        ]
+
+    same_labels = (sorted(back.items), back.ranker_count, len(back.group_names)) == (
+        sorted(data.items),
+        data.ranker_count,
+        len(data.group_names),
+    )
+    return same_labels and all(map(np.array_equal, entries(back), entries(data)))
 
 
 def as_table(data: Rankings, layout: str) -> pd.DataFrame:
     check_choice("layout", layout, ("long", "ranks", "orders", "pairs"))
     names = np.array(data.items, object)
     extra = {} if data.ranker is None else {"ranker": np.array(data.ranker_names, object)[data.ranker]}
+    extra = extra or ({} if data.group is None or layout == "long" else {"ranker": np.arange(len(data)) + 1})
     extra |= {} if data.group is None else {"group": np.array(data.group_names, object)[data.group]}
     extra |= {} if (data.weight == 1).all() else {"weight": data.weight}
     if layout in ("long", "ranks"):
@@ -83,10 +123,14 @@ def as_table(data: Rankings, layout: str) -> pd.DataFrame:
         unseen = np.delete(names, np.unique(data.item))
         return pd.concat([table, table.iloc[[0] * len(unseen)].assign(item=unseen, rank="")])
     if data.tailed.any() and layout != "ranks":
-        raise InputError(f"the layout {layout!r} cannot hold items that finished in unknown order; use 'long'")
+        raise InputError(
+            f"the layout {layout!r} cannot hold items that finished in unknown order; use 'long'"
+        )
     if layout == "ranks":
         if clash := extra.keys() & {name.casefold() for name in data.items}:
-            raise InputError(f"an item is called {clash.pop()!r}, like a column that is needed; use the layout 'long'")
+            raise InputError(
+                f"an item is called {clash.pop()!r}, like a column that is needed; use the layout 'long'"
+            )
         cells = np.full((len(data), len(names)), "", object)
         cells[data.row, data.item] = rank
         return pd.concat([pd.DataFrame(extra), pd.DataFrame(cells, columns=names)], axis=1)
@@ -98,7 +142,20 @@ def as_table(data: Rankings, layout: str) -> pd.DataFrame:
     if data.has_ties:
         if any(mark in name for name in data.items for mark in "=>"):
             raise InputError("orders with ties cannot hold names with '=' or '>'; use the layout 'long'")
-        return pd.DataFrame({**extra, "order": [data.in_words(row).removesuffix(" > (the rest)") + " >" for row in range(len(data))]})
+        return pd.DataFrame(
+            {
+                **extra,
+                "order": [
+                    data.in_words(row).removesuffix(" > (the rest)") + " >" for row in range(len(data))
+                ],
+            }
+        )
     cells = np.full((len(data), max(int(data.length.max()), 2)), "", object)
     cells[data.row, data.tier] = names[data.item]
-    return pd.concat([pd.DataFrame(extra), pd.DataFrame(cells, columns=[f"choice {at + 1}" for at in range(cells.shape[1])])], axis=1)
+    return pd.concat(
+        [
+            pd.DataFrame(extra),
+            pd.DataFrame(cells, columns=[f"choice {at + 1}" for at in range(cells.shape[1])]),
+        ],
+        axis=1,
+    )
