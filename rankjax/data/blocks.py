@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from functools import lru_cache
+from itertools import chain, pairwise, permutations, product
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Float, Int
+from scipy import special
 
 from rankjax.data import ragged
 
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
 EMPTY = np.iinfo(np.int32).max
 # Compiling one more block takes as long as computing about this many slots throughout a fit.
 _BLOCK_COST = 30_000
+# Up to this many orders of a ranking's ties, summing over them is cheaper than an integral.
+_MAX_ORDERS = 250
 
 
 class Block(eqx.Module):
@@ -26,11 +31,15 @@ class Block(eqx.Module):
     """
 
     item: Int[Array, "slot column"]
-    #: Each column's ranking and weight. Padding repeats the first column, with weight 0.
+    #: Each column's ranking and weight. Padding repeats the last column, with weight 0.
     row: Int[Array, " column"]
     weight: Float[Array, " column"]
     tiers: int = eqx.field(static=True)
     members: int = eqx.field(static=True)
+    #: Small ties are listed as if they were strict. These are then all the orders of the rows that they allow,
+    #: of which each column has `order_count`.
+    orders: Int[Array, "order tier column"] | None = None
+    order_count: Int[Array, " column"] | None = None
 
     def split(self, values: Array) -> tuple[Float[Array, "tier member column"], Float[Array, "rest column"]]:
         ranked = self.tiers * self.members
@@ -47,64 +56,81 @@ class Blocks(eqx.Module):
 def lay_out(data: Rankings) -> Blocks:
     data = data.with_tails()
     rows = np.flatnonzero(data.tier_count > 1)
-    column, blocks, used = np.zeros(len(data), np.int32), [], 0
-    if len(data.item) == len(data) * int(data.tier_count.min()):
+    if len(data.item) == len(data) * int(data.tier_count.min()) and len(rows):
         # Strict rankings of one length are a table already.
-        tables = [(rows, data.item.reshape(len(data), -1).T, int(data.length[0]), 1)] if len(rows) else []
+        rows, weight = _padded(data, rows)
+        item = data.item.reshape(len(data), -1)[rows].T
+        blocks = [Block(np.ascontiguousarray(item), rows, weight, len(item), 1)]
     else:
-        tables = _tables(data, rows)
-    for members, item, tiers, size in tables:
-        extra = ragged.padded(len(members)) - len(members)
-        column[members] = used + np.arange(len(members))
-        used += len(members) + extra
-        item = np.concatenate([item, np.repeat(item[:, :1], extra, axis=1)], axis=1)
-        row = np.pad(members, (0, extra), constant_values=members[0]).astype(np.int32)
-        blocks.append(
-            Block(np.ascontiguousarray(item), row, np.pad(data.weight[members], (0, extra)), tiers, size)
-        )
-    column[data.tier_count == 1] = used
+        blocks = _blocks(data, rows)
+    every = np.concatenate([np.zeros(0, np.int32), *(block.row for block in blocks)])
+    column = np.full(len(data), len(every), np.int32)
+    column[every[::-1]] = np.arange(len(every))[::-1]
     return Blocks(tuple(blocks), column, len(data.items))
 
 
-def _tables(data: Rankings, rows: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, int, int]]:
+def _padded(data: Rankings, rows: np.ndarray) -> tuple[Any, Any]:
+    extra = ragged.padded(len(rows)) - len(rows)
+    return np.pad(rows, (0, extra), mode="edge").astype(np.int32), np.pad(data.weight[rows], (0, extra))
+
+
+def _blocks(data: Rankings, rows: np.ndarray) -> list[Block]:
     size = np.diff(np.flatnonzero(ragged.changes(data.row, data.tier)), append=len(data.item))
     member, first = ragged.positions(size), ragged.starts(data.tier_count)
     last = first[1:] - 1
     rest = np.where(size[last] > 1, size[last], 0)
     size[last] = 1
-    shapes = np.stack([data.tier_count - (rest > 0), np.maximum.reduceat(size, first[:-1]), rest], axis=1)
-    tables = []
+    orders = (
+        np.exp(np.minimum(np.add.reduceat(special.gammaln(size + 1), first[:-1]), 10)).round().astype(int)
+    )
+    listed = orders <= _MAX_ORDERS
+    shapes = np.where(
+        listed,
+        [data.length - rest, np.ones_like(rest), rest, orders],
+        [data.tier_count - (rest > 0), np.maximum.reduceat(size, first[:-1]), rest, np.ones_like(rest)],
+    ).T
+    blocks = []
     for chosen in _similar(shapes[rows]):
-        members = rows[chosen]
-        tiers, width, depth = shapes[members].max(axis=0).tolist()
-        entries, column = (
-            ragged.ranges(data.start[members], data.length[members]),
-            ragged.owners(data.length[members]),
-        )
-        tier = data.tier[entries]
-        item = np.full((tiers * width + depth, len(members)), EMPTY, np.int32)
-        item[np.where(tier == shapes[members, 0][column], tiers, tier) * width + member[entries], column] = (
-            data.item[entries]
-        )
-        tables.append((members, item, tiers, width))
-    return tables
+        own, weight = _padded(data, rows[chosen])
+        tiers, width, depth, count = shapes[own].max(axis=0).tolist()
+        entries, column = ragged.ranges(data.start[own], data.length[own]), ragged.owners(data.length[own])
+        place, ranked = ragged.positions(data.length[own]), (data.length - rest)[own]
+        slot = place if width == 1 else data.tier[entries] * width + member[entries]
+        item: Any = np.full((tiers * width + depth, len(own)), EMPTY, np.int32)
+        item[np.where(place < ranked[column], slot, tiers * width + member[entries]), column] = data.item[
+            entries
+        ]
+        extra: list[Any] = [None, None]
+        if count > 1:
+            tables = [_orders(tuple(size[first[row] : last[row]]), tiers, count) for row in own]
+            extra = [np.stack(tables, axis=2), orders[own].astype(np.int32)]
+        blocks.append(Block(item, own, weight, tiers, width, *extra))
+    return blocks
+
+
+@lru_cache(maxsize=1024)
+def _orders(sizes: tuple[int, ...], rows: int, count: int) -> np.ndarray:
+    """All orders of the rows that keep tiers of these sizes in place, repeated to fill `count`."""
+    ends = np.cumsum([0, *sizes]).tolist()
+    within = [permutations(range(start, end)) for start, end in pairwise(ends)]
+    found = [[*chain(*parts), *range(ends[-1], rows)] for parts in product(*within)]
+    return np.resize(np.array(found, np.int32), (count, rows))
 
 
 def _similar(shapes: np.ndarray) -> list[np.ndarray]:
-    """Group (tiers, members, rest) shapes by powers of two, and merge the groups where that wastes little."""
-    sizes = np.ceil(np.log2(shapes + 0.5)).astype(np.int64) + 1
-    codes = sizes @ [1, 1 << 12, 1 << 6]
+    """Group (tiers, members, rest, orders) shapes by powers of two, and merge groups where that wastes little."""
+    codes = np.ceil(np.log2(shapes + 0.5)).astype(np.int64) @ [1, 1 << 6, 1 << 12, 1 << 18]
     groups = [np.flatnonzero(codes == code) for code in np.unique(codes)]
+    bounds = [(len(group), shapes[group].max(axis=0)) for group in groups]
 
     def cost(group: tuple[int, np.ndarray]) -> float:
-        count, (tiers, members, rest) = group
-        return count * (float(tiers) * members * (1 if members == 1 else 100) + rest)
+        count, (tiers, members, rest, orders) = group
+        return count * float(orders) * (float(tiers) * members * (1 if members == 1 else 300) + rest)
 
     def joined(a: int, b: int) -> tuple[int, np.ndarray]:
         return bounds[a][0] + bounds[b][0], np.maximum(bounds[a][1], bounds[b][1])
 
-    bounds = [(len(group), shapes[group].max(axis=0)) for group in groups]
-    while len(groups) > 1:
+    while True:
         pairs = [
             (a, b)
             for b in range(len(groups))
@@ -116,7 +142,6 @@ def _similar(shapes: np.ndarray) -> list[np.ndarray]:
             default=(np.inf, 0, 0),
         )
         if waste > max(_BLOCK_COST, 0.1 * sum(map(cost, bounds))):
-            break
+            return groups
         bounds[a], groups[a] = joined(a, b), np.concatenate([groups[a], groups[b]])
         del bounds[b], groups[b]
-    return groups

@@ -93,7 +93,7 @@ def _each_chain(function: Callable[..., Any], keys: PRNGKeyArray, *arguments: An
     return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], (keys, *arguments))))
 
 
-class _Chains:
+class Chains:
     """Chains in flight. An accelerator runs them as one batch; a CPU gives each to a core."""
 
     def __init__(self, sampler: Sampler, key: PRNGKeyArray, count: int, warmup: int) -> None:
@@ -107,7 +107,7 @@ class _Chains:
         self._capacity = int(np.clip(2**21 // sum(map(math.prod, self.shapes.values())), 1, 200))
         self._call(0, np.zeros(1))  # Compile once, before the threads would each do so.
 
-    def run(self, end: int, trace: Trace | None, progress: tqdm) -> None:
+    def run(self, end: int, trace: Trace | None = None, progress: tqdm | None = None) -> None:
         """Sweep up to `end`, and give the draws to `trace`."""
         reach = max(_UPDATES_PER_CALL // self.sampler.size, 1)
         stride = reach if trace is None else trace.stride
@@ -119,7 +119,8 @@ class _Chains:
                 parts = list(pool.map(self._call, groups, [np.append(self.sweeps, stops)] * len(groups)))
                 if trace is not None:
                     trace.add(stops, parts)
-                progress.update(stops[-1] - self.sweeps)
+                if progress is not None:
+                    progress.update(stops[-1] - self.sweeps)
                 self.sweeps = int(stops[-1])
 
     def _call(self, group: int, marks: np.ndarray) -> dict[str, np.ndarray]:
@@ -150,7 +151,7 @@ def sample(sampler: Sampler, lengths: dict[str, int], key: PRNGKeyArray, options
     end = warmup + (options.draws or max(min(_FIRST_DRAWS, cap - warmup), 8))
     hidden = None if options.progress is None else not options.progress
     with tqdm(desc="compiling", total=end, unit=" sweeps", disable=hidden, leave=False) as progress:
-        chains = _Chains(sampler, key, count, warmup)
+        chains = Chains(sampler, key, count, warmup)
         few = [name for name in chains.shapes if name not in lengths and not name.startswith("_")]
         progress.set_description("sampling")
         chains.run(warmup, None, progress)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.special import logsumexp
 from jaxtyping import Array, ArrayLike, Float
 
 from rankjax.data.blocks import EMPTY, Block
@@ -37,6 +38,21 @@ def per_ranking(
         kernel(block, *(to_slots(values, block) for values in arrays.values())) for block in blocks.blocks
     ]
     return jnp.concatenate([*parts, jnp.zeros(1)])[blocks.column]
+
+
+def over_orders(kernel: Callable[..., Array], block: Block, *values: Slots) -> Float[Array, " column"]:
+    """The log of the sum of a kernel's probabilities over the orders that a block's small ties allow."""
+    assert block.orders is not None and block.order_count is not None  # noqa: PT018
+    count, tiers, columns = block.orders.shape
+    rows = jnp.moveaxis(block.orders, 0, 1).reshape(tiers, count * columns)
+
+    def side_by_side(slots: Array) -> Array:
+        slots = jnp.tile(slots, (1, count))
+        return jnp.concatenate([jnp.take_along_axis(slots, rows, axis=0), slots[tiers:]])
+
+    strict = Block(jnp.tile(block.item, (1, count)), block.row, block.weight, tiers, 1)
+    log_probs = kernel(strict, *map(side_by_side, values)).reshape(count, columns)
+    return logsumexp(log_probs, axis=0, where=jnp.arange(count)[:, None] < block.order_count[None])
 
 
 def in_chunks(function: Callable[..., Array], size: int, *arrays: Array) -> Float[Array, " column"]:

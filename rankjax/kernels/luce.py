@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from rankjax.data.blocks import EMPTY, Block
 from rankjax.data.rankings import Rankings
-from rankjax.kernels.likelihood import Slots, in_chunks, per_ranking
+from rankjax.kernels.likelihood import Slots, in_chunks, over_orders, per_ranking
 
 # Stands for the logarithm of 0, whose gradient would be NaN.
 _NOTHING = -1e30
@@ -25,6 +25,8 @@ def plackett_luce_log_prob(
 
 
 def block_log_prob(block: Block, location: Slots) -> Float[Array, " column"]:
+    if block.orders is not None:
+        return over_orders(block_log_prob, block, location)
     if len(location) == 2:
         return jax.nn.log_sigmoid(location[0] - location[1])
 

@@ -18,7 +18,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 from rankjax.data.blocks import EMPTY, Block
 from rankjax.data.rankings import Rankings
 from rankjax.kernels import quadrature
-from rankjax.kernels.likelihood import Slots, in_chunks, per_ranking
+from rankjax.kernels.likelihood import Slots, in_chunks, over_orders, per_ranking
 from rankjax.kernels.quadrature import Curve
 from rankjax.kernels.truncated import log_cdf
 
@@ -46,14 +46,14 @@ def normal_log_prob(
 def block_log_prob(
     block: Block, location: Slots, scale: Slots, *, points: int | None = None
 ) -> Float[Array, " column"]:
+    if block.orders is not None:
+        return over_orders(partial(block_log_prob, points=points), block, location, scale)
     filled = block.item != EMPTY
     if len(filled) == 2:
         return log_cdf((location[0] - location[1]) * jax.lax.rsqrt(scale[0] ** 2 + scale[1] ** 2))[0]
     # Only differences matter, and float32 resolves them best near 0.
     location = location - jax.lax.stop_gradient(location[:1])
-    points = points or 8 * math.ceil((22 + 5.5 * math.sqrt(len(filled))) / 8) * (
-        1 if block.members == 1 else 2
-    )
+    points = points or 8 * math.ceil((22 + 5.5 * math.sqrt(len(filled))) / 8)
     if block.members == 1:
         size = max(min(512, 2**22 // (points * len(filled))), 16)
         return in_chunks(partial(_strict, block.tiers, points), size, location, scale, filled)

@@ -210,6 +210,8 @@ def _like_data(numbers: list[str], below: np.ndarray) -> bool:
         return True
     if (first != first.round()).any():
         return True
+    if first.min() > rest.max() > len(first) - 1 and rest.max() <= len(first):
+        return False
     increasing = (np.diff(first) > 0).all()
     padded_or_ordinal = any(re.match(r"0\d", text) for text in numbers) or (
         not numbers[0].isdigit() and not any(map(str.isalpha, "".join(below.ravel())))

@@ -15,7 +15,7 @@ from rankjax.data.files import infer
 from rankjax.data.files.headings import NAME_HEADINGS, PAIR_HEADINGS, is_bookkeeping, is_count
 from rankjax.data.files.table import Table
 
-_NO_VOTE = ("undervote", "overvote", "skipped", "n/a")
+_NO_VOTE = ("undervote", "overvote", "skipped", "n/a", "-")
 _TIE = re.compile(r"(tie|tied|draw|equal|both|neither)\b.*|=")
 
 
@@ -104,6 +104,10 @@ class Reading:
         column = self.table.named(*NAME_HEADINGS)
         column = 0 if column is None and min(columns) == 1 else column
         if column is not None and column not in self.used:
+            if not self.table.has_header and self.table.is_numeric(column):
+                raise InputError(
+                    "the first column could hold counts or rankers; say --weight 1 or --ranker 1"
+                )
             codes, names = encode(self.table.column(column))
             if len(names) == len(codes):
                 self.used.add(column)
@@ -119,7 +123,9 @@ def layout_of(reading: Reading) -> str:
         return "long"
     if table.named("item") is not None and table.named("rank") is not None and not options.get("columns"):
         return "long"
-    if table.named("winner") is not None and (table.named("loser") is not None or _pair_headings(table)):
+    if table.named("winner", "outcome", "result") is not None and (
+        table.named("loser") is not None or _pair_headings(table)
+    ):
         return "pairs"
     return infer.infer_layout(table, *reading.free_columns())
 
@@ -208,7 +214,7 @@ def orders(reading: Reading) -> Entries:
         if not chosen:
             infer.check_places(table, columns)
     elif not chosen:
-        columns = plain if table.has_header or not plain else infer.name_columns(table, plain) or plain
+        columns = plain and (infer.name_columns(table, plain) or plain)
     if not columns:
         raise InputError("no column lists items; pick the columns with --columns")
     reading.take_wide(columns, "orders, first to last,")
@@ -222,6 +228,16 @@ def orders(reading: Reading) -> Entries:
             for (codes, _), a, b in zip(parts, offsets, offsets[1:], strict=False)
         ]
     ).T
+    for beside in {min(columns) - 1, max(columns) + 1} - reading.used if places and not chosen else ():
+        if (
+            0 <= beside < len(table.names)
+            and (values := table.values(beside))
+            and set(values) <= set(names)
+            and not table.is_numeric(beside)
+        ):
+            raise InputError(
+                f"the column {table.names[beside]!r} names the same items; pick the order's columns with --columns FIRST-LAST"
+            )
     row, place = np.nonzero(item >= 0)
     headings = tuple(table.names[at] for at in columns)
     entries = Entries(names, count, row, item[row, place], place.astype(float), headings=headings)
@@ -282,7 +298,7 @@ def _orders_in_cells(reading: Reading, column: int) -> Entries:
     if odd := [
         name
         for name in entries.items
-        if re.match(r"\[['\"]|\d+:\S", name) or (separator == ";" and re.search(r"\w=\w", name))
+        if re.match(r"\[['\"]|\d+:\S|.+ < .", name) or (separator == ";" and re.search(r"\w=\w", name))
     ]:
         raise InputError(
             f"{listing(odd, 3)} does not look like a name; write an order as a;b;c or as a > b = c",
@@ -345,6 +361,11 @@ def pairs(reading: Reading) -> Entries:
     ):
         winners, losers = (table.column(reading.required(role, role)) for role in ("winner", "loser"))
         tied = reading.role("tie", "tie", "tied", "draw")
+        for at in set(range(len(table.names))) - reading.used:
+            if tied is None and {"tie", "tied", "draw"} & {text.casefold() for text in table.values(at)}:
+                raise InputError(
+                    f"the column {table.names[at]!r} mentions ties; mark them yes or no in a column named with --tie"
+                )
         entries = build.from_pairs(winners, losers, None, None if tied is None else table.column(tied))
     else:
         sides = [
@@ -355,7 +376,9 @@ def pairs(reading: Reading) -> Entries:
         if "counts" in reading.options:
             return _counted_pairs(reading, entries)
         entries = _decided(
-            entries, table.column(reading.required("winner", "winner")), [table.names[at] for at in sides]
+            entries,
+            table.column(reading.required("winner", "winner", "outcome", "result")),
+            [table.names[at] for at in sides],
         )
     reading.found |= {f"{role}s": values for role, values in reading.per_row().items()}
     return entries

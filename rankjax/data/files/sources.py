@@ -4,10 +4,11 @@ import csv
 import io
 import json
 import re
+import warnings
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -70,26 +71,39 @@ def from_parquet(content: bytes) -> Grid:
 
 
 def from_workbook(content: bytes, sheet: str | int | None) -> Grid:
-    from python_calamine import CalamineError, CalamineWorkbook
+    # Faster readers turn an error such as #DIV/0! into a blank, which would pass for an unranked item.
+    from openpyxl import load_workbook
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        names = book.sheet_names
-        if sheet is None:
-            used = [name for name in names if book.get_sheet_by_name(name).total_height] or names[:1]
-            if len(used) > 1:
-                raise InputError(f"several sheets hold data: {listing(used, 20)}; choose one with --sheet")
-            sheet = used[0]
-        elif str(sheet) not in names:
-            sheet = {str(number): name for number, name in enumerate(names, 1)}.get(str(sheet), sheet)
-            if sheet not in names:
-                raise InputError(f"there is no sheet {sheet!r}; the sheets are {listing(names, 20)}")
-        rows = book.get_sheet_by_name(str(sheet)).to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise InputError(f"this spreadsheet cannot be read ({error})") from error
-    return Grid(
-        pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1), dtype=object), False, [f"sheet {sheet!r}"]
-    )
+        with (
+            warnings.catch_warnings(action="ignore"),
+            closing(load_workbook(io.BytesIO(content), read_only=True, data_only=True)) as book,
+        ):
+            sheets = {page.title: page for page in book.worksheets}
+            for page in sheets.values():
+                page.reset_dimensions()
+            used = [
+                name
+                for name, page in sheets.items()
+                if any(any(cell is not None for cell in row) for row in page.values)
+            ]
+            name = _sheet_name(list(sheets), used, sheet)
+            columns = list(zip_longest(*sheets[name].values))
+    except InputError:
+        raise
+    except Exception as error:  # A damaged workbook fails in whichever parser meets the damage.
+        raise InputError(f"this is not a readable .xlsx file; save it as .xlsx or CSV ({error})") from error
+    cells = pd.DataFrame(dict(enumerate(columns)), dtype=object)
+    return Grid(cells.set_axis(cells.index + 1), False, [f"sheet {name!r}"])
+
+
+def _sheet_name(names: list[str], used: list[str], wanted: str | int | None) -> str:
+    if wanted is None and len(used) > 1:
+        raise InputError(f"several sheets hold data: {listing(used, 20)}; choose one with --sheet")
+    known = {str(number): name for number, name in enumerate(names, 1)} | {name: name for name in names}
+    if wanted is not None and str(wanted) not in known:
+        raise InputError(f"there is no sheet {wanted!r}; the sheets are {listing(names, 20)}")
+    return (used or names)[0] if wanted is None else known[str(wanted)]
 
 
 def is_json_lines(text: str) -> bool:

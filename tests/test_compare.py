@@ -1,0 +1,41 @@
+import jax
+import numpy as np
+import pytest
+
+import rankjax as rj
+from rankjax import comparison
+
+MODELS = [rj.NormalRUM(), rj.PlackettLuce(), rj.Mallows()]
+
+
+@pytest.mark.parametrize("truth", ["normal-rum", "plackett-luce", "mallows"])
+def test_the_model_that_made_the_data_wins(truth):
+    utility = np.random.default_rng(0).normal([1, 0.8, -0.2, -1.5], [3, 0.6, 1, 1], (3000, 4))
+    source = next(model for model in MODELS if model.name == truth)
+    data = rj.fit(source, rj.Rankings.from_scores(utility)).simulate(jax.random.key(0), 6000)
+    result = rj.compare(MODELS, data)
+    best, second = result.to_dict()["models"][:2]
+    assert result.best == truth
+    assert second["difference"] < 0 < second["difference_se"]
+    worst = result.to_dict()["models"][-1]
+    assert worst["difference"] < -2 * worst["difference_se"]
+    assert best["pairwise_rmse"] < 0.01
+    assert best["log_likelihood"] - 30 < best["held_out_log_likelihood"] < best["log_likelihood"]
+    assert ("aic" in best) == (truth != "mallows")
+
+
+def test_a_rankers_rankings_stay_in_one_fold_and_counts_are_shared_out():
+    ranks, rng = rj.simulate(jax.random.key(0), 60, 4).data.to_ranks(), np.random.default_rng(0)
+    splits = comparison._splits(rj.Rankings.from_ranks(ranks, rankers=np.arange(60) % 12), 4, rng)
+    assert all(not set(train.ranker) & set(test.ranker) for train, test in splits)
+    assert sum(test.total for _, test in splits) == 60
+    splits = comparison._splits(rj.Rankings.from_ranks(ranks[:3], weights=[100, 200, 300]), 4, rng)
+    assert all(len(test) == 3 and train.total + test.total == 600 for train, test in splits)
+
+
+def test_the_usual_models_are_tried_and_misfits_are_left_out():
+    result = rj.compare(None, rj.simulate(jax.random.key(0), 128, 6, shown=4).data, folds=2)
+    assert sorted(result.fits) == ["normal-rum", "plackett-luce", "thurstonian"]
+    assert "mallows is left out" in str(result)
+    with pytest.raises(rj.InputError, match="order only"):
+        rj.compare([rj.Borda()], result.fits["normal-rum"].data)

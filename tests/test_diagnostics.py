@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+from scipy import signal
+
+from rankjax.inference.convergence import judge
+from rankjax.inference.diagnostics import classic_rhat, diagnose
+from rankjax.inference.trace import Trace, aligned
+
+
+def autoregressive(correlation, shape, seed=0):
+    return np.float32(
+        signal.lfilter([1], [1, -correlation], np.random.default_rng(seed).normal(size=shape), axis=1)
+    )
+
+
+@pytest.mark.parametrize(
+    "draws",
+    [
+        autoregressive(0.9, (4, 1000, 3)),
+        autoregressive(-0.4, (4, 500, 3)),
+        autoregressive(0.5, (4, 600, 3)) * np.float32([1, 1, 1, 3])[:, None, None],
+        np.round(autoregressive(0.7, (2, 800, 3))),
+    ],
+    ids=["slow", "antithetic", "one wide chain", "repeated values"],
+)
+def test_diagnostics_match_arviz(draws):
+    found, axes = diagnose(draws), {"chain_axis": 0, "draw_axis": 1}
+    np.testing.assert_allclose(found.rhat, array_stats.rhat(draws, **axes), atol=1e-4)
+    np.testing.assert_allclose(found.ess_bulk, array_stats.ess(draws, method="bulk", **axes), rtol=0.03)
+    np.testing.assert_allclose(
+        found.ess_tail, array_stats.ess(draws, method="tail", prob=(0.05, 0.95), **axes), rtol=0.03
+    )
+    np.testing.assert_allclose(
+        classic_rhat(draws), array_stats.rhat(draws, method="identity", **axes), atol=1e-4
+    )
+
+
+def test_many_sound_noises_pass_and_one_stuck_noise_fails():
+    draws = {"location": autoregressive(0, (4, 1000, 5)), "noise": autoregressive(0.5, (4, 250, 20_000))}
+    assert diagnose(draws["noise"]).rhat.max() > 1.01
+    assert not judge(draws.get, ["location"], ["noise"], final=False).problems
+    draws["noise"][0, :, 7] += 4
+    assert "noise" in judge(draws.get, ["location"], ["noise"], final=False).problems[0]
+
+
+def test_large_quantities_are_thinned_further_but_stay_aligned():
+    trace, shapes, end = Trace(max_draws=400, max_values=2 * 150 * 50), {"small": (), "large": (50,)}, 10
+    for target in (300, 900, 2500):
+        start, end = end, trace.plan(shapes, 2, origin=10, start=target // 6, end=target)
+        sweeps = np.arange(start + 1, end + 1)
+        trace.add(sweeps, [{"small": sweeps[None], "large": np.tile(sweeps[None, :, None], 50)}] * 2)
+    draws = trace.drain()
+    assert draws["large"].shape[1] <= 150 < draws["small"].shape[1] <= 400
+    small, large = aligned(draws, trace.strides, ["small", "large"])
+    assert (small == large[:, 0]).all()
+    assert small.min() > 2500 // 6

@@ -1,0 +1,104 @@
+"""The Bayesian models on real data, against independent values."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import rankjax as rj
+from rankjax.inference.diagnostics import diagnose
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
+import jags
+
+KEY = jax.random.key(0)
+
+
+@pytest.mark.skipif(not shutil.which("jags"), reason="needs JAGS")
+def test_lee2014_agrees_with_jags():
+    data = rj.simulate(KEY, 12, 4, diversity=0.8).data
+    theirs, ours = (
+        jags.run(data, sweeps=100_000, thin=20).draws,
+        rj.fit(rj.Thurstonian.lee2014(), data, draws=20_000).draws,
+    )
+    for name, transform in (("location", np.arcsinh), ("noise", np.log)):
+        a, b = transform(theirs[name]), transform(ours[name])
+        error = np.sqrt(sum(x.var(axis=(0, 1)) / diagnose(x).ess_bulk for x in (a, b)))
+        assert (abs(a.mean(axis=(0, 1)) - b.mean(axis=(0, 1))) < 4 * error).all()
+        np.testing.assert_allclose(a.std(axis=(0, 1)), b.std(axis=(0, 1)), rtol=0.1)
+
+
+def test_the_crowds_converge_and_beat_borda(shared):
+    distances = []
+    for path in shared.glob("crowds/*.csv"):
+        table = pd.read_csv(path)
+        fit = rj.fit(rj.Thurstonian(), rj.Rankings.from_ranks(table.sample(frac=1, axis=1, random_state=0)))
+        distances.append(fit.consensus_distance_to(table.columns))
+    assert len(distances) == 15
+    assert sum(distances) <= 385
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("preflib/00024-00000003.soc", {}),
+        ("preflib/00025-00000002.soc", {}),
+        ("preflib/00006-00000001.toc", {}),
+        ("preflib/00011-00000001.soc", {}),
+        ("preflib/00034-00000001.soi", {"unranked": "absent"}),
+        ("classic/nascar_orders.csv", {"layout": "orders", "unranked": "absent"}),
+        ("exports/llm_battles_llmfao.csv", {"ranker": "worker"}),
+    ],
+)
+def test_real_files_converge_under_defaults(shared, name, options):
+    assert rj.fit(rj.Thurstonian(), rj.read(shared / name, **options)).converged
+
+
+@pytest.mark.parametrize("bias", [False, True])
+def test_the_primates_match_equation_4(shared, bias):
+    expected = json.loads((shared / "reference.json").read_text())["primates"]["full" if bias else "reduced"]
+    fit = rj.fit(rj.Thurstonian.johnson2002(bias=bias), rj.example("primates"))
+    table = fit.items.set_index("item").loc[list(expected["location"])]
+    np.testing.assert_allclose(table["location"], list(expected["location"].values()), atol=0.08)
+    np.testing.assert_allclose(table["location_sd"], list(expected["location_sd"].values()), atol=0.05)
+    assert fit.parameters["kappa"]["mean"] == pytest.approx(expected["kappa"], abs=0.03)
+    assert set(fit.rankers.nsmallest(3, "precision")["ranker"]) == {"15", "25", "29"}
+    assert fit.biases.empty != bias
+    check = rj.analysis.predicted_comparisons(fit, key=KEY)
+    assert 194 <= check.predicted <= 197
+    assert check.comparisons == 229
+    assert 0.05 < check.p_value < 0.95
+    odds = rj.analysis.posterior_odds(fit)
+    assert odds.loc["Pan", "Lemur"] > 39 > 9 > odds.loc["Pongo", "Pan"]
+
+
+def test_a_planted_paradigm_is_flagged():
+    """Section 4.1 of Johnson et al.: two more copies of procedure 15 form a paradigm of their own."""
+    table = pd.read_csv(Path(rj.__file__).parent / "data/primates.csv")
+    copies = [
+        table[table["procedure"] == 15].assign(procedure=number, paradigm="planted") for number in (31, 32)
+    ]
+    data = rj.Rankings.from_long(
+        pd.concat([table, *copies]), ranking="procedure", item="genus", group="paradigm", unranked="absent"
+    )
+    fit = rj.fit(rj.Thurstonian.johnson2002(), data)
+    scales = {
+        name: value["median"] for name, value in fit.parameters.items() if name.startswith("bias_scale")
+    }
+    assert max(scales, key=scales.get) == "bias_scale[planted]"
+    assert scales["bias_scale[planted]"] ** -2 < 0.1 < 4 < np.median(list(scales.values())) ** -2
+    assert fit.biases.loc[fit.biases["bias"].idxmax(), ["item", "group"]].tolist() == ["Macaca", "planted"]
+
+
+def test_the_locations_hardly_depend_on_the_prior():
+    models = {
+        "80%": rj.Thurstonian.johnson2002(bias=False),
+        "95%": rj.Thurstonian.johnson2002(bias=False, delta=2.446, beta=1.582),
+    }
+    table = rj.analysis.prior_sensitivity(models, rj.example("primates"))
+    assert 0 < (table["80%"] - table["95%"]).abs().max() < 0.25

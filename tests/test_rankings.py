@@ -1,0 +1,122 @@
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+
+import rankjax as rj
+from rankjax.data import graph, lattice, pairs
+
+Rankings, NAN = rj.Rankings, np.nan
+
+
+def words(data):
+    return [data.in_words(row) for row in range(len(data))]
+
+
+@pytest.mark.parametrize("ranks", [[1, 2, 2, 4], [1, 2, 2, 3], [1, 2.5, 2.5, 4], [0, 1, 1, 2]])
+def test_all_styles_of_tied_ranks_agree(ranks):
+    assert Rankings.from_ranks([ranks], items=list("abcd")).to_ranks().tolist() == [[1, 2.5, 2.5, 4]]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        lambda: Rankings.from_ranks(jnp.array([[2, 1, 3], [1, 3, 2]]), items=list("abc")),
+        lambda: Rankings.from_ranks(pd.DataFrame({"c": [3, 2], "b": [1, 3], "a": [2, 1]}), items=list("abc")),
+        lambda: Rankings.from_orders([["b", "a", "c"], ["a", "c", "b"]]),
+        lambda: Rankings.from_orders(np.array([[1, 0, 2], [0, 2, 1]]), items=list("abc")),
+        lambda: Rankings.from_scores({"a": [0.5, 9], "b": [0.7, -1], "c": [0.1, 0]}),
+        lambda: Rankings.from_long(
+            {"ranking": [7, 9, 7, 9, 7, 9], "item": list("aabbcc"), "rank": [2, 1, 1, 3, 3, 2]}
+        ),
+    ],
+)
+def test_constructors_agree(data):
+    assert words(data()) == ["b > a > c", "a > c > b"]
+
+
+def test_one_ranking_can_have_ties_a_tail_and_absences():
+    expected = ["a > b = c > (d, e)"]
+    table = {"ranking": [1] * 6, "item": list("abcdef"), "rank": [1, 2, 2, "DNF", "DQ", "DNS"]}
+    assert words(Rankings.from_long(table, unranked="absent")) == expected
+    assert (
+        words(
+            Rankings.from_orders([["a", ("b", "c")]], list("abcdef"), tails=[["d", "e"]], unranked="absent")
+        )
+        == expected
+    )
+
+
+def test_pairs_follow_column_names_and_flags():
+    frame = pd.DataFrame({"loser": ["b", "c"], "winner": ["a", "a"]})
+    assert words(Rankings.from_pairs(frame, tied=["no", "yes"])) == ["a > b", "a = c"]
+
+
+def test_blank_rankings_are_skipped_and_counted():
+    data = Rankings.from_ranks(
+        np.ma.masked_equal([[1, 2], [9, 9], [2, 1]], 9), weights=[2, 3, 1], rankers=["x", "y", "z"]
+    )
+    assert (data.total, data.skipped, data.ranker_names) == (3, 3, ("x", "z"))
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: Rankings.from_orders([["a", "b"], ["b", "b"]]), "row 2.*'b' appears more than once"),
+        (lambda: Rankings.from_ranks([[1, 2], [1, "x"]], items=["a", "b"]), "row 2, column 'b'.*'x'"),
+        (lambda: Rankings.from_ranks([[1, np.inf]]), "row 1.*'inf'"),
+        (lambda: Rankings.from_ranks([[1, 2, -1]]), "-1 is not a rank"),
+        (lambda: Rankings.from_ranks([[1, 2, 3], [1, 2, 0]]), "row 2.*0 is not a rank"),
+        (lambda: Rankings.from_ranks([[1, 2, 3], [1, 2]]), "row 2.*2 values"),
+        (lambda: Rankings.from_ranks([[1, 2], [1, NAN]]), "(?s)row 2.*absent.*below"),
+        (lambda: Rankings.from_ranks([[1, 2]], weights=[-1]), "row 1.*negative"),
+        (lambda: Rankings.from_ranks([[1, 2]], items=["a", "a"]), "named twice"),
+        (lambda: Rankings.from_ranks([]), "no rankings"),
+        (lambda: Rankings.from_orders([[0, 1], [0, 2]], items=["a", "b"]), "row 2.*unknown item '2'"),
+        (lambda: Rankings.from_orders([[0, -1]], items=["a", "b"]), "unknown item '-1'"),
+        (
+            lambda: Rankings.from_orders([["Tea", "Milk"], ["tea", "Milk"]], unranked="absent"),
+            "case or spacing",
+        ),
+        (lambda: Rankings.from_orders(["abc"]), "list of items"),
+        (lambda: Rankings.from_pairs(["a"], ["a"]), "itself"),
+        (lambda: Rankings.from_pairs(["a"], ["b"], unranked="below"), "always absent"),
+        (
+            lambda: Rankings.from_long(
+                {"ranking": [1, 1], "item": ["a", "b"], "rank": [1, 2], "group": ["g", "h"]}
+            ),
+            "more than one group",
+        ),
+    ],
+)
+def test_bad_input_names_the_row_and_the_cause(build, message):
+    with pytest.raises(rj.InputError, match=message):
+        build()
+
+
+def test_wins_count_unranked_items_as_below():
+    data = Rankings.from_orders([["a"], [("b", "c"), "a"]], list("abcd"), unranked="below", weights=[2, 1])
+    assert pairs.wins(data).tolist() == [[0, 2, 2, 3], [1, 0, 0, 1], [1, 0, 0, 1], [0, 0, 0, 0]]
+
+
+def test_repeated_rankings_are_merged_but_different_ones_are_not():
+    orders = [
+        ["a", "b", "c"],
+        ["a", ("b", "c")],
+        ["a", ("c", "b")],
+        ["a", "c", "b"],
+        ["a", "b", "c"],
+        ["a", "b"],
+    ]
+    merged = graph.distinct(Rankings.from_orders(orders, unranked="absent"))
+    assert merged.weight.tolist() == [2, 2, 1, 1]
+
+
+def test_the_layouts_follow_the_entries_not_the_longest_ranking():
+    rng = np.random.default_rng(0)
+    orders = [*(rng.choice(2000, 5, replace=False).tolist() for _ in range(5000)), list(range(1000))]
+    data = Rankings.from_orders(orders, unranked="absent", groups=rng.integers(500, size=len(orders)))
+    laid = lattice.lay_out(data, biased=True)
+    assert laid.cell.size < 1.5 * len(data.item)
+    assert laid.cell_count == len(set(zip(data.item, data.group[data.row], strict=True)))
+    assert sum(block.item.size for block in data.blocks.blocks) < 1.5 * len(data.item)

@@ -1,0 +1,165 @@
+"""What every model's fit answers."""
+
+import json
+import zipfile
+from functools import cache
+from itertools import permutations
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from oracles import kendall
+
+import rankjax as rj
+from rankjax.data import pairs
+from rankjax.models import MODELS, model_named
+from rankjax.results import storage
+
+KEY = jax.random.key(0)
+PROBABILISTIC = [name for name in MODELS if name not in ("borda", "kemeny")]
+NAMES = ["=1+1", "b", "c", "d"]
+
+
+@cache
+def fitted(name):
+    return rj.fit(
+        model_named(name, {}),
+        rj.simulate(KEY, 60, NAMES, location=[0.6, 0.2, -0.1, -0.7], diversity=0.3).data,
+    )
+
+
+@pytest.mark.parametrize("name", PROBABILISTIC)
+def test_pairwise_log_prob_and_simulate_describe_one_distribution(name):
+    fit, orders = fitted(name), list(permutations(NAMES))
+    probability = np.exp(fit.log_prob(rj.Rankings.from_orders(orders[::-1]))[::-1])
+    assert probability.sum() == pytest.approx(1, abs=1e-3)
+    implied = pairs.wins(rj.Rankings.from_orders(orders, NAMES, weights=probability))
+    np.testing.assert_allclose(fit.pairwise() - np.eye(4) / 2, implied, atol=0.015)
+    drawn = fit.simulate(KEY, 40_000)
+    frequency = pd.Series(map(drawn.in_words, range(len(drawn)))).value_counts(normalize=True)
+    np.testing.assert_allclose(frequency[[" > ".join(order) for order in orders]], probability, atol=0.012)
+
+
+def test_summaries_follow_from_the_draws():
+    fit = fitted("thurstonian")
+    location = fit.draws["location"].reshape(-1, 4)
+    ranks = (-location).argsort(axis=1).argsort(axis=1) + 1
+    np.testing.assert_allclose(
+        fit.superiority() - np.eye(4) / 2, (location[:, :, None] > location[:, None]).mean(axis=0)
+    )
+    np.testing.assert_allclose(fit.rank_probabilities(), (ranks[:, :, None] == np.arange(1, 5)).mean(axis=0))
+    truth = ["c", "=1+1", "d", "b"]
+    assert fit.distance_to(truth).tolist() == [
+        kendall([NAMES[i] for i in np.argsort(row)], truth) for row in ranks
+    ]
+    found = rj.analysis.against_truth(fit, truth)
+    assert found["rankers"]["distance"].tolist() == [
+        kendall(fit.data.in_words(row).split(" > "), truth) for row in range(60)
+    ]
+    assert (found["borda"], found["chance"]) == (kendall(fitted("borda").consensus, truth), 3)
+    with pytest.raises(rj.InputError, match="unknown item 'e'"):
+        fit.distance_to(["b", "e"])
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_sets_are_ranked_apart_and_an_unranked_item_has_no_place(name):
+    first, second = (
+        rj.simulate(jax.random.key(n), 200, 3, location=[1, 0, -1], diversity=0.3).data.to_ranks()
+        for n in (1, 2)
+    )
+    ranks = np.full((400, 7), np.nan)
+    ranks[:200, [0, 2, 4]], ranks[200:, [5, 3, 1]] = first, second
+    data = rj.Rankings.from_ranks(ranks, list("azbycxn"), unranked="absent", rankers=np.arange(400) % 20)
+    fit = rj.fit(model_named(name, {}), data)
+    assert (fit.sets, fit.consensus, fit.unranked) == ([list("abc"), list("xyz")], list("abcxyz"), ["n"])
+    assert fit.items[["set", "rank"]].to_numpy().tolist() == [[s, r] for s in (1, 2) for r in (1, 2, 3)]
+    assert fit.distance_to(list("xyazcb")).max() == 1
+    assert ("2 sets" in fit.warnings[0], "'n'" in fit.warnings[1]) == (True, True)
+    if name in PROBABILISTIC:
+        assert fit.pairwise().loc["a"].isna().tolist() == [False, True, False, True, False, True, True]
+        assert np.isfinite(fit.log_prob(fit.simulate(KEY, 3))).all()
+        with pytest.raises(rj.InputError, match="mixes sets"):
+            fit.log_prob(rj.Rankings.from_orders([["a", "x"]]))
+    if "location" in fit.draws:
+        np.testing.assert_allclose(fit.draws["location"][..., [0, 2, 4]].mean(axis=-1), 0, atol=1e-4)
+        assert np.isnan(fit.draws["location"][..., 6]).all()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loaded_fit_answers_as_the_original_did(name, tmp_path):
+    fit = fitted(name)
+    fit.save(tmp_path / "fit")
+    loaded = rj.load(tmp_path / "fit")
+    assert json.dumps(loaded.to_dict(), allow_nan=False) == json.dumps(fit.to_dict())
+    assert (str(loaded), loaded.settings) == (str(fit), fit.settings)
+    assert (loaded.distance_to(NAMES) == fit.distance_to(NAMES)).all()
+    if name in PROBABILISTIC:
+        assert loaded.pairwise().equals(fit.pairwise())
+        assert (loaded.log_prob(loaded.data) == fit.log_prob(fit.data)).all()
+        assert (loaded.simulate(KEY, 9).item == fit.simulate(KEY, 9).item).all()
+    assert [path.name for path in tmp_path.iterdir()] == ["fit"]
+
+
+@pytest.mark.parametrize("version", range(1, storage.FORMAT + 1))
+def test_fits_of_every_format_version_open(version):
+    folder = Path(__file__).parent / "saved" / f"format{version}"
+    expected = json.loads((folder / "expected.json").read_text())
+    assert len(expected) >= 5
+    for name, answers in expected.items():
+        fit = rj.load(folder / f"{name}.fit")
+        assert fit.consensus == answers["consensus"]
+        np.testing.assert_allclose(fit.items["location"], answers["location"])
+        assert fit.to_dict()["model"] in str(fit)
+        if "log_prob" in answers:
+            np.testing.assert_allclose(fit.log_prob(fit.data), answers["log_prob"], atol=1e-3)
+
+
+def test_damaged_and_newer_files_are_explained(tmp_path, monkeypatch):
+    path = tmp_path / "fit"
+    fitted("plackett-luce").save(path)
+    whole = path.read_bytes()
+    middle = len(whole) // 2
+    for content in (b"", b"a,b\n1,2\n", whole[:middle], whole[:middle] + bytes(8) + whole[middle + 8 :]):
+        path.write_bytes(content)
+        with pytest.raises(rj.InputError, match="damaged"):
+            rj.load(path)
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "FORMAT", 99)
+        fitted("borda").save(path)
+    with pytest.raises(rj.InputError, match=r"format 99.*upgrade"):
+        rj.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    fitted("borda").save(tmp_path / "fit")
+
+    def fail(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(zipfile.ZipFile, "open", fail)
+        with pytest.raises(rj.InputError, match="No space"):
+            fitted("kemeny").save(tmp_path / "fit")
+    assert rj.load(tmp_path / "fit").model == "borda"
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.parametrize("table", ["items", "pairwise"])
+def test_a_name_cannot_run_as_a_formula(tmp_path, table):
+    fitted("plackett-luce").to_csv(tmp_path / "t.csv", table)
+    text = (tmp_path / "t.csv").read_text()
+    assert text.count("'=1+1") == text.count("=1+1") > 0
+    assert "'-" not in text
+
+
+def test_an_option_that_a_model_cannot_use_is_refused():
+    with pytest.raises(rj.InputError, match="no use for the option 'chains'"):
+        rj.fit(rj.Borda(), fitted("borda").data, chains=2)
+    with pytest.raises(rj.InputError, match="no model for close ties"):
+        rj.fit(rj.NormalRUM(), rj.Rankings.from_ranks([[1, 1, 2]], ties="close"))
+    with pytest.raises(rj.InputError, match="only in pairs"):
+        rj.fit(rj.PlackettLuce(ties="close"), rj.Rankings.from_ranks([[1, 1, 2]]))
+    with pytest.raises(rj.InputError, match="order only"):
+        fitted("borda").pairwise()

@@ -1,0 +1,180 @@
+from dataclasses import replace
+
+import equinox as eqx
+import jax
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from scipy import special
+
+import rankjax as rj
+from rankjax.inference import chains, devices
+from rankjax.models.posterior import Chain
+
+KEY = jax.random.key(0)
+
+
+def by_item(fit):
+    return fit.items.set_index("item").loc[list(fit.data.items)]
+
+
+def test_planted_values_are_recovered():
+    truth = rj.simulate(KEY, 100, 10, diversity=0.7)
+    fit = rj.fit(rj.Thurstonian(), truth.data, key=KEY)
+    unit, table = np.exp(np.log(truth.noise).mean()), by_item(fit)
+    assert fit.converged
+    assert fit.diagnostics["rhat_max"] < 1.01 < 400 < fit.diagnostics["ess_min"]
+    assert fit.diagnostics["rhat_ranks"] < 1.02
+    assert (
+        abs(table["location"] - (truth.location - truth.location.mean()) / unit) < 4 * table["location_sd"]
+    ).all()
+    assert (
+        (fit.rankers["noise_low"] < truth.noise / unit) & (truth.noise / unit < fit.rankers["noise_high"])
+    ).mean() > 0.87
+    np.testing.assert_allclose(np.log(fit.draws["noise"]).mean(axis=2), 0, atol=1e-5)
+    np.testing.assert_allclose(fit.draws["location"].mean(axis=2), 0, atol=1e-5)
+
+
+def test_two_items_match_numerical_integration():
+    """Anonymous pairs share one noise, and the posterior is a two-dimensional integral."""
+    fit = rj.fit(rj.Thurstonian(), rj.Rankings.from_pairs(["a", "b"], ["b", "a"], weights=[7, 2]), draws=5000)
+    half, log_spread = np.meshgrid(np.linspace(-6, 6, 2401), np.linspace(-5, 5, 401))
+    prior = np.exp(-(log_spread**2) / 2 - log_spread - half**2 / np.exp(2 * log_spread))
+    first = special.ndtr(2**0.5 * half)
+    weight = prior * first**7 * (1 - first) ** 2
+    assert fit.items["location"][0] == pytest.approx(np.average(half, weights=weight), abs=0.01)
+    assert fit.pairwise().loc["a", "b"] == pytest.approx(np.average(first, weights=weight), abs=0.005)
+    assert fit.rankers.empty
+    assert "share one noise" in fit.warnings[0]
+
+
+@pytest.mark.parametrize("model", [rj.Thurstonian(), rj.Thurstonian.lee2014()], ids=lambda model: model.name)
+def test_degenerate_data_gives_finite_and_honest_results(model):
+    unanimous = rj.fit(model, rj.Rankings.from_orders([list("dbca")] * 8))
+    assert unanimous.consensus == list("dbca")
+    alone = rj.fit(model, rj.Rankings.from_orders([list("dbca")]))
+    assert alone.consensus == list("dbca")
+    assert (alone.items["rank_high"] > alone.items["rank_low"]).all()
+    champion = rj.fit(
+        model, rj.Rankings.from_orders([["top", *np.roll(list("abc"), turn)] for turn in range(6)])
+    )
+    assert champion.items.loc[0, ["item", "rank_high"]].tolist() == ["top", 1]
+    assert (champion.items["rank_high"][1:] == 4).all()
+    for fit in (unanimous, alone, champion):
+        assert np.isfinite(fit.items[["location", "location_sd"]].to_numpy()).all()
+
+
+def test_a_long_run_under_the_flat_prior_stays_finite():
+    data = rj.simulate(KEY, 1000, 10, spread=2.0).data
+    fit = rj.fit(rj.Thurstonian.lee2014(), data, chains=2, draws=20_000)
+    assert all(np.isfinite(values).all() for values in fit.draws.values())
+
+
+def test_a_short_run_says_that_it_has_not_converged():
+    with pytest.warns(rj.FitWarning, match="Not converged"):
+        fit = rj.fit(rj.Thurstonian(), rj.simulate(KEY).data, chains=3, warmup=10, draws=20)
+    assert not fit.converged
+    assert (fit.draws["location"].shape, fit.draws["noise"].shape) == ((3, 20, 10), (3, 20, 100))
+
+
+def test_a_second_fit_of_the_same_padded_layout_is_not_traced(monkeypatch):
+    first = rj.fit(rj.Thurstonian(), rj.simulate(KEY, 100).data)
+    monkeypatch.setattr(Chain, "step", None)
+    assert rj.fit(rj.Thurstonian(), rj.simulate(jax.random.key(1), 99).data).converged
+    assert rj.fit(rj.Thurstonian(), first.data).items.equals(first.items)
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_the_batched_sweep_lowers_for_accelerators(platform):
+    chain, seeds = (
+        Chain(rj.Thurstonian.johnson2002().posterior(rj.example("primates")), False),
+        np.zeros((4, 2, 2), np.uint32),
+    )
+    arrays, rest = eqx.partition(chain, eqx.is_array)
+
+    def run(arrays, seeds):
+        chain = eqx.combine(arrays, rest)
+        return chains.advance(chain, seeds, chains.start(chain, seeds)[0], np.arange(5), 2)
+
+    text = jax.jit(run).trace(arrays, seeds).lower(lowering_platforms=(platform,)).as_text()
+    assert "stablehlo.while" in text
+    assert "callback" not in text
+    assert "f64" not in text
+
+
+def test_chains_in_one_batch_agree_with_chains_on_their_own(monkeypatch):
+    data = rj.simulate(KEY, 100, 10).data
+    apart = by_item(rj.fit(rj.Thurstonian(), data))
+    monkeypatch.setattr(devices, "on_cpu", lambda: False)
+    monkeypatch.setattr(devices, "compiled", devices.compiled.__wrapped__)
+    np.testing.assert_allclose(
+        by_item(rj.fit(rj.Thurstonian(), data))["location"], apart["location"], atol=0.03
+    )
+
+
+def test_items_that_are_always_tied_get_the_same_posterior_in_any_order():
+    ranks = rj.simulate(KEY, 40, 4).data.to_ranks()[:, [0, 1, 2, 3, 3]]
+    fit = by_item(rj.fit(rj.Thurstonian(), rj.Rankings.from_ranks(ranks, list("abcde")), draws=4000))
+    shuffled = by_item(
+        rj.fit(rj.Thurstonian(), rj.Rankings.from_ranks(ranks[::-1, ::-1], list("edcba")), draws=4000)
+    )
+    np.testing.assert_allclose(
+        fit.loc["d", ["location", "location_sd"]], fit.loc["e", ["location", "location_sd"]], atol=0.015
+    )
+    np.testing.assert_allclose(shuffled["location"][::-1], fit["location"], atol=0.03)
+
+
+def test_all_ties_and_too_few_untied_pairs_are_explained():
+    with pytest.raises(rj.InputError, match="every ranking is one tie"):
+        rj.fit(rj.Thurstonian(), rj.Rankings.from_ranks([[1, 1, 1]] * 3))
+    with pytest.raises(rj.InputError, match="two neighbouring pairs"):
+        rj.fit(rj.Thurstonian.johnson2002(), rj.Rankings.from_ranks([[1, 1, 1], [1, 1, 3]]))
+    with pytest.raises(rj.InputError, match="whole counts"):
+        rj.fit(rj.Thurstonian(), rj.Rankings.from_ranks([[1, 2, 3]], weights=[1.5]))
+
+
+def test_a_count_is_that_many_rankers_even_if_they_compare_nothing():
+    data = rj.Rankings.from_orders(
+        [["a", "b", "c"], ["a"], ["b", "a", "c"]], unranked="absent", weights=[7, 2, 3]
+    )
+    assert rj.fit(rj.Thurstonian(), data).rankers["ranker"].tolist() == [
+        str(number) for number in range(1, 13)
+    ]
+
+
+def test_noise_can_be_regressed_on_experience():
+    experience = np.linspace(-1, 1, 96)
+
+    def noise_prior():
+        return dist.LogNormal(numpyro.sample("slope", dist.Normal(0.0, 2.0)) * experience, 0.2)
+
+    fit = rj.fit(
+        rj.Thurstonian(noise_prior=noise_prior),
+        rj.simulate(KEY, 96, 10, noise=np.exp(-0.8 * experience)).data,
+    )
+    assert abs(fit.draws["slope"].mean() + 0.8) < 3 * fit.draws["slope"].std() < 0.5
+    assert fit.pairwise().loc[fit.consensus[0], fit.consensus[-1]] > 0.8
+    with pytest.raises(rj.InputError, match=r"shape \(96,\)"):
+        rj.fit(rj.Thurstonian(noise_prior=noise_prior), rj.simulate(KEY, 50).data)
+
+
+def test_a_prior_far_from_zero_changes_nothing():
+    data, noise = rj.simulate(KEY, 30, 5).data, dist.LogNormal(0.0, 0.5)
+    near, far = (
+        rj.fit(rj.Thurstonian(location_prior=dist.Normal(np.array(centre), 1.0), noise_prior=noise), data)
+        for centre in (0.0, 1500.0)
+    )
+    np.testing.assert_allclose(far.pairwise(), near.pairwise(), atol=0.02)
+
+
+def test_planted_item_noises_and_group_biases_are_recovered():
+    rng, scale, group = np.random.default_rng(0), np.array([2, 0.5, 1, 1, 1]), np.arange(600) % 3
+    utility = rng.normal(np.linspace(1, -1, 5), scale, (600, 5))
+    utility[group == 2, 3] += 1.5
+    fit = rj.fit(rj.Thurstonian(noise="item"), rj.Rankings.from_scores(utility, groups=group))
+    error = np.log(fit.draws["scale"] / scale).reshape(-1, 5)
+    assert (abs(error.mean(axis=0)) < 3.5 * error.std(axis=0)).all()
+    assert (error.std(axis=0) < 0.3).all()
+    assert fit.biases.loc[fit.biases["bias"].idxmax(), ["item", "group"]].tolist() == ["3", "2"]
+    assert replace(rj.Thurstonian(), bias=False).posterior(fit.data).bias_scale is None
