@@ -29,9 +29,7 @@ def header(*packages: str) -> None:
 
 def row(*cells: Any) -> None:
     """A line of a Markdown table."""
-    texts = (
-        f"{cell:,.0f}" if abs(cell) >= 100 else f"{cell:.3g}" for cell in cells if isinstance(cell, float)
-    )
+    texts = (f"{cell:,.0f}" if abs(cell) >= 100 else f"{cell:.3g}" for cell in cells if isinstance(cell, float))
     print(
         "| " + " | ".join(next(texts) if isinstance(cell, float) else str(cell) for cell in cells) + " |",
         flush=True,

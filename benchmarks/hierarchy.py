@@ -34,9 +34,7 @@ def kinds() -> None:
     shown = rng.random(ranks.shape).argsort(axis=1) < length
     cases = {
         "complete": rj.Rankings.from_ranks(ranks),
-        "2 to 10 shown, the rest absent": rj.Rankings.from_ranks(
-            np.where(shown, ranks, np.nan), unranked="absent"
-        ),
+        "2 to 10 shown, the rest absent": rj.Rankings.from_ranks(np.where(shown, ranks, np.nan), unranked="absent"),
         "top 2 to 10, the rest below": rj.Rankings.from_ranks(
             np.where(ranks <= length, ranks, np.nan), unranked="below"
         ),
@@ -54,9 +52,7 @@ def kinds() -> None:
 def sparse() -> None:
     short = rj.simulate(KEY, 100_000, 10_000, shown=5)
     long = np.argsort(-np.random.default_rng(0).normal(short.location[:1000]))
-    data = rj.Rankings.from_orders(
-        [*short.data.item.reshape(-1, 5).tolist(), long.tolist()], unranked="absent"
-    )
+    data = rj.Rankings.from_orders([*short.data.item.reshape(-1, 5).tolist(), long.tolist()], unranked="absent")
     fit, seconds = timed(lambda: rj.fit(rj.Thurstonian(), data))
     fit.to_dict()
     table("data", "converged", "sweeps", "seconds", "peak GB")

@@ -54,9 +54,7 @@ def run(data: rj.Rankings, *, sweeps: int, thin: int = 1, chains: int = 2) -> Ru
             for chain in range(chains):
                 seed = f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {chain + 1}\n'
                 Path(folder, f"start{chain}.R").write_text(_dump(**start) + seed)
-                script = (
-                    f'model in "{model}"\ndata in data.R\ncompile\nparameters in start{chain}.R\ninitialize\n'
-                )
+                script = f'model in "{model}"\ndata in data.R\ncompile\nparameters in start{chain}.R\ninitialize\n'
                 Path(folder, f"run{chain}").write_text(script + commands.format(chain=chain))
             began = time.perf_counter()
             running = [
@@ -75,8 +73,7 @@ def run(data: rj.Rankings, *, sweeps: int, thin: int = 1, chains: int = 2) -> Ru
             f"update {burn}\nmonitor mu, thin({thin})\nmonitor sigma, thin({thin})\nupdate {sweeps}\ncoda *, stem(out{{chain}})\n"
         )
         tables = [
-            pd.read_csv(Path(folder, f"out{chain}chain1.txt"), sep=r"\s+", header=None)[1]
-            for chain in range(chains)
+            pd.read_csv(Path(folder, f"out{chain}chain1.txt"), sep=r"\s+", header=None)[1] for chain in range(chains)
         ]
     values = np.stack([table.to_numpy().reshape(items + rankers, -1).T for table in tables])
     # JAGS gives rank 1 the smallest value.

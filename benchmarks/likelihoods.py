@@ -13,6 +13,7 @@ import evalica
 import jax
 import numpy as np
 from common import KEY, first_and_warm, header, row, table, timed
+from corankco.algorithms.exact.exactalgorithmpulp import ExactAlgorithmPulp
 from winning.ratings.nway import order_loglik
 
 import rankjax as rj
@@ -23,9 +24,7 @@ from rankjax.models.base import Model
 RNG = np.random.default_rng(0)
 
 
-def race(
-    job: str, ours: Callable[[], Any], peer: str, theirs: Callable[[], Any], repeats: int = 2
-) -> tuple[Any, Any]:
+def race(job: str, ours: Callable[[], Any], peer: str, theirs: Callable[[], Any], repeats: int = 2) -> tuple[Any, Any]:
     their_result, their_first, their_warm = first_and_warm(theirs, repeats)
     result, first, warm = first_and_warm(ours)
     row(job, warm, first, peer, min(their_first, their_warm), min(their_first, their_warm) / warm)
@@ -53,9 +52,7 @@ def normal() -> None:
             lambda: choix.ilsr_rankings(10, listed),
         )
     data = jax.device_put(rj.Rankings.from_orders(orders))
-    both = jax.jit(
-        jax.value_and_grad(lambda *arguments: rj.functional.normal_log_prob(*arguments).sum(), (0, 1))
-    )
+    both = jax.jit(jax.value_and_grad(lambda *arguments: rj.functional.normal_log_prob(*arguments).sum(), (0, 1)))
     race(
         "Normal likelihood and gradient, 5000 x 10",
         lambda: both(location, scale, data),
@@ -99,15 +96,13 @@ def kemeny() -> list[str]:
     # A tie in the consensus costs a whole pair, so the peer's optimum is an ordinary Kemeny order.
     scheme, notes = corankco.ScoringScheme.get_pseudodistance_scoring_scheme(), []
     for items, peer, name in (
-        (30, corankco.ExactAlgorithm(), "corankco, exact"),
+        (30, ExactAlgorithmPulp(), "corankco, exact"),
         (300, corankco.BioConsert(), "BioConsert"),
     ):
         orders = np.argsort(-RNG.normal(RNG.normal(0, 0.5, items), 1, (21, items)), axis=1)
 
         def theirs(orders: np.ndarray = orders, peer: Any = peer) -> Any:
-            dataset = corankco.Dataset.from_raw_list(
-                [[{item} for item in order] for order in orders.tolist()]
-            )
+            dataset = corankco.Dataset.from_raw_list([[{item} for item in order] for order in orders.tolist()])
             return peer.compute_consensus_rankings(dataset, scheme, return_at_most_one_ranking=True)
 
         fit, found = race(f"Kemeny, 21 x {items}", fitted(rj.Kemeny(), orders), name, theirs)

@@ -39,7 +39,5 @@ def run(data: rj.Rankings, draws: int, chains: int = 2) -> tuple[dict[str, np.nd
     advance = jax.jit(lambda state: jax.lax.scan(draw, state, length=draws))
     with ThreadPoolExecutor(chains) as pool:
         warm = [state for state, _ in pool.map(lambda state: jax.block_until_ready(advance(state)), states)]
-        found, seconds = timed(
-            lambda: list(pool.map(lambda state: jax.block_until_ready(advance(state))[1], warm))
-        )
+        found, seconds = timed(lambda: list(pool.map(lambda state: jax.block_until_ready(advance(state))[1], warm)))
     return standardised(*map(np.stack, zip(*found, strict=True))), seconds

@@ -30,9 +30,7 @@ def command(data: rj.Rankings, model: str) -> tuple[float, float, float]:
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": folder}
 
         def run(*more: str | Path) -> bytes:
-            return subprocess.run(
-                [*arguments, *more], env=environment, capture_output=True, check=True
-            ).stdout
+            return subprocess.run([*arguments, *more], env=environment, capture_output=True, check=True).stdout
 
         (output, cold), (_, warm) = timed(run), timed(run)
         assert json.loads(output)["converged"]

@@ -5,24 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rankjax import analysis, functional
+    from rankjax.comparison import Comparison, compare
+    from rankjax.data.errors import FitWarning, InputError
+    from rankjax.data.files.read import read
+    from rankjax.data.files.write import write
+    from rankjax.data.rankings import Rankings
+    from rankjax.examples import example
+    from rankjax.fitting import fit
     from rankjax.models.borda import Borda
-    from rankjax.comparison import Comparison
-    from rankjax.results.fit import Fit
-    from rankjax.data.errors import FitWarning
-    from rankjax.data.errors import InputError
     from rankjax.models.kemeny import Kemeny
     from rankjax.models.mallows import Mallows
     from rankjax.models.normal_rum import NormalRUM
     from rankjax.models.plackett_luce import PlackettLuce
-    from rankjax.data.rankings import Rankings
-    from rankjax.models.thurstonian import Thurstonian
-    from rankjax.comparison import compare
-    from rankjax.examples import example
-    from rankjax.fitting import fit
-    from rankjax.results.storage import load
-    from rankjax.data.files.read import read
     from rankjax.models.simulation import simulate
-    from rankjax.data.files.write import write
+    from rankjax.models.thurstonian import Thurstonian
+    from rankjax.results.fit import Fit
+    from rankjax.results.storage import load
 
 __version__ = "0.1.0"
 __all__ = [

@@ -39,9 +39,7 @@ def against_truth(fit: Fit, truth: Sequence[Any], *, key: PRNGKeyArray | None = 
     elif data.whole_counts:
         right, wrong = (np.repeat(x, data.weight.astype(int)) for x in (right, wrong))
     accuracy = np.divide(right, right + wrong, out=np.full(len(right), 0.5), where=right + wrong > 0)
-    distance = (
-        wrong + (total - right - wrong) / 2 if (right + wrong <= total).all() else total * (1 - accuracy)
-    )
+    distance = wrong + (total - right - wrong) / 2 if (right + wrong <= total).all() else total * (1 - accuracy)
     posterior = {"posterior": interval(fit.distance_to(truth))} if "location" in fit.draws else {}
     return {
         **result,
@@ -110,9 +108,7 @@ def predicted_comparisons(fit: Fit, *, key: PRNGKeyArray, replicas: int = 500) -
         apart = ragged.changes(data.row, data.tier)
         if "kappa" in draws:
             gap = -np.diff(utility[order], prepend=np.inf)
-            apart = np.where(
-                data.in_tail, apart, gap > draws["kappa"][at] * generator.exponential(size=len(gap))
-            )
+            apart = np.where(data.in_tail, apart, gap > draws["kappa"][at] * generator.exponential(size=len(gap)))
         return replace(data, item=data.item[order], tier=np.cumsum(apart))
 
     def counts(rankings: Rankings) -> tuple[float, float]:
@@ -127,7 +123,6 @@ def predicted_comparisons(fit: Fit, *, key: PRNGKeyArray, replicas: int = 500) -
 def prior_sensitivity(models: Mapping[str, Model], data: Rankings, **options: Any) -> pd.DataFrame:
     """Each item's location under each named model, in the first one's order. `options` are those of `fit`."""
     found = {
-        name: fitting.fit(model, data, **options).items.set_index("item")["location"]
-        for name, model in models.items()
+        name: fitting.fit(model, data, **options).items.set_index("item")["location"] for name, model in models.items()
     }
     return pd.concat(found, axis=1)

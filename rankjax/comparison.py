@@ -44,8 +44,7 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON."""
         rows = [
-            {name: value for name, value in row.items() if pd.notna(value)}
-            for row in self.models.to_dict("records")
+            {name: value for name, value in row.items() if pd.notna(value)} for row in self.models.to_dict("records")
         ]
         return {
             "models": rows,
@@ -73,9 +72,7 @@ def compare(
     A ranker's rankings stay in one fold, and all models are scored on the same rankings, with ties unordered.
     With `models=None`, the usual models are tried, and those that cannot take the data are left out.
     """
-    if data.ties == "close" or any(
-        getattr(model, "ties", None) == "close" for model in _named(models).values()
-    ):
+    if data.ties == "close" or any(getattr(model, "ties", None) == "close" for model in _named(models).values()):
         raise InputError("compare scores every model with ties unordered; drop the option ties")
     if folds < 2:
         raise InputError(f"folds must be at least 2, not {folds}")
@@ -139,9 +136,7 @@ def _splits(data: Rankings, folds: int, generator: np.random.Generator) -> list[
         share = generator.multinomial(data.weight.astype(np.int64), np.full(folds, 1 / folds)).T.astype(float)
     else:
         fold = generator.permutation(rankers) % folds
-        share = data.weight * (
-            np.arange(folds)[:, None] == (fold if data.ranker is None else fold[data.ranker])
-        )
+        share = data.weight * (np.arange(folds)[:, None] == (fold if data.ranker is None else fold[data.ranker]))
     splits = []
     for held in share[(share.sum(axis=1) > 0) & (share.sum(axis=1) < data.weight.sum())]:
         train, test = (replace(data, weight=weight).take(weight > 0) for weight in (data.weight - held, held))
@@ -155,9 +150,7 @@ def _held_out(model: Model, whole: Fit, train: Rankings, test: Rankings, key: PR
     # Predictions need far fewer draws than intervals do: a tenth of the sweeps that the whole fit took.
     sweeps = whole.diagnostics.get("sweeps")
     options = (
-        {"chains": 2, "warmup": max(sweeps // 20, 200), "draws": min(max(sweeps // 10, 400), 4000)}
-        if sweeps
-        else {}
+        {"chains": 2, "warmup": max(sweeps // 20, 200), "draws": min(max(sweeps // 10, 400), 4000)} if sweeps else {}
     )
     values, scored = np.zeros(len(test)), test.weight > 0
     values[scored] = fit(model, train, key=key, progress=False, **options).log_prob(test.take(scored))
@@ -169,18 +162,14 @@ def _standard_error(difference: np.ndarray, weight: np.ndarray, ranker: np.ndarr
     if ranker is not None:
         difference, weight = np.bincount(ranker, weight * difference), (np.bincount(ranker) > 0) * 1.0
     total = weight.sum()
-    return float(
-        np.sqrt(weight @ (difference - weight @ difference / total) ** 2 * total / max(total - 1, 1))
-    )
+    return float(np.sqrt(weight @ (difference - weight @ difference / total) ** 2 * total / max(total - 1, 1)))
 
 
 def _pairwise_error(result: Fit, wins: np.ndarray) -> float:
     """Each pair of items counts as often as a ranking orders it."""
     predicted, seen = result.pairwise().to_numpy(), wins + wins.T
     known = (seen > 0) & ~np.isnan(predicted)
-    return float(
-        np.sqrt(np.average((predicted[known] - wins[known] / seen[known]) ** 2, weights=seen[known]))
-    )
+    return float(np.sqrt(np.average((predicted[known] - wins[known] / seen[known]) ** 2, weights=seen[known])))
 
 
 def _criteria(result: Fit) -> dict[str, float]:

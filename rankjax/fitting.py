@@ -36,9 +36,7 @@ def fit(
         progress: whether to show a progress bar. By default it shows on a terminal.
     """
     if not isinstance(model, Model) or not isinstance(data, Rankings):
-        raise TypeError(
-            "fit takes a model and then Rankings, as in fit(Thurstonian(), Rankings.from_ranks(table))"
-        )
+        raise TypeError("fit takes a model and then Rankings, as in fit(Thurstonian(), Rankings.from_ranks(table))")
     options = Options(chains, warmup, draws, max_sweeps, progress)
     if unused := [name for name in options.given() if name not in model.options]:
         raise InputError(f"{model.name} has no use for the option {listing(unused)}")

@@ -13,9 +13,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _compilation_cache(tmp_path_factory):
     """One cache for the workers and the commands that they start, and none of the user's."""
-    folder = (
-        str(tmp_path_factory.getbasetemp().parent / "compiled") if "PYTEST_XDIST_WORKER" in os.environ else ""
-    )
+    folder = str(tmp_path_factory.getbasetemp().parent / "compiled") if "PYTEST_XDIST_WORKER" in os.environ else ""
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder or str(tmp_path_factory.mktemp("compiled"))
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
 

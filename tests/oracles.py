@@ -12,9 +12,7 @@ def normal_order_log_prob(location, scale, points=40_001):
     location, scale = np.asarray(location, float), np.asarray(scale, float)
 
     def trapezoid(points):
-        x = np.linspace((location - 8 * scale).min(), (location + 8 * scale).max(), points).astype(
-            np.longdouble
-        )
+        x = np.linspace((location - 8 * scale).min(), (location + 8 * scale).max(), points).astype(np.longdouble)
         below = np.ones_like(x)
         for mean, sd in zip(location[::-1], scale[::-1], strict=True):
             below = cumulative_trapezoid(

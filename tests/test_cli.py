@@ -26,9 +26,7 @@ def run(capsys, tmp_path, monkeypatch):
 
 
 def test_the_demo_runs_as_a_program():
-    done = subprocess.run(
-        [sys.executable, "-m", "rankjax", "demo"], capture_output=True, text=True, check=True
-    )
+    done = subprocess.run([sys.executable, "-m", "rankjax", "demo"], capture_output=True, text=True, check=True)
     assert re.search(r"1 +Jupiter", done.stdout)
     assert "Converged" in done.stdout
     assert "Borda count" in done.stdout
@@ -79,9 +77,7 @@ def test_the_command_line_overrides_the_config(run):
 def test_the_shipped_configs_run(run, config):
     run("simulate --out data.csv")
     Path("ballots.csv").write_text("Choice 1,Choice 2\na,a\nb,a\nc,b\n")
-    file = {"johnson2002": ROOT / "rankjax/data/primates.csv", "ballots": "ballots.csv"}.get(
-        config.stem, "data.csv"
-    )
+    file = {"johnson2002": ROOT / "rankjax/data/primates.csv", "ballots": "ballots.csv"}.get(config.stem, "data.csv")
     assert run(f"fit {file} --config {config}")[0] == 0
 
 

@@ -9,9 +9,7 @@ from rankjax.inference.trace import Trace, aligned
 
 
 def autoregressive(correlation, shape, seed=0):
-    return np.float32(
-        signal.lfilter([1], [1, -correlation], np.random.default_rng(seed).normal(size=shape), axis=1)
-    )
+    return np.float32(signal.lfilter([1], [1, -correlation], np.random.default_rng(seed).normal(size=shape), axis=1))
 
 
 @pytest.mark.parametrize(
@@ -31,9 +29,7 @@ def test_diagnostics_match_arviz(draws):
     np.testing.assert_allclose(
         found.ess_tail, array_stats.ess(draws, method="tail", prob=(0.05, 0.95), **axes), rtol=0.03
     )
-    np.testing.assert_allclose(
-        classic_rhat(draws), array_stats.rhat(draws, method="identity", **axes), atol=1e-4
-    )
+    np.testing.assert_allclose(classic_rhat(draws), array_stats.rhat(draws, method="identity", **axes), atol=1e-4)
 
 
 def test_many_sound_noises_pass_and_one_stuck_noise_fails():

@@ -107,9 +107,7 @@ FOUR = [0, 1, 2, 3]
 CASES = {
     "complete": Case(rj.Thurstonian(), default_prior(4, 6), [strict(*FOUR)] * 6),
     "bounded": Case(
-        rj.Thurstonian.lee2014(
-            location_prior=dist.Normal(0.0, 1.0), noise_prior=dist.Uniform(0.0, 3.0), bound=2.5
-        ),
+        rj.Thurstonian.lee2014(location_prior=dist.Normal(0.0, 1.0), noise_prior=dist.Uniform(0.0, 3.0), bound=2.5),
         bounded_prior,
         [strict(*FOUR)] * 4,
     ),
@@ -128,9 +126,7 @@ CASES = {
         groups=[0, 0, 1, 1],
     ),
     "own priors and unordered ties": Case(
-        rj.Thurstonian(
-            ties="unordered", location_prior=heavy_tailed_locations, noise_prior=noise_by_experience
-        ),
+        rj.Thurstonian(ties="unordered", location_prior=heavy_tailed_locations, noise_prior=noise_by_experience),
         own_prior,
         [(FOUR, [2, 2]), (FOUR, [1, 3]), strict(*FOUR), ([0, 1, 3], [2, 1])],
         tailed=(1,),
@@ -168,33 +164,28 @@ def simulate(case, rng, n):
         if close:
             seen = len(listed) - (sizes[-1] if row in case.tailed else 0)
             gap = -np.diff(np.take_along_axis(utility[-1], order, axis=1)[:, :seen], axis=1)
-            keep &= (
-                (rng.random(gap.shape) < np.exp(-gap / world["kappa"])) == (np.diff(tiers[:seen]) == 0)
-            ).all(axis=1)
+            keep &= ((rng.random(gap.shape) < np.exp(-gap / world["kappa"])) == (np.diff(tiers[:seen]) == 0)).all(
+                axis=1
+            )
         keep &= (abs(utility[-1][:, listed]) < (case.model.bound or np.inf)).all(axis=1)
     keep &= (world["noise"] > 1e-4).all(axis=1)
-    return {
-        name: values[keep]
-        for name, values in (world | {"utility": np.stack(utility, 1), "ranks": ranks}).items()
-    }
+    return {name: values[keep] for name, values in (world | {"utility": np.stack(utility, 1), "ranks": ranks}).items()}
 
 
 def rankings_of(case, ranks):
     tail = np.zeros(ranks.shape, bool)
     for row in case.tailed:
         tail[row] = ranks[row] == np.nanmax(ranks[row])
-    return rj.Rankings.from_ranks(
-        ranks, tail=tail, unranked="absent", rankers=case.rankers, groups=case.groups
-    )
+    return rj.Rankings.from_ranks(ranks, tail=tail, unranked="absent", rankers=case.rankers, groups=case.groups)
 
 
 def exact_states(case, world, posterior):
     """Sampler states that hold the simulated values."""
     lattice, every = posterior.lattice, np.arange(REPLICATES)[:, None]
     keys = jax.random.split(jax.random.key(0, impl=GENERATOR), REPLICATES)
-    state = jax.jit(
-        jax.vmap(lambda key, lattice: functional.gibbs_init(key, replace(posterior, lattice=lattice)))
-    )(keys, lattice)
+    state = jax.jit(jax.vmap(lambda key, lattice: functional.gibbs_init(key, replace(posterior, lattice=lattice))))(
+        keys, lattice
+    )
     for name in ("location", "noise", "kappa", "bias_scale"):
         if (population := getattr(state, name)) is not None:
             values = np.zeros(population.values.shape, np.float32)
@@ -211,20 +202,14 @@ def exact_states(case, world, posterior):
     ranking = np.arange(item.shape[2]) if lattice.ranking is None else lattice.ranking[0]
     latent = world["utility"][every[..., None], np.minimum(ranking, len(case.rankings) - 1), item]
     # A high gain makes the collapsed move run in every sweep.
-    tuning = replace(
-        state.collapsed, gain=np.full(REPLICATES, 100, np.float32), width=state.collapsed.width * 8
-    )
+    tuning = replace(state.collapsed, gain=np.full(REPLICATES, 100, np.float32), width=state.collapsed.width * 8)
     return replace(state, latent=np.float32(np.where(lattice.cell < count, latent, 0)), collapsed=tuning)
 
 
 def statistics(state, lattice):
     """Functions of the parameters, the utilities and, through the slots' order, the rankings."""
     count = state.location.values.shape[1] if state.bias is None else state.bias.shape[1]
-    mean = (
-        state.location.values
-        if state.bias is None
-        else state.location.values[:, lattice.cells.item[0]] + state.bias
-    )
+    mean = state.location.values if state.bias is None else state.location.values[:, lattice.cells.item[0]] + state.bias
     filled, cell = lattice.cell[0] < count, np.minimum(lattice.cell, count - 1)
     slot_mean = np.take_along_axis(mean, cell[:, filled], axis=1)
     latent = state.latent[:, filled]
@@ -295,8 +280,6 @@ def test_sweeps_keep_the_joint_distribution(name):
 
 def test_a_broken_sampler_fails(monkeypatch):
     """The noise's moves in another order look harmless, but are not a Markov kernel."""
-    monkeypatch.setattr(
-        gibbs.rankers, "directions", lambda lattice: np.array([[1, 0, 0], [1, 1, 1], [1, 0, 1]])
-    )
+    monkeypatch.setattr(gibbs.rankers, "directions", lambda lattice: np.array([[1, 0, 0], [1, 1, 1], [1, 0, 1]]))
     scores, _ = drift(CASES["complete"])
     assert max(scores.values()) > 4.5, scores

@@ -22,9 +22,7 @@ def in_order(count):
 
 @pytest.mark.parametrize(("count", "tolerance"), [(2, 1e-3), (3, 1e-3), (10, 1e-3), (30, 1e-3), (200, 0.02)])
 def test_equal_items_give_every_order_the_same_probability(count, tolerance):
-    assert normal(np.zeros(count), 1.0, in_order(count))[0] == pytest.approx(
-        -math.lgamma(count + 1), abs=tolerance
-    )
+    assert normal(np.zeros(count), 1.0, in_order(count))[0] == pytest.approx(-math.lgamma(count + 1), abs=tolerance)
 
 
 @pytest.mark.parametrize("ratio", [1, 10, 100])
@@ -57,9 +55,7 @@ def test_hard_rankings_and_their_gradients(name):
     assert np.isfinite(gradients).all()
     step = np.eye(len(location))[1] * scale[1] * 0.01
     for gradient, (a, b) in zip(gradients, ((step, 0), (0, step)), strict=True):
-        change = normal_order_log_prob(location + a, scale + b) - normal_order_log_prob(
-            location - a, scale - b
-        )
+        change = normal_order_log_prob(location + a, scale + b) - normal_order_log_prob(location - a, scale - b)
         assert gradient[1] * scale[1] == pytest.approx(change / 0.02, rel=2e-3, abs=5e-3)
 
 
@@ -93,10 +89,7 @@ def test_ties_tails_and_subsets_sum_over_their_orders(monkeypatch, most):
 
     def exact(location, scale):
         return np.array(
-            [
-                over_tie_orders(lambda o: normal_order_log_prob(location[o], scale[o], 4001), tiers)
-                for tiers in TIERS
-            ]
+            [over_tie_orders(lambda o: normal_order_log_prob(location[o], scale[o], 4001), tiers) for tiers in TIERS]
         )
 
     np.testing.assert_allclose(normal(location, scale, data), exact(location, scale), atol=2e-4)
@@ -108,9 +101,7 @@ def test_ties_tails_and_subsets_sum_over_their_orders(monkeypatch, most):
     change = (
         exact(*([location, scale] + 1e-3 * direction)) - exact(*([location, scale] - 1e-3 * direction))
     ).sum() / 2e-3
-    assert (np.array(normal_gradient(location, scale, data)) * direction).sum() == pytest.approx(
-        change, abs=5e-3
-    )
+    assert (np.array(normal_gradient(location, scale, data)) * direction).sum() == pytest.approx(change, abs=5e-3)
 
 
 def test_top_k_rankings_sum_over_the_rest():
@@ -131,12 +122,8 @@ def test_a_large_tie_does_not_enumerate_its_orders():
 
 def test_new_data_of_the_same_shape_is_not_traced_again():
     traces = []
-    function = jax.jit(
-        lambda data: traces.append(1) or functional.plackett_luce_log_prob(np.arange(3.0), data)
-    )
-    first, second = (
-        function(rj.Rankings.from_orders([order])) for order in (["a", "b", "c"], ["z", "y", "x"])
-    )
+    function = jax.jit(lambda data: traces.append(1) or functional.plackett_luce_log_prob(np.arange(3.0), data))
+    first, second = (function(rj.Rankings.from_orders([order])) for order in (["a", "b", "c"], ["z", "y", "x"]))
     assert len(traces) == 1
     assert first == second
 

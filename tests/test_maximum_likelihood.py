@@ -36,9 +36,7 @@ def test_reference_optima(shared, name):
         for column in expected.keys() - {"log_likelihood"}:
             np.testing.assert_allclose(by_item(fit)[column], expected[column], atol=tolerance)
         if tolerance < 0.01:
-            assert fit.log_likelihood == pytest.approx(
-                expected["log_likelihood"], abs=max(0.05, 2e-5 * data.total)
-            )
+            assert fit.log_likelihood == pytest.approx(expected["log_likelihood"], abs=max(0.05, 2e-5 * data.total))
 
 
 def test_salad_nascar_and_pudding(shared):
@@ -58,9 +56,7 @@ def test_salad_nascar_and_pudding(shared):
     data = rj.read(shared / "classic/pudding.csv", left="i", right="j", counts="w_ij,w_ji,t_ij", ties="close")
     fit = rj.fit(rj.PlackettLuce(), data)
     worth = np.exp(by_item(fit)["location"])
-    np.testing.assert_allclose(
-        worth / worth.sum(), [0.1388, 0.1730, 0.1617, 0.1654, 0.1587, 0.2024], atol=2e-4
-    )
+    np.testing.assert_allclose(worth / worth.sum(), [0.1388, 0.1730, 0.1617, 0.1654, 0.1587, 0.2024], atol=2e-4)
     assert fit.parameters["tie"]["mean"] == pytest.approx(0.7468, abs=1e-3)
     assert fit.log_prob(data) @ data.weight == pytest.approx(fit.log_likelihood, abs=0.01)
 
@@ -144,9 +140,7 @@ def test_fractional_weights_scale_the_information(model):
 def test_mcem_reaches_the_exact_optimum_with_ties_and_keeps_a_trace():
     data = rj.simulate(jax.random.key(1), 300, 4, diversity=0.0, kappa=0.3).data
     exact, em = (rj.fit(rj.NormalRUM(method), data) for method in ("exact", "mcem"))
-    np.testing.assert_allclose(
-        by_item(em)[["location", "scale"]], by_item(exact)[["location", "scale"]], atol=0.02
-    )
+    np.testing.assert_allclose(by_item(em)[["location", "scale"]], by_item(exact)[["location", "scale"]], atol=0.02)
     assert em.trace["location"].shape == (len(em.trace["iteration"]), 4)
 
 

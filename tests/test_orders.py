@@ -52,12 +52,7 @@ def test_thirty_noisy_items_are_solved_and_the_heuristic_says_what_it_is(monkeyp
     assert exact["optimal"]
     assert not rough["optimal"]
     assert "not proved optimal" in fit.warnings[0]
-    assert (
-        rough["lower_bound"]
-        <= exact["kemeny_score"]
-        <= rough["kemeny_score"]
-        <= 1.002 * exact["kemeny_score"]
-    )
+    assert rough["lower_bound"] <= exact["kemeny_score"] <= rough["kemeny_score"] <= 1.002 * exact["kemeny_score"]
 
 
 @pytest.mark.parametrize("top", [None, 2])
@@ -70,9 +65,7 @@ def test_mallows_matches_enumeration(top):
         return weights / weights.sum()
 
     def log_probs(centre, rate):
-        return np.log(
-            [[order[: len(row)] == row for order in orders] for row in seen] @ probabilities(centre, rate)
-        )
+        return np.log([[order[: len(row)] == row for order in orders] for row in seen] @ probabilities(centre, rate))
 
     optima = {
         centre: optimize.minimize_scalar(lambda rate, c=centre: -log_probs(c, rate).sum(), bounds=(0, 9))
@@ -89,13 +82,10 @@ def test_mallows_matches_enumeration(top):
 
 def test_mallows_intervals_cover_the_truth():
     source = rj.fit(rj.Mallows(), rj.simulate(jax.random.key(0), 50, 5).data)
-    found = [
-        rj.fit(rj.Mallows(), source.simulate(jax.random.key(seed), 200)).parameters["phi"]
-        for seed in range(400)
-    ]
-    assert np.mean(
-        [phi["low"] < source.parameters["phi"]["mean"] < phi["high"] for phi in found]
-    ) == pytest.approx(0.95, abs=0.035)
+    found = [rj.fit(rj.Mallows(), source.simulate(jax.random.key(seed), 200)).parameters["phi"] for seed in range(400)]
+    assert np.mean([phi["low"] < source.parameters["phi"]["mean"] < phi["high"] for phi in found]) == pytest.approx(
+        0.95, abs=0.035
+    )
 
 
 def test_mallows_on_unanimous_and_unsuitable_data():

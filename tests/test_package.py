@@ -20,11 +20,7 @@ def test_imports_point_one_way():
     for path in (ROOT / "rankjax").rglob("*.py"):
         own = layer(path.relative_to(ROOT / "rankjax").parts)
         for node in ast.walk(ast.parse(path.read_text())):
-            if (
-                isinstance(node, ast.ImportFrom)
-                and node.module.startswith("rankjax")
-                and path.name != "__main__.py"
-            ):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("rankjax") and path.name != "__main__.py":
                 assert layer(node.module.split(".")[1:]) <= own, f"{path} imports {node.module}"
 
 
@@ -34,13 +30,9 @@ def test_importing_loads_nothing_heavy_and_every_name_resolves():
     assert all(getattr(rj, name) for name in rj.__all__)
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
-)
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name)
 def test_the_examples_in_the_manual_run_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text()
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), {})
-    assert [
-        link for link in re.findall(r"\]\(([^)#:]+)[)#]", text) if not (page.parent / link).exists()
-    ] == []
+    assert [link for link in re.findall(r"\]\(([^)#:]+)[)#]", text) if not (page.parent / link).exists()] == []

@@ -80,16 +80,12 @@ def test_the_primates_match_equation_4(shared, bias):
 def test_a_planted_paradigm_is_flagged():
     """Section 4.1 of Johnson et al.: two more copies of procedure 15 form a paradigm of their own."""
     table = pd.read_csv(Path(rj.__file__).parent / "data/primates.csv")
-    copies = [
-        table[table["procedure"] == 15].assign(procedure=number, paradigm="planted") for number in (31, 32)
-    ]
+    copies = [table[table["procedure"] == 15].assign(procedure=number, paradigm="planted") for number in (31, 32)]
     data = rj.Rankings.from_long(
         pd.concat([table, *copies]), ranking="procedure", item="genus", group="paradigm", unranked="absent"
     )
     fit = rj.fit(rj.Thurstonian.johnson2002(), data)
-    scales = {
-        name: value["median"] for name, value in fit.parameters.items() if name.startswith("bias_scale")
-    }
+    scales = {name: value["median"] for name, value in fit.parameters.items() if name.startswith("bias_scale")}
     assert max(scales, key=scales.get) == "bias_scale[planted]"
     assert scales["bias_scale[planted]"] ** -2 < 0.1 < 4 < np.median(list(scales.values())) ** -2
     assert fit.biases.loc[fit.biases["bias"].idxmax(), ["item", "group"]].tolist() == ["Macaca", "planted"]

@@ -26,9 +26,7 @@ def test_all_styles_of_tied_ranks_agree(ranks):
         lambda: Rankings.from_orders([["b", "a", "c"], ["a", "c", "b"]]),
         lambda: Rankings.from_orders(np.array([[1, 0, 2], [0, 2, 1]]), items=list("abc")),
         lambda: Rankings.from_scores({"a": [0.5, 9], "b": [0.7, -1], "c": [0.1, 0]}),
-        lambda: Rankings.from_long(
-            {"ranking": [7, 9, 7, 9, 7, 9], "item": list("aabbcc"), "rank": [2, 1, 1, 3, 3, 2]}
-        ),
+        lambda: Rankings.from_long({"ranking": [7, 9, 7, 9, 7, 9], "item": list("aabbcc"), "rank": [2, 1, 1, 3, 3, 2]}),
     ],
 )
 def test_constructors_agree(data):
@@ -40,9 +38,7 @@ def test_one_ranking_can_have_ties_a_tail_and_absences():
     table = {"ranking": [1] * 6, "item": list("abcdef"), "rank": [1, 2, 2, "DNF", "DQ", "DNS"]}
     assert words(Rankings.from_long(table, unranked="absent")) == expected
     assert (
-        words(
-            Rankings.from_orders([["a", ("b", "c")]], list("abcdef"), tails=[["d", "e"]], unranked="absent")
-        )
+        words(Rankings.from_orders([["a", ("b", "c")]], list("abcdef"), tails=[["d", "e"]], unranked="absent"))
         == expected
     )
 
@@ -82,9 +78,7 @@ def test_blank_rankings_are_skipped_and_counted():
         (lambda: Rankings.from_pairs(["a"], ["a"]), "itself"),
         (lambda: Rankings.from_pairs(["a"], ["b"], unranked="below"), "always absent"),
         (
-            lambda: Rankings.from_long(
-                {"ranking": [1, 1], "item": ["a", "b"], "rank": [1, 2], "group": ["g", "h"]}
-            ),
+            lambda: Rankings.from_long({"ranking": [1, 1], "item": ["a", "b"], "rank": [1, 2], "group": ["g", "h"]}),
             "more than one group",
         ),
     ],

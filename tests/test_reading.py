@@ -191,9 +191,7 @@ def test_frames_and_binary_formats(tmp_path):
 
 
 def test_a_spreadsheet_error_is_not_a_blank(tmp_path):
-    pd.DataFrame({"A": [1, 2, 1], "B": [2, 1, "#DIV/0!"]}).to_excel(
-        tmp_path / "f.xlsx", index=False, engine="openpyxl"
-    )
+    pd.DataFrame({"A": [1, 2, 1], "B": [2, 1, "#DIV/0!"]}).to_excel(tmp_path / "f.xlsx", index=False, engine="openpyxl")
     with pytest.raises(rj.InputError, match=r"f\.xlsx, row 4, column 'B'.*#DIV/0!"):
         rj.read(tmp_path / "f.xlsx", **BELOW)
 
@@ -321,9 +319,7 @@ OPTIONS = st.fixed_dictionaries(
 
 
 @settings(max_examples=1500)
-@given(
-    st.one_of(TABLES, TABLES, PREFLIB, st.text(max_size=40)).map(str.encode) | st.binary(max_size=30), OPTIONS
-)
+@given(st.one_of(TABLES, TABLES, PREFLIB, st.text(max_size=40)).map(str.encode) | st.binary(max_size=30), OPTIONS)
 def test_arbitrary_text_gives_rankings_or_our_own_error(content, options):
     try:
         data = rj.read(io.BytesIO(content), **options)

@@ -16,9 +16,7 @@ def assert_same(data, ranks):
     ranks = ranks.dropna(how="all").rename(columns=lambda name: " ".join(str(name).split()))
     ours = pd.DataFrame(data.to_ranks(), columns=data.items)
     assert sorted(data.items) == sorted(ranks.columns)
-    np.testing.assert_allclose(
-        ours, ranks[list(data.items)].rank(axis=1, na_option="bottom" if data.below else "keep")
-    )
+    np.testing.assert_allclose(ours, ranks[list(data.items)].rank(axis=1, na_option="bottom" if data.below else "keep"))
 
 
 def from_orders(rows):

@@ -51,9 +51,7 @@ def test_summaries_follow_from_the_draws():
     )
     np.testing.assert_allclose(fit.rank_probabilities(), (ranks[:, :, None] == np.arange(1, 5)).mean(axis=0))
     truth = ["c", "=1+1", "d", "b"]
-    assert fit.distance_to(truth).tolist() == [
-        kendall([NAMES[i] for i in np.argsort(row)], truth) for row in ranks
-    ]
+    assert fit.distance_to(truth).tolist() == [kendall([NAMES[i] for i in np.argsort(row)], truth) for row in ranks]
     found = rj.analysis.against_truth(fit, truth)
     assert found["rankers"]["distance"].tolist() == [
         kendall(fit.data.in_words(row).split(" > "), truth) for row in range(60)
@@ -66,8 +64,7 @@ def test_summaries_follow_from_the_draws():
 @pytest.mark.parametrize("name", MODELS)
 def test_sets_are_ranked_apart_and_an_unranked_item_has_no_place(name):
     first, second = (
-        rj.simulate(jax.random.key(n), 200, 3, location=[1, 0, -1], diversity=0.3).data.to_ranks()
-        for n in (1, 2)
+        rj.simulate(jax.random.key(n), 200, 3, location=[1, 0, -1], diversity=0.3).data.to_ranks() for n in (1, 2)
     )
     ranks = np.full((400, 7), np.nan)
     ranks[:200, [0, 2, 4]], ranks[200:, [5, 3, 1]] = first, second

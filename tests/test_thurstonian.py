@@ -26,9 +26,7 @@ def test_planted_values_are_recovered():
     assert fit.converged
     assert fit.diagnostics["rhat_max"] < 1.01 < 400 < fit.diagnostics["ess_min"]
     assert fit.diagnostics["rhat_ranks"] < 1.02
-    assert (
-        abs(table["location"] - (truth.location - truth.location.mean()) / unit) < 4 * table["location_sd"]
-    ).all()
+    assert (abs(table["location"] - (truth.location - truth.location.mean()) / unit) < 4 * table["location_sd"]).all()
     assert (
         (fit.rankers["noise_low"] < truth.noise / unit) & (truth.noise / unit < fit.rankers["noise_high"])
     ).mean() > 0.87
@@ -56,9 +54,7 @@ def test_degenerate_data_gives_finite_and_honest_results(model):
     alone = rj.fit(model, rj.Rankings.from_orders([list("dbca")]))
     assert alone.consensus == list("dbca")
     assert (alone.items["rank_high"] > alone.items["rank_low"]).all()
-    champion = rj.fit(
-        model, rj.Rankings.from_orders([["top", *np.roll(list("abc"), turn)] for turn in range(6)])
-    )
+    champion = rj.fit(model, rj.Rankings.from_orders([["top", *np.roll(list("abc"), turn)] for turn in range(6)]))
     assert champion.items.loc[0, ["item", "rank_high"]].tolist() == ["top", 1]
     assert (champion.items["rank_high"][1:] == 4).all()
     for fit in (unanimous, alone, champion):
@@ -108,17 +104,13 @@ def test_chains_in_one_batch_agree_with_chains_on_their_own(monkeypatch):
     apart = by_item(rj.fit(rj.Thurstonian(), data))
     monkeypatch.setattr(devices, "on_cpu", lambda: False)
     monkeypatch.setattr(devices, "compiled", devices.compiled.__wrapped__)
-    np.testing.assert_allclose(
-        by_item(rj.fit(rj.Thurstonian(), data))["location"], apart["location"], atol=0.03
-    )
+    np.testing.assert_allclose(by_item(rj.fit(rj.Thurstonian(), data))["location"], apart["location"], atol=0.03)
 
 
 def test_items_that_are_always_tied_get_the_same_posterior_in_any_order():
     ranks = rj.simulate(KEY, 40, 4).data.to_ranks()[:, [0, 1, 2, 3, 3]]
     fit = by_item(rj.fit(rj.Thurstonian(), rj.Rankings.from_ranks(ranks, list("abcde")), draws=4000))
-    shuffled = by_item(
-        rj.fit(rj.Thurstonian(), rj.Rankings.from_ranks(ranks[::-1, ::-1], list("edcba")), draws=4000)
-    )
+    shuffled = by_item(rj.fit(rj.Thurstonian(), rj.Rankings.from_ranks(ranks[::-1, ::-1], list("edcba")), draws=4000))
     np.testing.assert_allclose(
         fit.loc["d", ["location", "location_sd"]], fit.loc["e", ["location", "location_sd"]], atol=0.015
     )
@@ -135,12 +127,8 @@ def test_all_ties_and_too_few_untied_pairs_are_explained():
 
 
 def test_a_count_is_that_many_rankers_even_if_they_compare_nothing():
-    data = rj.Rankings.from_orders(
-        [["a", "b", "c"], ["a"], ["b", "a", "c"]], unranked="absent", weights=[7, 2, 3]
-    )
-    assert rj.fit(rj.Thurstonian(), data).rankers["ranker"].tolist() == [
-        str(number) for number in range(1, 13)
-    ]
+    data = rj.Rankings.from_orders([["a", "b", "c"], ["a"], ["b", "a", "c"]], unranked="absent", weights=[7, 2, 3])
+    assert rj.fit(rj.Thurstonian(), data).rankers["ranker"].tolist() == [str(number) for number in range(1, 13)]
 
 
 def test_noise_can_be_regressed_on_experience():

@@ -69,18 +69,14 @@ def _add_common(parser: argparse.ArgumentParser, *, seed: bool = True) -> None:
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", help="CSV, TSV, Excel, Parquet, JSON Lines or PrefLib; - for standard input")
-    parser.add_argument(
-        "--config", metavar="FILE.toml", help="options from a file; those given here take precedence"
-    )
+    parser.add_argument("--config", metavar="FILE.toml", help="options from a file; those given here take precedence")
     group = parser.add_argument_group("reading the file")
     for name, purpose in OPTIONS.items():
         choices = [choice for choice in CHOICES.get(name, ()) if isinstance(choice, str)]
         if name in CHOICES and not choices:
             group.add_argument(_flag(name), action="store_true", default=None, help=purpose)
         else:
-            metavar = (
-                None if choices else {"columns": "TEXT", "sheet": "SHEET", "counts": "COLS"}.get(name, "COL")
-            )
+            metavar = None if choices else {"columns": "TEXT", "sheet": "SHEET", "counts": "COLS"}.get(name, "COL")
             group.add_argument(_flag(name), choices=choices or None, metavar=metavar, help=purpose)
 
 
@@ -91,9 +87,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(_flag(name), **details)
     for name, purpose in RUN.items():
         parser.add_argument(_flag(name), type=int, metavar="N", help=purpose)
-    parser.add_argument(
-        "--truth", metavar="FILE", help="the true order, a name on each line, to measure distances to"
-    )
+    parser.add_argument("--truth", metavar="FILE", help="the true order, a name on each line, to measure distances to")
     parser.add_argument("--out", metavar="FIT", help="save the fit to this file")
     parser.add_argument("--csv", metavar="FOLDER", help="write the tables as CSV files into this folder")
     _add_reading(parser)
@@ -123,18 +117,14 @@ def _add_simulate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, help="the random seed (default: 0)")
     parser.add_argument("--rankers", type=int, default=100, metavar="N", help="default: 100")
     parser.add_argument("--items", type=int, default=10, metavar="N", help="default: 10")
-    parser.add_argument(
-        "--spread", type=float, default=1.0, help="the locations' standard deviation (default: 1)"
-    )
+    parser.add_argument("--spread", type=float, default=1.0, help="the locations' standard deviation (default: 1)")
     parser.add_argument(
         "--diversity", type=float, default=0.5, help="the log noises' standard deviation (default: 0.5)"
     )
     parser.add_argument("--kappa", type=float, help="make ties, between neighbours about this close")
     parser.add_argument("--shown", type=int, metavar="K", help="show each ranker K random items")
     parser.add_argument("--top", type=int, metavar="K", help="list only each ranker's first K items")
-    parser.add_argument(
-        "--out", metavar="FILE", help="a .csv or PrefLib file (default: ranks on standard output)"
-    )
+    parser.add_argument("--out", metavar="FILE", help="a .csv or PrefLib file (default: ranks on standard output)")
     parser.add_argument("--truth", metavar="FILE", help="also write the true order, a name on each line")
 
 
@@ -147,9 +137,7 @@ _COMMANDS = {
 }
 
 
-def _apply_config(
-    arguments: argparse.Namespace, parser: argparse.ArgumentParser, fit: argparse.ArgumentParser
-) -> None:
+def _apply_config(arguments: argparse.Namespace, parser: argparse.ArgumentParser, fit: argparse.ArgumentParser) -> None:
     path = arguments.config
     try:
         config = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
@@ -165,23 +153,15 @@ def _apply_config(
     for key, value in config.items():
         name = key.replace("-", "_")
         if name not in actions:
-            raise InputError(
-                f"{path}: unknown key {key!r}; the keys are {listing(sorted([*actions, 'settings']), 60)}"
-            )
+            raise InputError(f"{path}: unknown key {key!r}; the keys are {listing(sorted([*actions, 'settings']), 60)}")
         action = actions[name]
-        kind = (
-            bool
-            if action.nargs == 0
-            else action.type or (int if name == "sheet" and type(value) is int else str)
-        )
+        kind = bool if action.nargs == 0 else action.type or (int if name == "sheet" and type(value) is int else str)
         if type(value) is not kind or (action.choices and value not in action.choices):
             expected = (
                 listing(action.choices, 20)
                 if action.choices
                 else {bool: "true or false", int: "a whole number"}.get(kind, "text")
             )  # type: ignore[call-overload]
-            raise InputError(
-                f"{path}: {key} must be {'one of ' * bool(action.choices)}{expected}, not {value!r}"
-            )
+            raise InputError(f"{path}: {key} must be {'one of ' * bool(action.choices)}{expected}, not {value!r}")
         if getattr(arguments, name, False) is None and (arguments.command != "inspect" or name in OPTIONS):
             setattr(arguments, name, value)

@@ -25,9 +25,7 @@ from rankjax.results import summary
 def fit(arguments: Namespace) -> int:
     model = model_named(arguments.model or "thurstonian", arguments.settings | _given(arguments, SETTINGS))
     tables = (
-        [str(Path(arguments.csv, f"{name}.csv")) for name in ("items", "rankers", "biases")]
-        if arguments.csv
-        else []
+        [str(Path(arguments.csv, f"{name}.csv")) for name in ("items", "rankers", "biases")] if arguments.csv else []
     )
     if arguments.csv and not Path(arguments.csv).exists():
         write.check_writable(arguments.csv)
@@ -48,11 +46,7 @@ def compare(arguments: Namespace) -> int:
     models = arguments.models and [model_named(name.strip(), {}) for name in arguments.models.split(",")]
     data = rj.read(arguments.file, **_given(arguments, OPTIONS))
     result = rj.compare(models, data, key=_key(arguments), **_given(arguments, ["folds"]))
-    _print(
-        result.to_dict()
-        if arguments.json
-        else summary.describe_comparison(result.models, data, result.folds, [])
-    )
+    _print(result.to_dict() if arguments.json else summary.describe_comparison(result.models, data, result.folds, []))
     return _status(result)
 
 
@@ -109,9 +103,7 @@ def _check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:
     taken = [Path(path) for path in inputs if path and path != "-"]
     for path in map(Path, filter(None, outputs)):
         for other in taken:
-            if path.resolve() == other.resolve() or (
-                path.exists() and other.exists() and path.samefile(other)
-            ):
+            if path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
                 raise InputError(f"writing {path} would overwrite {other}; choose another path")
         write.check_writable(path)
         taken.append(path)
@@ -126,11 +118,7 @@ def _print(result: str | dict[str, Any]) -> None:
 def _show(result: rj.Fit, truth: list[str] | None, arguments: Namespace) -> int:
     distances = None if truth is None else rj.analysis.against_truth(result, truth, key=_key(arguments))
     if arguments.json:
-        extra = (
-            {}
-            if distances is None
-            else {"truth": distances | {"rankers": distances["rankers"].to_dict("records")}}
-        )
+        extra = {} if distances is None else {"truth": distances | {"rankers": distances["rankers"].to_dict("records")}}
         _print(result.to_dict() | extra)
     else:
         _print(

@@ -16,9 +16,7 @@ def distances(found: dict[str, Any], fit: Fit) -> str:
     people = found["rankers"]["distance"]
     rows = {f"{fit.model} consensus": f"{found['consensus']}"}
     if posterior := found.get("posterior"):
-        rows["  over the draws"] = (
-            f"{posterior['mean']:.1f} ({posterior['low']:.0f} to {posterior['high']:.0f})"
-        )
+        rows["  over the draws"] = f"{posterior['mean']:.1f} ({posterior['low']:.0f} to {posterior['high']:.0f})"
     rows |= {
         "Borda count": f"{found['borda']}",
         "best ranker": f"{people.min():g}",
@@ -33,9 +31,7 @@ def distances(found: dict[str, Any], fit: Fit) -> str:
 
 def overview(facts: dict[str, Any]) -> str:
     lengths, sets, coverage = facts["listed"], facts["sets"], facts["coverage"]
-    span = (
-        f"{lengths['min']}" if lengths["min"] == lengths["max"] else f"{lengths['min']} to {lengths['max']}"
-    )
+    span = f"{lengths['min']}" if lengths["min"] == lengths["max"] else f"{lengths['min']} to {lengths['max']}"
     lines = [
         f"Read as: {'; '.join(facts['read_as'])}.",
         f"{count(facts['rankings'], 'ranking')} of {count(facts['items'], 'item')} by {count(facts['rankers'], 'ranker')}"

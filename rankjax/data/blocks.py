@@ -7,8 +7,9 @@ from itertools import chain, pairwise, permutations, product
 from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 from scipy import special
 
 from rankjax.data import ragged
@@ -40,6 +41,12 @@ class Block(eqx.Module):
     #: of which each column has `order_count`.
     orders: Int[Array, "order tier column"] | None = None
     order_count: Int[Array, " column"] | None = None
+    #: Whether no slot is empty, which saves all masking.
+    full: bool = eqx.field(default=False, static=True)
+
+    @property
+    def filled(self) -> Bool[Array, "slot column"]:
+        return jnp.ones(self.item.shape, bool) if self.full else self.item != EMPTY
 
     def split(self, values: Array) -> tuple[Float[Array, "tier member column"], Float[Array, "rest column"]]:
         ranked = self.tiers * self.members
@@ -59,8 +66,8 @@ def lay_out(data: Rankings) -> Blocks:
     if len(data.item) == len(data) * int(data.tier_count.min()) and len(rows):
         # Strict rankings of one length are a table already.
         rows, weight = _padded(data, rows)
-        item = data.item.reshape(len(data), -1)[rows].T
-        blocks = [Block(np.ascontiguousarray(item), rows, weight, len(item), 1)]
+        item = np.pad(data.item.reshape(len(data), -1), ((0, len(rows) - len(data)), (0, 0)), mode="edge").T
+        blocks = [Block(np.ascontiguousarray(item), rows, weight, len(item), 1, full=True)]
     else:
         blocks = _blocks(data, rows)
     every = np.concatenate([np.zeros(0, np.int32), *(block.row for block in blocks)])
@@ -80,9 +87,7 @@ def _blocks(data: Rankings, rows: np.ndarray) -> list[Block]:
     last = first[1:] - 1
     rest = np.where(size[last] > 1, size[last], 0)
     size[last] = 1
-    orders = (
-        np.exp(np.minimum(np.add.reduceat(special.gammaln(size + 1), first[:-1]), 10)).round().astype(int)
-    )
+    orders = np.exp(np.minimum(np.add.reduceat(special.gammaln(size + 1), first[:-1]), 10)).round().astype(int)
     listed = orders <= _MAX_ORDERS
     shapes = np.where(
         listed,
@@ -97,9 +102,7 @@ def _blocks(data: Rankings, rows: np.ndarray) -> list[Block]:
         place, ranked = ragged.positions(data.length[own]), (data.length - rest)[own]
         slot = place if width == 1 else data.tier[entries] * width + member[entries]
         item: Any = np.full((tiers * width + depth, len(own)), EMPTY, np.int32)
-        item[np.where(place < ranked[column], slot, tiers * width + member[entries]), column] = data.item[
-            entries
-        ]
+        item[np.where(place < ranked[column], slot, tiers * width + member[entries]), column] = data.item[entries]
         extra: list[Any] = [None, None]
         if count > 1:
             tables = [_orders(tuple(size[first[row] : last[row]]), tiers, count) for row in own]
@@ -132,10 +135,7 @@ def _similar(shapes: np.ndarray) -> list[np.ndarray]:
 
     while True:
         pairs = [
-            (a, b)
-            for b in range(len(groups))
-            for a in range(b)
-            if (bounds[a][1][1] == 1) == (bounds[b][1][1] == 1)
+            (a, b) for b in range(len(groups)) for a in range(b) if (bounds[a][1][1] == 1) == (bounds[b][1][1] == 1)
         ]
         waste, a, b = min(
             ((cost(joined(a, b)) - cost(bounds[a]) - cost(bounds[b]), a, b) for a, b in pairs),

@@ -85,12 +85,25 @@ def from_table(
             raise InputError(f"tail has shape {np.shape(tail)}, but the ranks have shape {values.shape}")
         values[np.asarray(tail, bool)] = TAIL
     values = np.ascontiguousarray(values)
-    order = np.argsort(values, axis=1)
-    rank = np.take_along_axis(values, order, axis=1)
-    listed = ~np.isnan(rank)
-    row = ragged.owners(listed.sum(axis=1))
-    entries = Entries(names, len(frame), row, order[listed], rank[listed], distinct=True, declared=True)
+    item = np.argsort(values, axis=1).astype(np.int32).ravel()
+    values.sort(axis=1)
+    entries = _listed(names, values.shape, item, values.ravel(), ~np.isnan(values.ravel()), declared=True)
     return _plausible_ranks(entries) if kind == "rank" else entries
+
+
+def _listed(
+    names: tuple[str, ...],
+    shape: tuple[int, ...],
+    item: np.ndarray,
+    rank: np.ndarray,
+    listed: np.ndarray,
+    *,
+    declared: bool,
+) -> Entries:
+    """Entries from the cells of a table in which no row repeats an item."""
+    kept = slice(None) if listed.all() else listed
+    row = np.repeat(np.arange(shape[0], dtype=np.int32), shape[1])
+    return Entries(names, shape[0], row[kept], item[kept], rank[kept], distinct=True, declared=declared)
 
 
 def _plausible_ranks(entries: Entries) -> Entries:
@@ -111,9 +124,7 @@ def refuse_ranks(entries: Entries, bad: np.ndarray, problem: str) -> None:
     if bad.any():
         at = int(bad.argmax())
         row, column = (
-            (entries.row, entries.items[entries.item[at]])
-            if entries.source is None
-            else (entries.source, None)
+            (entries.row, entries.items[entries.item[at]]) if entries.source is None else (entries.source, None)
         )
         raise InputError(f"{entries.rank[at]:g} {problem}", row=int(row[at]) + 1, column=column)
 
@@ -166,23 +177,16 @@ def from_pairs(winners: Any, losers: Any, items: Sequence[Any] | None, tied: Any
     for name, values in {"losers": losers, "values of tied": tied}.items():
         if values is not None and len(values) != count:
             raise InputError(f"there are {count} winners, but {len(values)} {name}")
-    rank = np.zeros((count, 2))
+    rank = np.zeros((count, 2), np.float32)
     rank[:, 1] = 1 if tied is None else ~read_flags(as_series(tied))
-    codes, names = item_codes(
-        pd.concat([as_series(winners), as_series(losers)], ignore_index=True), items, count
-    )
+    codes, names = item_codes(pd.concat([as_series(winners), as_series(losers)], ignore_index=True), items, count)
     item = codes.reshape(2, count).T
     if (same := (item[:, 0] == item[:, 1]) & (item[:, 0] >= 0)).any():
-        raise InputError(
-            f"{names[item[same.argmax(), 0]]!r} is compared with itself", row=int(same.argmax()) + 1
-        )
+        raise InputError(f"{names[item[same.argmax(), 0]]!r} is compared with itself", row=int(same.argmax()) + 1)
     if (half := (item[:, 0] < 0) != (item[:, 1] < 0)).any():
         raise InputError("a comparison needs two items, and one is blank", row=int(half.argmax()) + 1)
-    listed = item.ravel() >= 0
-    row = ragged.owners(np.full(count, 2))
-    return Entries(
-        names, count, row[listed], item.ravel()[listed], rank.ravel()[listed], declared=items is not None
-    )
+    item = item.ravel()
+    return _listed(names, (count, 2), item, rank.ravel(), item >= 0, declared=items is not None)
 
 
 def from_long(
@@ -198,11 +202,7 @@ def from_long(
 ) -> tuple[Entries, dict[str, Any]]:
     """Entries from a long table, and the rankers, groups and weights of its rankings."""
     frame = pd.DataFrame() if table is None else as_frame(table)
-    usual = (
-        {"ranker": ranker, "group": group, "weight": weight}
-        if "ranking" in frame.columns
-        else {"ranker": ranker}
-    )
+    usual = {"ranker": ranker, "group": group, "weight": weight} if "ranking" in frame.columns else {"ranker": ranker}
     ranker, group, weight = (
         role if value is None and role in usual and role in frame.columns else value
         for role, value in (("ranker", ranker), ("group", group), ("weight", weight))
@@ -294,15 +294,11 @@ def column_of(frame: pd.DataFrame, role: str, value: Any) -> pd.Series:
     found = list(frame.columns).count(value)
     if found != 1:
         problem = "more than one column" if found else "no column"
-        raise InputError(
-            f"{problem} is called {value!r} (for {role}); the columns are {listing(frame.columns, 20)}"
-        )
+        raise InputError(f"{problem} is called {value!r} (for {role}); the columns are {listing(frame.columns, 20)}")
     return as_series(frame[value])
 
 
-def from_mentions(
-    count: int, row: np.ndarray, values: Any, rank: np.ndarray, items: Sequence[Any] | None
-) -> Entries:
+def from_mentions(count: int, row: np.ndarray, values: Any, rank: np.ndarray, items: Sequence[Any] | None) -> Entries:
     """Entries from labels or indices with their rows and ranks. Blank values are dropped."""
     codes, names = item_codes(as_series(values), items, row)
     listed = codes >= 0

@@ -81,9 +81,7 @@ def parse_number(text: str, kind: str) -> float | None:
     if place:
         return float(place[1] if place[1].isdigit() else ORDINALS.index(place[1]) + 1)
     return (
-        float(word[:-1])
-        if word.endswith("%") and _NUMBER.fullmatch(word[:-1].strip()) and "inf" not in word
-        else None
+        float(word[:-1]) if word.endswith("%") and _NUMBER.fullmatch(word[:-1].strip()) and "inf" not in word else None
     )
 
 
@@ -103,9 +101,7 @@ def read_flags(column: pd.Series) -> np.ndarray:
     for code, name in enumerate(names):
         if name.casefold() not in meaning:
             heading = None if column.name is None else str(column.name)
-            raise InputError(
-                f"expected yes or no, not {name!r}", row=int((codes == code).argmax()) + 1, column=heading
-            )
+            raise InputError(f"expected yes or no, not {name!r}", row=int((codes == code).argmax()) + 1, column=heading)
     return np.array([*(meaning[name.casefold()] for name in names), False])[codes]
 
 

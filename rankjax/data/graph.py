@@ -32,16 +32,15 @@ def compared(data: Rankings, *, ties_inform: bool = False) -> Compared:
 
     A ranking with one tier compares nothing, unless its items are tied and `ties_inform`.
     """
-    listed = np.count_nonzero(np.bincount(data.item, minlength=len(data.items)))
-    ordered = (data.tier_count > 1) | (data.below & (data.length < listed))
+    used = np.bincount(data.item, minlength=len(data.items)) > 0
+    ordered = (data.tier_count > 1) | (data.below & (data.length < used.sum()))
     if not ordered.any():
         reason = "every ranking is one tie" if data.has_ties else "no ranking compares two items"
         raise InputError(f"{reason}, so the data says nothing about the order of the items")
     informative = ordered | (ties_inform & (data.length > 1))
     part = data if informative.all() else data.take(informative)
-    used = np.bincount(part.item, minlength=len(data.items)) > 0
-    if data.below:
-        used = np.bincount(data.item, minlength=len(data.items)) > 0
+    if part is not data and not data.below:
+        used = np.bincount(part.item, minlength=len(data.items)) > 0
     if not used.all():
         names = tuple(name for name, keep in zip(data.items, used, strict=True) if keep)
         part = replace(part, items=names, item=(np.cumsum(used, dtype=np.int32) - 1)[part.item])
@@ -98,12 +97,10 @@ def distinct(data: Rankings) -> Rankings:
     # Two different rankings get the same 64-bit sum with a chance of about one in 10^18.
     generator = np.random.default_rng(0)
     by_item, by_tier = (
-        generator.integers(2**64, size=size, dtype=np.uint64)
-        for size in (len(data.items), data.tier_count.max())
+        generator.integers(2**64, size=size, dtype=np.uint64) for size in (len(data.items), data.tier_count.max())
     )
-    copy, hashes = pd.factorize(
-        np.add.reduceat(by_item[data.item] * (by_tier | np.uint64(1))[data.tier], data.start[:-1])
-    )
+    terms = by_item[data.item] * (by_tier | np.uint64(1))[data.tier]
+    copy, hashes = pd.factorize(np.diff(np.cumsum(terms, out=terms)[data.start[1:] - 1], prepend=np.uint64(0)))
     if len(hashes) == len(data):
         return data
     example = np.empty(len(hashes), np.int64)
@@ -116,5 +113,4 @@ def _sets(data: Rankings) -> np.ndarray:
     count = len(data.items)
     if data.below or data.length.max() == count:
         return np.zeros(count, np.int32)
-    follows = ~ragged.changes(data.row)[1:]
-    return _components(data.item[:-1][follows], data.item[1:][follows], count, "weak")
+    return _components(np.repeat(data.item[data.start[:-1]], data.length), data.item, count, "weak")

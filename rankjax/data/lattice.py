@@ -119,9 +119,7 @@ def lay_out(
         return np.ascontiguousarray(flat.reshape(width, height).T)
 
     def by_column(tiers: np.ndarray, members: np.ndarray) -> np.ndarray:
-        return np.concatenate([_pad(tiers, tier_columns), _pad(members, columns - tier_columns)]).astype(
-            np.int32
-        )
+        return np.concatenate([_pad(tiers, tier_columns), _pad(members, columns - tier_columns)]).astype(np.int32)
 
     slot = np.repeat(tier_slot, size)
     slot[np.repeat(several, size)] = member_slot + tier_columns * height
@@ -131,9 +129,7 @@ def lay_out(
     if several.any():
         place = tier_slot[member_tier]
         members = _members(several, tier, member_tier, place % height * tier_columns + place // height)
-        members = eqx.tree_at(
-            lambda m: m.slot, members, _pad(members.slot, len(members.head), tier_columns * height)
-        )
+        members = eqx.tree_at(lambda m: m.slot, members, _pad(members.slot, len(members.head), tier_columns * height))
     if close and data.has_ties:
         ranked = ~(data.tailed[tier_ranking] & (tier == data.tier_count[tier_ranking] - 1))
         closeness = Closeness(
@@ -178,9 +174,7 @@ def _cheapest(lengths: np.ndarray, heights: range, column_cost: float) -> int:
     """The height that wastes least, where a column costs as much as `column_cost` more slots."""
     count = np.bincount(lengths)
     length = np.flatnonzero(count)
-    return min(
-        heights, key=lambda height: padded(int(count[length] @ -(-length // height))) * (height + column_cost)
-    )
+    return min(heights, key=lambda height: padded(int(count[length] @ -(-length // height))) * (height + column_cost))
 
 
 def _height(tier_count: np.ndarray, sizes: np.ndarray) -> int:

@@ -37,3 +37,13 @@ def padded(count: int) -> int:
     """`count` rounded up to a multiple of 8 with at most four significant bits: under 13% more, if large."""
     step = max(8, 1 << max(count.bit_length() - 4, 0))
     return -(-count // step) * step
+
+
+def runs(length: np.ndarray, key: np.ndarray) -> np.ndarray:
+    """Each entry's run of equal keys within its list, from 0. No list may be empty."""
+    start, changed = starts(length)[:-1], changes(key)
+    changed[start] = True
+    if changed.all() and length.min() == length.max():
+        return np.tile(np.arange(length[0], dtype=np.int32), len(length))
+    number = np.cumsum(changed, dtype=np.int32)
+    return number - np.repeat(number[start], length)

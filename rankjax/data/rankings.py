@@ -182,7 +182,8 @@ class Rankings:
 
     @cached_property
     def has_ties(self) -> bool:
-        return bool((~ragged.changes(self.row, self.tier) & ~self.in_tail).any())
+        strict = np.array_equal(self.tier_count, self.length)
+        return not strict and bool((~ragged.changes(self.row, self.tier) & ~self.in_tail).any())
 
     @property
     def complete(self) -> bool:
@@ -253,12 +254,7 @@ class Rankings:
         kept = item >= 0
         kept[data.start[:-1]] |= np.bincount(data.row[kept], minlength=len(data)) == 0
         length = np.bincount(data.row[kept]).astype(np.int32)
-        start, tier = (
-            ragged.starts(length),
-            np.cumsum(ragged.changes(data.row[kept], data.tier[kept]), dtype=np.int32),
-        )
-        tier -= np.repeat(tier[start[:-1]], length)
-        tailed = data.in_tail[kept][start[1:] - 1]
+        tier, tailed = ragged.runs(length, data.tier[kept]), data.in_tail[kept][np.cumsum(length) - 1]
         return replace(
             data, items=tuple(items), length=length, item=np.maximum(item[kept], 0), tier=tier, tailed=tailed
         )

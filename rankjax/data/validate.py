@@ -38,32 +38,30 @@ def validated(
     if entries.source is not None:
         source[entries.row[::-1]] = entries.source[::-1]
     length = np.bincount(row, minlength=entries.rankings)
-    answered = np.bincount(row[rank != TAIL], minlength=entries.rankings) > 0
+    in_tail = rank == TAIL
+    answered = length > np.bincount(row[in_tail], minlength=entries.rankings)
     weight = _weights(weights, answered, source)
     kept = answered & (weight > 0)
     if not kept.any():
-        raise InputError(
-            "there are no rankings: every row is blank" if len(kept) else "there are no rankings"
-        )
+        raise InputError("there are no rankings: every row is blank" if len(kept) else "there are no rankings")
     if len(entries.items) < 2:
         raise InputError(f"a ranking needs at least two items, and there is only {entries.items[0]!r}")
     if unranked is None:
         _check_complete(entries, length, kept, source, notes)
 
-    listed = kept[row] & (rank != TAIL) if unranked == "below" else kept[row]
-    if not listed.all():
+    if length[~kept].any() or (unranked == "below" and in_tail.any()):
+        listed = kept[row] & ~(in_tail & (unranked == "below"))
         row, item, rank = row[listed], item[listed], rank[listed]
         length = np.bincount(row, minlength=entries.rankings)
     length = length[kept].astype(np.int32)
     start = ragged.starts(length)
-    tier = np.cumsum(ragged.changes(row, rank), dtype=np.int32)
     ranker, ranker_names = _people("ranker", rankers, kept, source)
     group, group_names = _people("group", groups, kept, source)
     return {
         "items": entries.items,
         "length": length,
         "item": item.astype(np.int32, copy=False),
-        "tier": tier - np.repeat(tier[start[:-1]], length),
+        "tier": ragged.runs(length, rank),
         "tailed": rank[start[1:] - 1] == TAIL,
         "weight": weight[kept],
         "below": unranked == "below",
@@ -72,7 +70,7 @@ def validated(
         "ranker_names": ranker_names,
         "group": group,
         "group_names": group_names,
-        "skipped": int(np.ceil(np.where(np.isnan(weight), 1, weight)[~answered].sum())),
+        "skipped": int(np.ceil(np.nan_to_num(weight[~answered], nan=1).sum())),
         "notes": tuple(notes),
     }
 
@@ -89,9 +87,7 @@ def _check_names(items: Sequence[str], declared: bool) -> list[str]:
         if (other := seen.setdefault(name.casefold().replace(" ", ""), name)) != name:
             alike = f"the names {other!r} and {name!r} differ only by case or spacing"
             if not declared:
-                raise InputError(
-                    f"{alike}; spell them alike if they are one item, or more distinctly if they are two"
-                )
+                raise InputError(f"{alike}; spell them alike if they are one item, or more distinctly if they are two")
             notes.append(f"{alike}, and are kept as two items")
     return notes[:5] + ([f"so are {len(notes) - 5:,} more such names"] if len(notes) > 5 else [])
 
@@ -114,9 +110,7 @@ def _ordered(entries: Entries, repeats: str) -> tuple[np.ndarray | slice, int]:
         f"the item {entries.items[entries.item[at]]!r} appears more than once in a ranking; "
         "to keep only its first mention, as for ballots, use --repeats first (repeats='first')",
         row=int((row if entries.source is None else entries.source)[at]) + 1,
-        column=entries.headings[int(rank[at]) if len(entries.headings) > 1 else 0]
-        if entries.headings
-        else None,
+        column=entries.headings[int(rank[at]) if len(entries.headings) > 1 else 0] if entries.headings else None,
     )
 
 
@@ -161,9 +155,7 @@ def _weights(values: Any, answered: np.ndarray, source: np.ndarray) -> np.ndarra
     return weight
 
 
-def _people(
-    role: str, values: Any, kept: np.ndarray, source: np.ndarray
-) -> tuple[np.ndarray | None, tuple[str, ...]]:
+def _people(role: str, values: Any, kept: np.ndarray, source: np.ndarray) -> tuple[np.ndarray | None, tuple[str, ...]]:
     """Indices and names of the rankers or groups of the kept rankings."""
     if values is None:
         return None, ()

@@ -164,12 +164,9 @@ def sample(sampler: Sampler, lengths: dict[str, int], key: PRNGKeyArray, options
             verdict = judge(get, few, lengths, final=final)
             if final or not verdict.problems:
                 break
-            progress.set_postfix_str(
-                f"R-hat {verdict.figures['rhat_max']:.3f}, ESS {verdict.figures['ess_min']:.0f}"
-            )
+            progress.set_postfix_str(f"R-hat {verdict.figures['rhat_max']:.3f}, ESS {verdict.figures['ess_min']:.0f}")
             end = min(discarded + int((end - discarded) * np.clip(1.1 * verdict.shortfall, 1.3, 3)), cap)
     draws = {
-        name: values[..., : lengths[name]] if name in lengths else values
-        for name, values in trace.drain().items()
+        name: values[..., : lengths[name]] if name in lengths else values for name, values in trace.drain().items()
     }
     return Run(draws, trace.strides, verdict, end, discarded)

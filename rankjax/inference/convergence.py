@@ -23,9 +23,7 @@ class Verdict:
     figures: dict[str, float]
 
 
-def judge(
-    get: Callable[[str], np.ndarray], few: Iterable[str], many: Iterable[str], *, final: bool
-) -> Verdict:
+def judge(get: Callable[[str], np.ndarray], few: Iterable[str], many: Iterable[str], *, final: bool) -> Verdict:
     """Judge the quantities named in `few` strictly, and then, if they pass or it is `final`, those in `many`."""
     strict = {name: _diagnose(get(name)) for name in few}
     rhat = {name: float(found.rhat.max()) for name, found in strict.items()}
@@ -56,7 +54,5 @@ def judge(
 
 def _diagnose(draws: np.ndarray) -> Diagnostics:
     if not np.isfinite(draws).all():
-        raise FloatingPointError(
-            "the sampler produced values that are not finite; check that the priors are proper"
-        )
+        raise FloatingPointError("the sampler produced values that are not finite; check that the priors are proper")
     return diagnose(draws)

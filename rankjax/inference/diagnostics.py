@@ -71,9 +71,7 @@ def _normal_scores(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _rhat(values: np.ndarray) -> np.ndarray:
     length = values.shape[2]
     within, between = values.var(axis=2, ddof=1).mean(axis=1), values.mean(axis=2).var(axis=1, ddof=1)
-    return np.where(
-        within + between > 1e-12, np.sqrt((length - 1) / length + between / np.maximum(within, 1e-12)), 1.0
-    )
+    return np.where(within + between > 1e-12, np.sqrt((length - 1) / length + between / np.maximum(within, 1e-12)), 1.0)
 
 
 def _ess(values: np.ndarray) -> np.ndarray:

@@ -63,9 +63,7 @@ def monte_carlo_em(
         noise = slots.from_cells(lattice, scale, empty=1.0) if per_item else jnp.ones((1, latent.shape[1]))
         latent = latents.sweep(stream, lattice, latent, mean, noise)
         latent = rankers.shift_rankings(stream, lattice, latent, mean, noise, None)
-        first, second = (
-            slots.sum_by_cell(lattice, slot_weight * (latent - mean) ** power) for power in (1, 2)
-        )
+        first, second = (slots.sum_by_cell(lattice, slot_weight * (latent - mean) ** power) for power in (1, 2))
 
         change = (first - penalty[0] * location * scale**2) / (count + penalty[0] * scale**2)
         location = location + change
@@ -76,9 +74,7 @@ def monte_carlo_em(
             count + penalty[1] / 2,
         )
         ratio = (
-            (squares + penalty[1] / 2) / total
-            if per_item
-            else (set_sum(squares) / set_sum(count))[lattice.item_set]
+            (squares + penalty[1] / 2) / total if per_item else (set_sum(squares) / set_sum(count))[lattice.item_set]
         )
         log_scale = log_scale + jnp.log(jnp.maximum(ratio, 0.1)) / 2
 
@@ -103,9 +99,7 @@ def monte_carlo_em(
         return state, Averages(runs.mean(axis=0), error, converged, trace, batches)
 
     zero = jnp.zeros((2, items))
-    start = Averages(
-        zero, jnp.array(jnp.inf), jnp.array(False), jnp.zeros((MAX_BATCHES, 2, items)), jnp.array(0)
-    )
+    start = Averages(zero, jnp.array(jnp.inf), jnp.array(False), jnp.zeros((MAX_BATCHES, 2, items)), jnp.array(0))
     return jax.lax.while_loop(
         lambda c: ~c[1].converged & (c[1].batches < max_batches),
         batch,

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from rankjax.data.blocks import EMPTY, Block
+from rankjax.data.blocks import Block
 from rankjax.inference.optimiser import Optimum, minimise
 from rankjax.kernels.likelihood import to_slots
 from rankjax.kernels.slots import add_up
@@ -41,9 +41,7 @@ class Objective(eqx.Module):
 
     def loss(self, values: Parameters) -> Array:
         values = self.centred(values)
-        fit = sum(
-            jnp.sum(block.weight * self.kernel(block, self.slots(values, block))) for block in self.blocks
-        )
+        fit = sum(jnp.sum(block.weight * self.kernel(block, self.slots(values, block))) for block in self.blocks)
         return jnp.sum(self.penalty * values**2) / 2 - fit
 
 
@@ -82,9 +80,7 @@ def curvature(objective: Objective, values: Parameters, *, exact: bool, dense: b
         slots = objective.slots(values, block)
         index = objective.slots(jnp.arange(size), block).reshape(-1, slots.shape[-1])
 
-        def scores(
-            flat: Array, block: Block = block, shape: tuple[int, ...] = slots.shape
-        ) -> tuple[Array, Array]:
+        def scores(flat: Array, block: Block = block, shape: tuple[int, ...] = slots.shape) -> tuple[Array, Array]:
             log_prob, pull_back = jax.vjp(lambda flat: objective.kernel(block, flat.reshape(shape)), flat)
             return pull_back(jnp.ones_like(log_prob))[0], log_prob
 
@@ -115,29 +111,21 @@ def _add_rows(
     count, columns = index.shape
     # With few columns, several rows at once keep the vector units busy.
     batch = 1 if product is None else int(np.clip(256 // columns, 1, count))
-    present = jnp.tile(block.item != EMPTY, (count // len(block.item), 1))
+    present = jnp.tile(block.filled, (count // len(block.item), 1))
 
     def row_of(slot: Array) -> Array:
         own = (jnp.arange(count) == slot)[:, None]
-        row = (
-            score * score[slot][None]
-            if product is None
-            else product(jnp.broadcast_to(own * 1.0, index.shape))
-        )
+        row = score * score[slot][None] if product is None else product(jnp.broadcast_to(own * 1.0, index.shape))
         return jnp.where(present & (slot < count) & (own | (width > 0)), row * block.weight[None], 0.0)
 
     def add(information: Array, slots: Array) -> tuple[Array, None]:
         rows = row_of(slots[0])[None] if batch == 1 else jax.vmap(row_of)(slots)
-        return information.at[index[slots][:, None] * width + index[None]].add(
-            rows, mode="promise_in_bounds"
-        ), None
+        return information.at[index[slots][:, None] * width + index[None]].add(rows, mode="promise_in_bounds"), None
 
     return jax.lax.scan(add, information, jnp.arange(-(-count // batch) * batch).reshape(-1, batch))[0]
 
 
-def sampled_variances(
-    objective: Objective, values: Parameters, diagonal: Parameters, key: PRNGKeyArray
-) -> Parameters:
+def sampled_variances(objective: Objective, values: Parameters, diagonal: Parameters, key: PRNGKeyArray) -> Parameters:
     """The diagonal of the covariance, without the matrix.
 
     A variance is the conditional one, 1 / diagonal, plus that of the conditional mean. Only the second part,
@@ -156,9 +144,7 @@ def sampled_variances(
         unpenalised = eqx.tree_at(
             lambda o: [o.penalty, *(b.weight for b in o.blocks)], objective, [0 * values, *jittered]
         )
-        noise = jax.grad(unpenalised.loss)(values) + jnp.sqrt(objective.penalty) * jax.random.normal(
-            own, values.shape
-        )
+        noise = jax.grad(unpenalised.loss)(values) + jnp.sqrt(objective.penalty) * jax.random.normal(own, values.shape)
         solution, _ = jax.scipy.sparse.linalg.cg(
             product, objective.centred(noise), tol=1e-2, maxiter=500, M=lambda x: x / diagonal
         )

@@ -24,9 +24,7 @@ class Options:
             if value is not None and not (isinstance(value, Integral) and least <= value <= most):
                 raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
         if self.draws and self.max_sweeps:
-            raise InputError(
-                "draws fixes the length of a run and max_sweeps caps an automatic one; give one of them"
-            )
+            raise InputError("draws fixes the length of a run and max_sweeps caps an automatic one; give one of them")
 
     def given(self) -> dict[str, int | str]:
         """The options that were set and can change the result."""

@@ -84,9 +84,7 @@ def _exact(margin: np.ndarray, deadline: float) -> tuple[np.ndarray | None, floa
     variable[first, second] = np.arange(len(first))
     gain, unit = margin[first, second], np.abs(margin).max()
     ascending = np.arange(count)
-    triples = np.array(
-        np.nonzero((ascending[:, None, None] < ascending[:, None]) & (ascending[:, None] < ascending))
-    )
+    triples = np.array(np.nonzero((ascending[:, None, None] < ascending[:, None]) & (ascending[:, None] < ascending)))
     columns = variable[triples[[0, 1, 0]], triples[[1, 2, 2]]].T
     chosen, active, whole, bound = (gain > 0) * 1.0, np.zeros(len(columns), bool), False, 0.0
     while True:

@@ -16,11 +16,11 @@ from jaxtyping import Array, ArrayLike, Float
 from rankjax.data.lattice import Lattice
 from rankjax.kernels import latent as latents
 from rankjax.kernels import slots
-from rankjax.kernels.walks import adapted, jumps
 from rankjax.kernels.priors import Population, Prior
 from rankjax.kernels.random import Stream
 from rankjax.kernels.slots import Slots
 from rankjax.kernels.truncated import log_mass
+from rankjax.kernels.walks import adapted, jumps
 
 _LEAST_RATE = 0.04
 
@@ -70,9 +70,7 @@ def update(
         u = stream.uniform(2, items)
         change = unit * jumps(u[0], tuning.width[parity])
         shift = by_slot(change)
-        masses = log_mass(
-            *((edge[None] - jnp.stack([mean, mean + shift])) / noise[None] for edge in (floor, ceiling))
-        )
+        masses = log_mass(*((edge[None] - jnp.stack([mean, mean + shift])) / noise[None] for edge in (floor, ceiling)))
         gain = by_item(jnp.where(free, masses[1] - masses[0], shift * (latent - mean - shift / 2) / noise**2))
         gain += prior.log_prob(distribution, values + change) - prior.log_prob(distribution, values)
         accept = gain > jnp.log(u[1])
@@ -82,9 +80,7 @@ def update(
         drawn = latents.between(stream.uniform(*latent.shape), mean, noise, floor, ceiling)
         width = adapted(tuning.width[parity], accept, adaptation)
         pinning = jnp.max((unit * width) ** 2 * by_item(noise**-2)) / 6
-        tuning = Tuning(
-            tuning.width.at[parity].set(width), tuning.gain * (pinning / tuning.gain) ** (adaptation / 4)
-        )
+        tuning = Tuning(tuning.width.at[parity].set(width), tuning.gain * (pinning / tuning.gain) ** (adaptation / 4))
         return jnp.where(free, drawn, latent), mean, values + change, tuning
 
     rate = jnp.where(jnp.asarray(adaptation) > 0, 1.0, jnp.maximum((tuning.gain - 3) / 30, _LEAST_RATE))

@@ -12,13 +12,13 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from rankjax.data.lattice import Lattice
-from rankjax.kernels import latent as latents
 from rankjax.kernels import collapsed, rankers, slots
-from rankjax.kernels.walks import metropolis
+from rankjax.kernels import latent as latents
 from rankjax.kernels.priors import Population, Prior, update_hyper, update_values
 from rankjax.kernels.random import Stream
 from rankjax.kernels.slots import Slots
 from rankjax.kernels.truncated import normal_quantile
+from rankjax.kernels.walks import metropolis
 
 # Drawing a location on the far side of its conditional mean doubles its effective sample (Adler, 1981).
 _OVERRELAXATION = 0.6
@@ -77,9 +77,7 @@ def init(key: PRNGKeyArray, posterior: Posterior) -> State:
     )
 
 
-def step(
-    key: PRNGKeyArray, state: State, posterior: Posterior, adaptation: Float[ArrayLike, ""] = 0.0
-) -> State:
+def step(key: PRNGKeyArray, state: State, posterior: Posterior, adaptation: Float[ArrayLike, ""] = 0.0) -> State:
     """One sweep of everything. During warm-up, an `adaptation` below 1 tunes the random walks' widths."""
     stream, lattice, bound = Stream(key), posterior.lattice, posterior.bound
     state = _update_kappa(stream, state, posterior, adaptation)
@@ -110,9 +108,7 @@ def step(
             )
             state = replace(state, latent=latent, noise=noises)
         else:
-            noises = _update_item_noises(
-                stream, lattice, state.latent - mean, posterior.noise, state.noise, adaptation
-            )
+            noises = _update_item_noises(stream, lattice, state.latent - mean, posterior.noise, state.noise, adaptation)
             state = replace(state, noise=noises)
     precision = _slot_noises(state, posterior) ** -2
     state, squares = _update_means(stream, state, posterior, state.latent - mean, precision, adaptation)
@@ -160,9 +156,7 @@ def _update_item_noises(
     stream: Stream, lattice: Lattice, residual: Slots, prior: Prior, noise: Population, adaptation: ArrayLike
 ) -> Population:
     count, squares = (
-        slots.add_up(
-            slots.sum_by_cell(lattice, values), lattice.cells and lattice.cells.item, len(noise.values)
-        )
+        slots.add_up(slots.sum_by_cell(lattice, values), lattice.cells and lattice.cells.item, len(noise.values))
         for values in (jnp.ones((1, 1)), residual**2)
     )
     peak = jnp.log(squares / count) / 2
@@ -192,9 +186,7 @@ def _update_means(
     if cells is None:
         state = replace(
             state,
-            location=_update_locations(
-                stream, posterior.location, state.location, peak, information, adaptation
-            ),
+            location=_update_locations(stream, posterior.location, state.location, peak, information, adaptation),
         )
     else:
         state = _update_with_biases(stream, state, posterior, peak, information, adaptation)
@@ -247,9 +239,7 @@ def _update_with_biases(
     items = len(state.location.values)
     item_information = slots.add_up(1 / total, cells.item, items)
     item_peak = slots.add_up(peak / total, cells.item, items) / item_information
-    location = _update_locations(
-        stream, posterior.location, state.location, item_peak, item_information, adaptation
-    )
+    location = _update_locations(stream, posterior.location, state.location, item_peak, item_information, adaptation)
     share = own / total
     fresh = jnp.sqrt(share / information) * normal_quantile(stream.uniform(len(peak)))
     return replace(
@@ -314,9 +304,7 @@ def _update_offsets(stream: Stream, state: State, posterior: Posterior) -> State
         offset = draw(state.location.values - centre, width, lattice.item_set, lattice.set_count)
         state = replace(
             state,
-            location=replace(
-                state.location, values=state.location.values + slots.take(offset, lattice.item_set)
-            ),
+            location=replace(state.location, values=state.location.values + slots.take(offset, lattice.item_set)),
         )
         shift += slots.take(offset, lattice.ranking_set)
     if cells is not None and state.bias is not None and state.bias_scale is not None:
@@ -332,9 +320,7 @@ def _scale_directions(posterior: Posterior) -> np.ndarray:
     return np.array([[1, 0, 0], [1, 1, 0], [0, 0, 1]])[wanted]
 
 
-def _update_scale(
-    stream: Stream, state: State, posterior: Posterior, squares: Array, adaptation: ArrayLike
-) -> State:
+def _update_scale(stream: Stream, state: State, posterior: Posterior, squares: Array, adaptation: ArrayLike) -> State:
     """Stretch all utilities with their means, with and without the noises. Every order and tie is kept."""
     lattice = posterior.lattice
     count = slots.filled(lattice).sum()
@@ -368,9 +354,7 @@ def _update_scale(
 
     def log_density(position: Array) -> list[Array]:
         moved, change = stretched(position), position[0] - position[1]
-        terms = [
-            count * change - squares * jnp.expm1(2 * change) / 2 + len(state.location.values) * position[0]
-        ]
+        terms = [count * change - squares * jnp.expm1(2 * change) / 2 + len(state.location.values) * position[0]]
         for name in ("location", "noise", "kappa", "bias_scale"):
             prior, population = getattr(posterior, name), getattr(moved, name)
             if prior is not None:

@@ -59,11 +59,7 @@ def sweep(
     if lattice.members is not None and lattice.closeness is None:
         # Members that are free to spread out need no help from a shift, so their tiers stay put.
         reach = jnp.where(slots.filled(lattice)[:, : lattice.tier_columns], jnp.inf, 0.0)
-        limits = (
-            (-reach, reach)
-            if limits is None
-            else (jnp.maximum(limits[0], -reach), jnp.minimum(limits[1], reach))
-        )
+        limits = (-reach, reach) if limits is None else (jnp.maximum(limits[0], -reach), jnp.minimum(limits[1], reach))
     shift = _shift_tiers(stream, lattice, gap, residual, jnp.broadcast_to(scale, gap.shape), limits)
 
     moved = latent[:, : lattice.tier_columns] + shift
@@ -91,9 +87,7 @@ def room(
     return floor, ceiling, slots.filled(lattice) & jnp.logical_not(tied)
 
 
-def _free_gaps(
-    stream: Stream, lattice: Lattice, top: Tiers, bottom: Tiers, kappa: Float[Array, ""] | None
-) -> Tiers:
+def _free_gaps(stream: Stream, lattice: Lattice, top: Tiers, bottom: Tiers, kappa: Float[Array, ""] | None) -> Tiers:
     """The gaps between tiers, less a fresh draw of the margins that untied neighbours keep."""
     gap = jnp.maximum(slots.gaps(lattice, top, bottom), 0.0)
     if lattice.closeness is not None:
@@ -103,16 +97,12 @@ def _free_gaps(
     return slots.held(gap)
 
 
-def seen_log_prob(
-    lattice: Lattice, latent: Slots, kappa: Float[Array, ""] | None, bound: float | None
-) -> Tiers:
+def seen_log_prob(lattice: Lattice, latent: Slots, kappa: Float[Array, ""] | None, bound: float | None) -> Tiers:
     """For each tier, the log-probability of what was seen given the utilities: -inf if they contradict it."""
     top, bottom = slots.edges(lattice, latent)
     gap = slots.gaps(lattice, top, bottom)
     invalid = (gap < -ROUNDING) | (bound is not None and jnp.maximum(top, -bottom) > bound + ROUNDING)
-    return jnp.where(
-        invalid, -jnp.inf, 0.0 if kappa is None else tie_log_prob(lattice, gap, top - bottom, kappa)
-    )
+    return jnp.where(invalid, -jnp.inf, 0.0 if kappa is None else tie_log_prob(lattice, gap, top - bottom, kappa))
 
 
 def tie_log_prob(lattice: Lattice, gap: Tiers, ranges: Tiers, kappa: Array) -> Tiers:
@@ -165,9 +155,7 @@ def _shift_tiers(
     if reflections:
         # Under a slice of the normal density a tier is uniform on an interval, and may be mirrored within it.
         # Mirroring swaps neighbouring gaps, which carries them along a ranking instead of diffusing them.
-        radius = [
-            jnp.sqrt((residuals[p] + shifts[p]) ** 2 - 2 * scales[p] ** 2 * jnp.log(u[2 + p])) for p in (0, 1)
-        ]
+        radius = [jnp.sqrt((residuals[p] + shifts[p]) ** 2 - 2 * scales[p] ** 2 * jnp.log(u[2 + p])) for p in (0, 1)]
         low, high = ([sign * radius[p] - residuals[p] for p in (0, 1)] for sign in (-1, 1))
         if box is not None:
             low, high = (
@@ -179,9 +167,7 @@ def _shift_tiers(
         def mirror(_: int, shift: Tiers, lower: Tiers, upper: Tiers) -> Tiers:
             return jnp.clip(lower + upper - shift, lower, upper)
 
-        shifts = jax.lax.fori_loop(
-            0, reflections, lambda _, shifts: alternate(mirror, shifts, sliced), shifts
-        )
+        shifts = jax.lax.fori_loop(0, reflections, lambda _, shifts: alternate(mirror, shifts, sliced), shifts)
     return slots.join(list(shifts), axis=1).reshape(gap.shape)
 
 

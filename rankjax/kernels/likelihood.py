@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, ArrayLike, Float
 
-from rankjax.data.blocks import EMPTY, Block
+from rankjax.data.blocks import Block
 from rankjax.data.rankings import Rankings
 
 Slots = Float[Array, "slot column"]
@@ -15,7 +15,7 @@ Slots = Float[Array, "slot column"]
 
 def to_slots(values: Array, block: Block) -> Slots:
     """Values of shape (), (item,) or (ranking, item), by slot. An empty slot gets its column's first."""
-    item = jnp.where(block.item == EMPTY, block.item[:1], block.item)
+    item = jnp.where(block.filled, block.item, block.item[:1])
     if values.ndim == 0:
         return jnp.broadcast_to(values, item.shape)
     index = item if values.ndim == 1 else (jnp.broadcast_to(block.row[None], item.shape), item)
@@ -34,9 +34,7 @@ def per_ranking(
                 f"{name} has shape {values.shape}; expected ({blocks.items},) for the items, "
                 f"or ({len(blocks.column)}, {blocks.items}) for the rankings and items"
             )
-    parts = [
-        kernel(block, *(to_slots(values, block) for values in arrays.values())) for block in blocks.blocks
-    ]
+    parts = [kernel(block, *(to_slots(values, block) for values in arrays.values())) for block in blocks.blocks]
     return jnp.concatenate([*parts, jnp.zeros(1)])[blocks.column]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from rankjax.data.blocks import EMPTY, Block
+from rankjax.data.blocks import Block
 from rankjax.data.rankings import Rankings
 from rankjax.kernels.likelihood import Slots, in_chunks, over_orders, per_ranking
 
@@ -14,9 +14,7 @@ from rankjax.kernels.likelihood import Slots, in_chunks, over_orders, per_rankin
 _NOTHING = -1e30
 
 
-def plackett_luce_log_prob(
-    location: Float[ArrayLike, "*ranking item"], data: Rankings
-) -> Float[Array, " ranking"]:
+def plackett_luce_log_prob(location: Float[ArrayLike, "*ranking item"], data: Rankings) -> Float[Array, " ranking"]:
     """The log-probability of each ranking when each place goes to a remaining item in proportion to exp(location).
 
     Ties are unordered, and counts are not applied.
@@ -36,7 +34,8 @@ def block_log_prob(block: Block, location: Slots) -> Float[Array, " column"]:
         behind = logsumexp(rest, axis=0) if len(rest) else jnp.full_like(location[0], _NOTHING)
 
         def add(behind: Array, worth: Array) -> tuple[Array, tuple[Array, Array]]:
-            total = jnp.logaddexp(behind, worth)
+            larger = jax.lax.stop_gradient(jnp.maximum(behind, worth))
+            total = larger + jnp.log(jnp.exp(behind - larger) + jnp.exp(worth - larger))
             return total, (behind, total)
 
         _, (behind, remaining) = jax.lax.scan(add, behind, worth, reverse=True)
@@ -47,18 +46,12 @@ def block_log_prob(block: Block, location: Slots) -> Float[Array, " column"]:
             terms = jnp.where(tied, _tie_log_prob(relative, present), terms)
         return terms.sum(axis=0)
 
-    work = len(location) * (1 if block.members == 1 else 50)
-    return in_chunks(
-        jax.checkpoint(log_prob) if block.members > 1 else log_prob,
-        max(2**16 // work, 16),
-        location,
-        block.item != EMPTY,
-    )
+    if block.members == 1:
+        return log_prob(location, block.filled)
+    return in_chunks(jax.checkpoint(log_prob), max(2**11 // len(location), 16), location, block.filled)
 
 
-def _tie_log_prob(
-    relative: Float[Array, "tier member column"], present: Bool[Array, "tier member column"]
-) -> Array:
+def _tie_log_prob(relative: Float[Array, "tier member column"], present: Bool[Array, "tier member column"]) -> Array:
     """The log-probability that all members come before the rest, given their log-worths relative to its total.
 
     With exponential arrival times it is the integral over u > 0 of exp(-u) prod(1 - exp(-worth u)). That costs

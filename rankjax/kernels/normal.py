@@ -15,7 +15,7 @@ import numpy as np
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from rankjax.data.blocks import EMPTY, Block
+from rankjax.data.blocks import Block
 from rankjax.data.rankings import Rankings
 from rankjax.kernels import quadrature
 from rankjax.kernels.likelihood import Slots, in_chunks, over_orders, per_ranking
@@ -48,7 +48,7 @@ def block_log_prob(
 ) -> Float[Array, " column"]:
     if block.orders is not None:
         return over_orders(partial(block_log_prob, points=points), block, location, scale)
-    filled = block.item != EMPTY
+    filled = block.filled
     if len(filled) == 2:
         return log_cdf((location[0] - location[1]) * jax.lax.rsqrt(scale[0] ** 2 + scale[1] ** 2))[0]
     # Only differences matter, and float32 resolves them best near 0.
@@ -142,9 +142,7 @@ def _strict_jvp(
     )
     on_value, on_slope = quadrature.node_weights(x)
 
-    def ranked_slot(
-        last: Below, slot: tuple[Array, Array, Array, Array]
-    ) -> tuple[Below, tuple[Array, Array]]:
+    def ranked_slot(last: Below, slot: tuple[Array, Array, Array, Array]) -> tuple[Below, tuple[Array, Array]]:
         index, location, scale, filled = slot[0], slot[1][None], slot[2][None], slot[3][None]
         standard = (x - location) / scale
         over, under = (curve[tiers - 1 - index, ::-1] for curve in above), (curve[index] for curve in below)
@@ -165,9 +163,7 @@ def _strict_jvp(
             )
         # Those moments nearly cancel for an item that its neighbours hardly push. Integration by parts does not.
         push = (slope_under - slope_over) * scale
-        force, torque, strain = (
-            (weight * values).sum(axis=0) / norm[0] for values in (push, push * standard, push**2)
-        )
+        force, torque, strain = ((weight * values).sum(axis=0) / norm[0] for values in (push, push * standard, push**2))
         free = jnp.abs(strain) < 0.01
         return last, (jnp.where(free, force, first / norm[0]), jnp.where(free, torque, second / norm[0] - 1))
 
@@ -183,8 +179,7 @@ def _strict_jvp(
 
     rest_scores = jax.lax.map(rest_slot, (location[tiers:], scale[tiers:]))
     by_location, by_scale = (
-        jnp.where(filled, jnp.concatenate(parts) / scale, 0.0)
-        for parts in zip(scores, rest_scores, strict=True)
+        jnp.where(filled, jnp.concatenate(parts) / scale, 0.0) for parts in zip(scores, rest_scores, strict=True)
     )
     return jnp.minimum(total[-1], 0.0), (by_location * tangents[0] + by_scale * tangents[1]).sum(axis=0)
 
@@ -207,9 +202,7 @@ def _tied(tiers: int, members: int, points: int, location: Slots, scale: Slots, 
         """log G' at y, from G and its slope at the points."""
         _, rise, a, b = (
             values[None]
-            for values in quadrature.bends(
-                *((x[part], below[0][part], below[1][part]) for part in np.s_[:-1, 1:])
-            )
+            for values in quadrature.bends(*((x[part], below[0][part], below[1][part]) for part in np.s_[:-1, 1:]))
         )
         value = below[0][None, :-1] + rise * t + t * (1 - t) * (a * (1 - t) + b * t)
         # The slope's own logarithm is nearly quadratic even where G has levelled off, unlike the cubic's slope.
@@ -221,15 +214,11 @@ def _tied(tiers: int, members: int, points: int, location: Slots, scale: Slots, 
         location, scale, filled = (values[:, None] for values in tier)
         upper, lower = ((z[None] - location) / scale for z in (x, y))
         between = _log_between(lower[:, None], upper[:, :, None])
-        terms = (interpolated_density(below) + log_weight)[None] + jnp.where(
-            filled[:, None], between, 0.0
-        ).sum(axis=0)
+        terms = (interpolated_density(below) + log_weight)[None] + jnp.where(filled[:, None], between, 0.0).sum(axis=0)
         terms = jnp.where(inside, terms, -1e30)
         total = logsumexp(terms, axis=1)
         density = -(upper**2) / 2 - jnp.log(scale) - _LOG_ROOT_TWO_PI
-        hazards = jnp.where(
-            filled[:, None], jnp.exp(jnp.minimum(density[:, :, None] - between, 30.0)), 0.0
-        ).sum(axis=0)
+        hazards = jnp.where(filled[:, None], jnp.exp(jnp.minimum(density[:, :, None] - between, 30.0)), 0.0).sum(axis=0)
         slope = (jnp.exp(terms - total[:, None]) * hazards).sum(axis=1)
         # Nothing lies below the first point, so its values are carried down from the second.
         total = total.at[0].set(total[1] - slope[1] * width[0])

@@ -13,8 +13,8 @@ from numpyro import handlers
 from numpyro.distributions import constraints, transforms
 
 from rankjax.data.errors import InputError
-from rankjax.kernels.walks import metropolis, slice_sample
 from rankjax.kernels.random import Stream
+from rankjax.kernels.walks import metropolis, slice_sample
 
 #: A distribution, or a NumPyro model without arguments that samples hyperparameters and returns one.
 PriorSource = dist.Distribution | Callable[[], dist.Distribution]
@@ -96,9 +96,7 @@ class Prior(eqx.Module):
         values = centre + jnp.minimum(width, 1.0) * jitter
         fallback = transforms.biject_to(distribution.support)(jitter)
         fallback = jnp.log(jnp.abs(fallback)) if self.positive else fallback
-        values = jnp.where(
-            distribution.support(jnp.exp(values) if self.positive else values), values, fallback
-        )
+        values = jnp.where(distribution.support(jnp.exp(values) if self.positive else values), values, fallback)
 
         def log_size(hyper: Array) -> Array:
             centre, width = self.rough_normal(self.at(hyper)[0])
@@ -159,13 +157,9 @@ def update_hyper(
             else (hyper_density, jnp.where(present, log_prior + rest, 0))
         )
 
-    hyper, hyper_width = slice_sample(
-        stream, log_density, population.hyper, population.hyper_width, adaptation
-    )
+    hyper, hyper_width = slice_sample(stream, log_density, population.hyper, population.hyper_width, adaptation)
     mode, width = approximate(hyper)
-    values = jnp.where(
-        present & (hyper != population.hyper).any(), mode + width * standardised, population.values
-    )
+    values = jnp.where(present & (hyper != population.hyper).any(), mode + width * standardised, population.values)
     return Population(values, hyper, population.stretch, population.width, hyper_width)
 
 
@@ -186,9 +180,7 @@ def update_values(
 
     position = population.values if prior.joint else population.values[None]
     directions = np.eye(len(width)) if prior.joint else np.ones((len(width), 1))
-    position, width = metropolis(
-        stream.uniform(2, *width.shape), log_density, position, directions, width, adaptation
-    )
+    position, width = metropolis(stream.uniform(2, *width.shape), log_density, position, directions, width, adaptation)
     return eqx.tree_at(lambda p: (p.values, p.width), population, (position.ravel(), width))
 
 
@@ -203,9 +195,7 @@ def _run(
         if site["type"] != "sample" or site["is_observed"]:
             return None
         if site["fn"].support.is_discrete:
-            raise InputError(
-                f"the hyperparameter {site['name']!r} is discrete; only continuous ones can be sampled"
-            )
+            raise InputError(f"the hyperparameter {site['name']!r} is discrete; only continuous ones can be sampled")
         transform = transforms.biject_to(site["fn"].support)
         shape = transform.inverse_shape(site["fn"].shape(site["kwargs"].get("sample_shape", ())))
         size = int(np.prod(shape))
@@ -237,11 +227,7 @@ def _base(distribution: dist.Distribution) -> Any:
 
 
 def _rough_normal(distribution: Any) -> tuple[ArrayLike, ArrayLike]:
-    if (
-        hasattr(distribution, "loc")
-        and hasattr(distribution, "scale")
-        and distribution.support is constraints.real
-    ):
+    if hasattr(distribution, "loc") and hasattr(distribution, "scale") and distribution.support is constraints.real:
         return distribution.loc, distribution.scale
     try:
         mean, variance = distribution.mean, distribution.variance

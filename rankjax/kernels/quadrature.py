@@ -35,9 +35,7 @@ def grid(
         return turn + 1, x + step, steps + jnp.clip((high - x) / step, 0.0, 1.0)
 
     start = (jnp.array(0), low, jnp.zeros_like(low))
-    _, reached, steps = jax.lax.while_loop(
-        lambda c: (c[1] < high).any() & (c[0] < 8 * points), measure, start
-    )
+    _, reached, steps = jax.lax.while_loop(lambda c: (c[1] < high).any() & (c[0] < 8 * points), measure, start)
     pace = 1.03 * (steps + jnp.maximum(high - reached, 0.0) / spacing(reached)) / (points - 1)
     last, others = jax.lax.scan(lambda x, _: (x + pace * spacing(x), x), low, length=points - 1)
     return jnp.concatenate([others, jnp.maximum(last, high)[None]])
@@ -75,9 +73,7 @@ def _cell(start: Node, end: Node) -> tuple[Array, Array]:
     # For the weight exp(rise t): its mass relative to its larger end, and its mean of t (1 - t).
     series = 1 - steep / 2 * (1 - steep / 3 * (1 - steep / 4 * (1 - steep / 5 * (1 - steep / 6))))
     mass = jnp.where(gentle, series, (1 - decay) / safe)
-    mean = jnp.where(
-        gentle, 1 / 6 - square / 365, (safe * (1 + decay) - 2 * (1 - decay)) / (safe**2 * (1 - decay))
-    )
+    mean = jnp.where(gentle, 1 / 6 - square / 365, (safe * (1 + decay) - 2 * (1 - decay)) / (safe**2 * (1 - decay)))
     # The cubic enters through its first two cumulants. The small terms are rational fits, exact at rise 0.
     bulge, skew = (a + b) / 2, (b - a) / 2
     correction = bulge * mean + skew * rise / (60 + 1.35 * square) + bulge**2 / (360 + 1.8 * square)

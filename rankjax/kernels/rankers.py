@@ -20,11 +20,11 @@ from jaxtyping import Array, ArrayLike, Float
 from rankjax.data.lattice import Lattice
 from rankjax.kernels import slots
 from rankjax.kernels.latent import ROUNDING, tie_log_prob
-from rankjax.kernels.walks import metropolis
 from rankjax.kernels.priors import Population, Prior, update_hyper
 from rankjax.kernels.random import Stream
 from rankjax.kernels.slots import Slots
 from rankjax.kernels.truncated import normal_quantile, truncated_from_uniform
+from rankjax.kernels.walks import metropolis
 
 
 def directions(lattice: Lattice) -> np.ndarray:
@@ -79,9 +79,7 @@ def update_noises(
     residual = latent - mean
     filled = slots.filled(lattice)
     size = slots.sum_by_ranking(lattice, filled * 1.0)
-    mean_centre, residual_centre = (
-        slots.sum_by_ranking(lattice, x) / jnp.maximum(size, 1) for x in (mean, residual)
-    )
+    mean_centre, residual_centre = (slots.sum_by_ranking(lattice, x) / jnp.maximum(size, 1) for x in (mean, residual))
     # Centring after summing would cancel, when a vague prior lets the locations wander far from 0.
     m = jnp.where(filled, mean - slots.from_rankings(lattice, mean_centre), 0.0)
     r = jnp.where(filled, residual - slots.from_rankings(lattice, residual_centre), 0.0)
@@ -97,9 +95,7 @@ def update_noises(
         """The utilities after a move, and the scatter and the excess of the signal over it."""
         ratio, signal, scatter = (slots.take(factor, lattice.ranker) for factor in factors)
         offset = mean_centre * (1 - signal) + residual_centre * (ratio - scatter)
-        offset, scatter, excess = (
-            slots.from_rankings(lattice, x) for x in (offset, scatter, signal - scatter)
-        )
+        offset, scatter, excess = (slots.from_rankings(lattice, x) for x in (offset, scatter, signal - scatter))
         return scatter * latent + excess * mean + offset, scatter, excess
 
     def log_likelihood(position: Array, *, keeps_order: bool) -> Array:

@@ -42,10 +42,7 @@ def filled(lattice: Lattice) -> Bool[Array, "height column"]:
 def tier_of(lattice: Lattice) -> Int[Array, "height column"]:
     """The position in its ranking of each slot's tier."""
     height, columns = lattice.cell.shape
-    return (
-        lattice.first_tier[None]
-        + jnp.arange(height)[:, None] * (jnp.arange(columns) < lattice.tier_columns)[None]
-    )
+    return lattice.first_tier[None] + jnp.arange(height)[:, None] * (jnp.arange(columns) < lattice.tier_columns)[None]
 
 
 def of_members(lattice: Lattice, values: Tiers) -> Float[Array, "1 member_column"]:
@@ -116,9 +113,7 @@ def edges(lattice: Lattice, latent: Slots) -> tuple[Tiers, Tiers]:
     slot = lattice.members.slot
 
     def largest(values: Slots) -> Tiers:
-        tiers, members = jnp.split(
-            jnp.where(filled(lattice), values, -jnp.inf), [lattice.tier_columns], axis=1
-        )
+        tiers, members = jnp.split(jnp.where(filled(lattice), values, -jnp.inf), [lattice.tier_columns], axis=1)
         top = tiers.ravel().at[slot].max(members.max(axis=0), mode="drop").reshape(tiers.shape)
         return jnp.where(top == -jnp.inf, 0.0, top)
 

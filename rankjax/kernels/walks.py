@@ -72,9 +72,7 @@ def metropolis(
         )
 
     blank = _blank(log_density, position)
-    position, _, accepted = jax.lax.fori_loop(
-        0, len(width) + 1, update, (position, blank, jnp.zeros_like(width))
-    )
+    position, _, accepted = jax.lax.fori_loop(0, len(width) + 1, update, (position, blank, jnp.zeros_like(width)))
     return position, adapted(width, accepted, adaptation)
 
 
@@ -99,28 +97,20 @@ def slice_sample(
         index = jnp.maximum(carry.index, 0)
         tries, (left, right, level) = carry.tries[index], carry.brackets[index]
         resting = (carry.index < 0) | (tries == _MAX_TRIES)
-        jump = jax.lax.optimization_barrier(
-            jnp.where(resting, 0.0, left + u[index, 2 + tries] * (right - left))
-        )
+        jump = jax.lax.optimization_barrier(jnp.where(resting, 0.0, left + u[index, 2 + tries] * (right - left)))
         current = jnp.arange(count) == carry.index
         proposal = jax.lax.optimization_barrier(carry.position + current * jump)
         proposed = jax.lax.optimization_barrier(log_density(proposal))
-        accept = jax.lax.optimization_barrier(
-            (jump == 0) | (_gain(proposed, carry.terms, joint=True) > level)
-        )
+        accept = jax.lax.optimization_barrier((jump == 0) | (_gain(proposed, carry.terms, joint=True) > level))
         shrunk = current[:, None] & (jnp.arange(3) == (jump > 0))[None]
         kept = jax.tree.map(
             lambda new, old: jnp.where(accept, new, old), (proposal, proposed), (carry.position, carry.terms)
         )
-        return _Slice(
-            carry.index + accept, carry.tries + current, jnp.where(shrunk, jump, carry.brackets), *kept
-        )
+        return _Slice(carry.index + accept, carry.tries + current, jnp.where(shrunk, jump, carry.brackets), *kept)
 
     first = _Slice(jnp.array(-1), jnp.zeros(count, int), brackets, position, _blank(log_density, position))
     last = jax.lax.while_loop(lambda carry: carry.index < count, attempt, first)
-    return last.position, jnp.minimum(
-        width * jnp.exp(adaptation * (_TRIES - jnp.minimum(last.tries, 8)) / 5), 10.0
-    )
+    return last.position, jnp.minimum(width * jnp.exp(adaptation * (_TRIES - jnp.minimum(last.tries, 8)) / 5), 10.0)
 
 
 def _gain(proposed: Any, terms: Any, *, joint: bool) -> Array:

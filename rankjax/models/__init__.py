@@ -35,7 +35,5 @@ def model_named(name: str, settings: dict[str, Any]) -> "Model":
     sources = (build, getattr(build, "__self__", build))
     known = {key for source in sources for key in inspect.signature(source).parameters} - {"settings", "name"}
     if unknown := sorted(set(settings) - known):
-        raise InputError(
-            f"{name} has no setting {listing(unknown)}; it has {listing(sorted(known), 20) or 'none'}"
-        )
+        raise InputError(f"{name} has no setting {listing(unknown)}; it has {listing(sorted(known), 20) or 'none'}")
     return build(**settings)

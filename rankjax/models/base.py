@@ -60,17 +60,13 @@ class Model(eqx.Module):
     def ties_for(self, data: Rankings) -> Ties:
         """What this model takes the ties of this data to mean."""
         if data.ties == "close":
-            raise InputError(
-                f"{self.name} has no model for close ties; drop the option, or use ties 'unordered'"
-            )
+            raise InputError(f"{self.name} has no model for close ties; drop the option, or use ties 'unordered'")
         return "unordered"
 
     def settings(self) -> dict[str, Any]:
         """The settings as JSON values."""
         return {
-            setting.name: _describe(getattr(self, setting.name))
-            for setting in fields(self)
-            if setting.name != "name"
+            setting.name: _describe(getattr(self, setting.name)) for setting in fields(self) if setting.name != "name"
         }
 
 

@@ -40,9 +40,7 @@ class Mallows(Model):
                 "No finite optimum exists, because every ranking agrees with one order. "
                 "This fit is weakly regularised: it counts half a reversed pair."
             ]
-        target = score or data.weight.min() / 2 * min(
-            1, choices @ _skips(0.0, len(choices))[1] / data.weight.min()
-        )
+        target = score or data.weight.min() / 2 * min(1, choices @ _skips(0.0, len(choices))[1] / data.weight.min())
         rate = 0.0
         if target < choices @ _skips(0.0, len(choices))[1]:
             rate = optimize.brentq(lambda rate: choices @ _skips(rate, len(choices))[1] - target, 0, 100)
@@ -67,9 +65,7 @@ def _choices(data: Rankings, item_set: np.ndarray) -> tuple[np.ndarray, np.ndarr
     # A tie for last place is a top-k ranking by another name.
     chosen = ~(last & whole)
     if not (data.below or whole.all()) or (~ragged.changes(data.row, data.tier) & chosen).any():
-        raise InputError(
-            "mallows takes complete and top-k rankings, without ties or absent items; kemeny takes any"
-        )
+        raise InputError("mallows takes complete and top-k rankings, without ties or absent items; kemeny takes any")
     return data.row[chosen], (size[data.row] - data.tier)[chosen]
 
 
@@ -100,9 +96,7 @@ class Dispersion(Predictive):
     def log_prob(self, data: Rankings) -> np.ndarray:
         rows, left = _choices(data, self.item_set)
         log_total = _skips(float(self.rate), len(self.location))[0]
-        return -self.rate * pairs.agreement(data, self.location)[1] - np.bincount(
-            rows, log_total[left - 1], len(data)
-        )
+        return -self.rate * pairs.agreement(data, self.location)[1] - np.bincount(rows, log_total[left - 1], len(data))
 
     def sample(self, generator: np.random.Generator, count: int, items: np.ndarray) -> np.ndarray:
         """Each item in turn, best first, is inserted ahead of a truncated geometric number of the others."""

@@ -31,13 +31,11 @@ def make_objective(
 ) -> Objective:
     """Unpenalised, for `fields` values for each item, centred in each set, and then `extra` free parameters."""
     sets = int(item_set.max()) + 1
-    gauge = np.concatenate(
-        [*(1 + item_set + field * sets for field in range(fields)), np.zeros(extra)]
-    ).astype(np.int32)
-    count = np.tile(objective.appearances(blocks, len(item_set) + extra), fields)
-    return jax.device_put(
-        Objective(blocks, kernel, fields, gauge, fields * sets + 1, np.zeros(len(gauge)), count)
+    gauge = np.concatenate([*(1 + item_set + field * sets for field in range(fields)), np.zeros(extra)]).astype(
+        np.int32
     )
+    count = np.tile(objective.appearances(blocks, len(item_set) + extra), fields)
+    return jax.device_put(Objective(blocks, kernel, fields, gauge, fields * sets + 1, np.zeros(len(gauge)), count))
 
 
 def penalised(problem: Objective, items: int, *, locations: bool) -> Objective:
@@ -67,9 +65,7 @@ class Solution:
         """(1, draw, parameter) departures from the optimum, drawn from its normal approximation."""
         count = int(np.clip(2**25 // len(self.values), 200, _DRAWS))
         normal = devices.host_generator(key).standard_normal((1, count, len(self.values)), np.float32)
-        return (
-            normal * np.float32(self.factor) if self.factor.ndim == 1 else normal @ np.float32(self.factor.T)
-        )
+        return normal * np.float32(self.factor) if self.factor.ndim == 1 else normal @ np.float32(self.factor.T)
 
 
 def solve(
@@ -84,22 +80,17 @@ def solve(
     return replace(solution, converged=bool(optimum.converged), evaluations=int(optimum.evaluations))
 
 
-def examine(
-    problem: Objective, items: int, values: np.ndarray, key: PRNGKeyArray, *, cost: float
-) -> Solution:
+def examine(problem: Objective, items: int, values: np.ndarray, key: PRNGKeyArray, *, cost: float) -> Solution:
     """The log-likelihood and uncertainty at some values. `cost` is the kernel's work for a slot."""
     size, dense = len(values), len(values) <= _MAX_DENSE
     work = cost * sum(block.item.size * len(block.item) * problem.fields for block in problem.blocks)
     # The observed information takes a pass for each slot. With plenty of data for every parameter, the outer
     # product estimates the same matrix in one.
-    plenty = (
-        sum(len(block.row) for block in problem.blocks) >= 100 * size and float(problem.count.min()) >= 500
-    )
+    plenty = sum(len(block.row) for block in problem.blocks) >= 100 * size and float(problem.count.min()) >= 500
     exact = not (plenty and work > 5e6)
     found = devices.compiled(objective.curvature, one_core=True)(problem, values, exact=exact, dense=dense)
     log_likelihood = sum(
-        float(np.float64(b.weight) @ np.float64(p))
-        for b, p in zip(problem.blocks, found.log_prob, strict=True)
+        float(np.float64(b.weight) @ np.float64(p)) for b, p in zip(problem.blocks, found.log_prob, strict=True)
     )
     gradient, is_log = np.asarray(found.gradient, float), np.arange(size) >= items
     if not dense:
@@ -128,11 +119,7 @@ def _factor(information: np.ndarray, problem: Objective) -> tuple[np.ndarray, np
     unit = (np.asarray(problem.count, float) + penalty) ** -0.5
     averaging = (gauge[:, None] == gauge[None]) * (gauge > 0) / np.bincount(gauge)[gauge]
     centring = np.eye(len(gauge)) - averaging
-    matrix = (
-        centring
-        @ ((np.nan_to_num(information) + np.nan_to_num(information.T)) / 2 + np.diag(penalty))
-        @ centring
-    )
+    matrix = centring @ ((np.nan_to_num(information) + np.nan_to_num(information.T)) / 2 + np.diag(penalty)) @ centring
     # Any curvature will do along the gauges, which are projected out again. Little keeps the matrix well scaled.
     matrix += averaging * np.median(unit**-2) / 4
     strength, direction = linalg.eigh(unit[:, None] * matrix * unit[None])
@@ -147,9 +134,7 @@ def no_optimum(compared: Compared, extreme: np.ndarray, undetermined: np.ndarray
     if len(extreme):
         reason = f"some items never lose to the rest, or never beat them ({listing(names[extreme])})"
     else:
-        reason = (
-            f"the data does not determine the scales of {listing(names[undetermined])}, or they shrink to 0"
-        )
+        reason = f"the data does not determine the scales of {listing(names[undetermined])}, or they shrink to 0"
     return f"No finite optimum exists, because {reason}. This fit is weakly regularised; read its intervals."
 
 

@@ -91,8 +91,7 @@ class NormalRUM(Model):
             location,
             draws={"location": np.float32(location + moved)}
             | ({"scale": np.float32(scale * np.exp(stretched))} if fields > 1 else {}),
-            items={"location_sd": location_sd, "scale": scale}
-            | ({"scale_sd": scale * log_sd} if fields > 1 else {}),
+            items={"location_sd": location_sd, "scale": scale} | ({"scale_sd": scale * log_sd} if fields > 1 else {}),
             scores={
                 "log_likelihood": solution.log_likelihood,
                 **({"regularised": True} if regularised else {}),
@@ -110,9 +109,7 @@ class NormalRUM(Model):
             predictive=partial(NormalMixture, location[None], scale[None]),
         )
 
-    def _solve(
-        self, problem: Objective, compared: Compared, key: PRNGKeyArray
-    ) -> tuple[Solution, dict[str, Any]]:
+    def _solve(self, problem: Objective, compared: Compared, key: PRNGKeyArray) -> tuple[Solution, dict[str, Any]]:
         items = len(compared.items)
         if self.method == "exact":
             return maximum.solve(problem, items, key, cost=_COST), {}
@@ -136,12 +133,8 @@ class NormalRUM(Model):
         # Monte Carlo error far below the standard errors is not worth waiting for.
         tolerance = max(_TOLERANCE, 0.06 / np.median(problem.count) ** 0.5)
         for share, batches in ((1.0, em.MAX_BATCHES // 8), (0.5, em.MAX_BATCHES)):
-            found = jax.device_get(
-                run(np.asarray(share * tolerance), np.asarray(batches), per_item=problem.fields > 1)
-            )
-            solution = maximum.examine(
-                problem, items, found.estimate[: problem.fields].ravel(), key, cost=_COST
-            )
+            found = jax.device_get(run(np.asarray(share * tolerance), np.asarray(batches), per_item=problem.fields > 1))
+            solution = maximum.examine(problem, items, found.estimate[: problem.fields].ravel(), key, cost=_COST)
             # EM can crawl so slowly that it seems to have stopped. The exact gradient tells the two apart.
             close = bool((np.abs(solution.remaining) < np.maximum(_DISTANCE, solution.errors() / 10)).all())
             if not close and share == 1 and not problem.penalty.any():
@@ -163,9 +156,7 @@ class NormalRUM(Model):
 
 
 def _kernel(block: Block, slots: Array) -> Array:
-    return normal.block_log_prob(
-        block, slots[0], jnp.exp(slots[1]) if len(slots) > 1 else jnp.ones_like(slots[0])
-    )
+    return normal.block_log_prob(block, slots[0], jnp.exp(slots[1]) if len(slots) > 1 else jnp.ones_like(slots[0]))
 
 
 def _split(values: np.ndarray, items: int) -> tuple[np.ndarray, np.ndarray]:

@@ -56,18 +56,14 @@ class PlackettLuce(Model):
         regularised = []
         if solution is None or solution.undetermined.any():
             solution = maximum.solve(maximum.penalised(problem, items, locations=True), items, key, cost=1)
-            regularised = [
-                maximum.no_optimum(compared, extreme if len(extreme) else np.arange(items), extreme)
-            ]
+            regularised = [maximum.no_optimum(compared, extreme if len(extreme) else np.arange(items), extreme)]
 
         def report(values: np.ndarray) -> np.ndarray:
             return values[..., :items] - (0 if reference is None else values[..., reference, None])
 
         location, parameters = report(solution.values), {}
         if davidson:
-            low, mean, high = np.exp(
-                solution.values[-1] + np.array([-1.96, 0, 1.96]) * solution.errors()[-1]
-            ).tolist()
+            low, mean, high = np.exp(solution.values[-1] + np.array([-1.96, 0, 1.96]) * solution.errors()[-1]).tolist()
             parameters["tie"] = {"mean": mean, "low": low, "high": high}
         warnings, notes = maximum.caveats(solution)
         return Estimate(
@@ -132,9 +128,7 @@ class Worths(Predictive):
         if self.log_tie is None:
             return np.asarray(devices.compiled(luce.plackett_luce_log_prob)(self.location, data), float)
         return np.asarray(
-            luce.davidson_log_prob(
-                *self.location[_pairs(data)], self.log_tie, data.with_tails().tier_count == 1
-            ),
+            luce.davidson_log_prob(*self.location[_pairs(data)], self.log_tie, data.with_tails().tier_count == 1),
             float,
         )
 

@@ -44,16 +44,12 @@ class Chain(eqx.Module):
         location, unit, values = state.location.values, jnp.ones(()), {}
         if self.standardise or lattice.set_count > 1:
             total, size = (
-                slots.add_up(x, lattice.item_set, lattice.set_count)
-                for x in (location, jnp.ones_like(location))
+                slots.add_up(x, lattice.item_set, lattice.set_count) for x in (location, jnp.ones_like(location))
             )
             location = location - (total / size)[lattice.item_set]
         if state.noise is not None:
             by_ranker = posterior.noise_per == "ranker"
-            log_unit = (
-                jnp.mean(state.noise.values, where=_informed(lattice) if by_ranker else None)
-                * self.standardise
-            )
+            log_unit = jnp.mean(state.noise.values, where=_informed(lattice) if by_ranker else None) * self.standardise
             unit = jnp.exp(log_unit)
             values["noise" if by_ranker else "scale"] = jnp.exp(state.noise.values - log_unit)
             values |= {"_unit": unit, "_noise_hyper": state.noise.hyper}
@@ -118,9 +114,7 @@ def summarise(chain: Chain, run: Run, data: Rankings, key: PRNGKeyArray) -> Esti
         parameters=parameters,
         diagnostics=run.verdict.figures | shape | {"device": devices.device_name()},
         converged=not problems,
-        warnings=[f"Not converged after {run.sweeps:,} sweeps: {'; '.join(problems)}. {advice}"]
-        if problems
-        else [],
+        warnings=[f"Not converged after {run.sweeps:,} sweeps: {'; '.join(problems)}. {advice}"] if problems else [],
         predictive=partial(_new_ranker, run, chain.posterior, key),
     )
 
@@ -129,9 +123,7 @@ def _medians(name: str, draws: np.ndarray) -> dict[str, np.ndarray]:
     flat = draws.reshape(-1, draws.shape[2])
     places = (np.array([0.5, 0.025, 0.975]) * (len(flat) - 1)).round().astype(int)
     blocks = [np.sort(flat[:, at : at + 256].T)[:, places] for at in range(0, flat.shape[1], 256)]
-    return dict(
-        zip((name, f"{name}_low", f"{name}_high"), np.concatenate(blocks).T.astype(float), strict=True)
-    )
+    return dict(zip((name, f"{name}_low", f"{name}_high"), np.concatenate(blocks).T.astype(float), strict=True))
 
 
 def _new_ranker(run: Run, posterior: gibbs.Posterior, key: PRNGKeyArray) -> NormalMixture:
@@ -150,9 +142,7 @@ def _new_ranker(run: Run, posterior: gibbs.Posterior, key: PRNGKeyArray) -> Norm
     if "noise" in draws:
         scale = any_of(draws["noise"][:, np.flatnonzero(_informed(posterior.lattice))])
     elif "_unit" in draws:
-        scale = (np.asarray(_sample_noises(key, posterior.noise, draws["_noise_hyper"])) / draws["_unit"])[
-            :, None
-        ]
+        scale = (np.asarray(_sample_noises(key, posterior.noise, draws["_noise_hyper"])) / draws["_unit"])[:, None]
     if "bias_scale" in draws:
         scale = np.hypot(scale, any_of(draws["bias_scale"]))
     return NormalMixture(draws["location"], np.clip(scale, 1e-6, 1e12), draws.get("kappa"))

@@ -53,9 +53,7 @@ class NormalMixture(Predictive):
         variance = np.broadcast_to(self.scale[chosen].T ** 2, location.shape)
         result = np.full((count, count), 0.5)
         for i in range(count - 1):
-            before = special.ndtr(
-                (location[i] - location[i + 1 :]) / np.sqrt(variance[i] + variance[i + 1 :])
-            )
+            before = special.ndtr((location[i] - location[i + 1 :]) / np.sqrt(variance[i] + variance[i + 1 :]))
             result[i, i + 1 :] = before.mean(axis=1, dtype=float)
             result[i + 1 :, i] = 1 - result[i, i + 1 :]
         return result
@@ -83,9 +81,7 @@ def _mixture_log_prob(location: Array, scale: Array, data: Rankings) -> Array:
     def add(total: Array, component: tuple[Array, Array]) -> tuple[Array, None]:
         return jnp.logaddexp(total, normal_log_prob(*component, data)), None
 
-    return jax.lax.scan(add, jnp.full(len(data), -jnp.inf, float), (location, scale))[0] - np.log(
-        len(location)
-    )
+    return jax.lax.scan(add, jnp.full(len(data), -jnp.inf, float), (location, scale))[0] - np.log(len(location))
 
 
 def ranks_of(

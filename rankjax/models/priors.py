@@ -40,9 +40,7 @@ class GammaPrecision(eqx.Module):
     delta: float
 
     def __check_init__(self) -> None:
-        if not all(
-            isinstance(value, (int, float)) and value > 0 for value in (self.alpha, self.beta, self.delta)
-        ):
+        if not all(isinstance(value, (int, float)) and value > 0 for value in (self.alpha, self.beta, self.delta)):
             raise InputError("alpha, beta and delta must be positive numbers")
 
     def __call__(self) -> dist.Distribution:

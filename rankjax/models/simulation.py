@@ -63,9 +63,7 @@ def simulate(
     length = shown or count
     check_memory(f"simulating {rankers:,} rankings of {length:,} items", 80 * rankers * length + 200 * count)
     names = (
-        tuple(f"item{number + 1}" for number in range(count))
-        if isinstance(items, (int, np.integer))
-        else labels(items)
+        tuple(f"item{number + 1}" for number in range(count)) if isinstance(items, (int, np.integer)) else labels(items)
     )
     generator = host_generator(key)
     means = generator.normal(0, spread, count) if location is None else np.asarray(location, float)

@@ -62,9 +62,7 @@ class Thurstonian(Model):
         if self.bound is not None and not (isinstance(self.bound, (int, float)) and self.bound > 0):
             raise InputError(f"bound must be a positive number, not {self.bound!r}")
         if self.noise == "shared" and self.noise_prior is not priors.learnt_diversity:
-            raise InputError(
-                "a shared noise is the unit of the model and has no prior; use noise 'ranker' or 'item'"
-            )
+            raise InputError("a shared noise is the unit of the model and has no prior; use noise 'ranker' or 'item'")
 
     @classmethod
     def lee2014(cls, **settings: Any) -> Thurstonian:
@@ -90,9 +88,7 @@ class Thurstonian(Model):
             "bias_scale_prior": priors.GammaPrecision("bias_", alpha, beta, delta),
             "kappa_prior": priors.flat_kappa,
         }
-        return cls(
-            **{"name": "johnson2002", "noise": "ranker", "standardise": False, **published, **settings}
-        )
+        return cls(**{"name": "johnson2002", "noise": "ranker", "standardise": False, **published, **settings})
 
     def ties_for(self, data: Rankings) -> Ties:
         return self.ties or data.ties or "close"
@@ -152,7 +148,5 @@ def _informs_noises(data: Rankings) -> bool:
 def _prior(source: PriorSource, name: str, size: int, member: str) -> Prior:
     prior = Prior(source, name, positive=name != "location")
     if prior.shape not in ((), (size,)):
-        raise InputError(
-            f"the {name} prior has shape {prior.shape}; expected () or ({size},), one for each {member}"
-        )
+        raise InputError(f"the {name} prior has shape {prior.shape}; expected () or ({size},), one for each {member}")
     return prior

@@ -72,17 +72,13 @@ class Fit:
         """Everything that should be read with the result."""
         found = [*self.estimate.warnings, *self.estimate.notes]
         if self.item_set.any():
-            named = "; ".join(
-                f"set {number}: {listing(names, 3)}" for number, names in enumerate(self.sets[:6], 1)
-            )
+            named = "; ".join(f"set {number}: {listing(names, 3)}" for number, names in enumerate(self.sets[:6], 1))
             found.append(
                 f"The items fall into {len(self.sets):,} sets that were never compared with each other, and are "
                 f"ranked within each ({named}{'; ...' * (len(self.sets) > 6)})."
             )
         if self.unranked:
-            found.append(
-                f"Nobody ranked these against another item, so they have no place: {listing(self.unranked)}."
-            )
+            found.append(f"Nobody ranked these against another item, so they have no place: {listing(self.unranked)}.")
         if (tied := self._tie_span[0] < self._tie_span[1]).any():
             found.append(
                 f"These items share a rank, and their order is random: {listing(self._names[self._order][tied])}."
@@ -93,9 +89,7 @@ class Fit:
     def items(self) -> pd.DataFrame:
         """A row for each item, first to last. `rank_low` and `rank_high` bound a 95% interval."""
         order, (rank, last) = self._order, self._tie_span
-        table = pd.DataFrame(
-            {"item": self._names[order], "rank": rank, "location": self.estimate.location[order]}
-        )
+        table = pd.DataFrame({"item": self._names[order], "rank": rank, "location": self.estimate.location[order]})
         if self.item_set.any():
             table.insert(1, "set", self.item_set[order] + 1)
         for name, values in self.estimate.items.items():
@@ -142,8 +136,7 @@ class Fit:
     def trace(self) -> dict[str, np.ndarray]:
         """The course of MC-EM: each batch's last iteration, and its mean (batch, item) locations and scales."""
         return {
-            name: values if values.ndim == 1 else self._widen(values)
-            for name, values in self.estimate.trace.items()
+            name: values if values.ndim == 1 else self._widen(values) for name, values in self.estimate.trace.items()
         }
 
     @cached_property
@@ -170,9 +163,7 @@ class Fit:
         count = len(self.placed)
         check_memory(f"a table of all pairs of {count:,} items", 16 * count**2)
         ranks = np.ascontiguousarray(self._ranks.T)
-        return self._matrix(
-            np.array([np.count_nonzero(row < ranks, axis=1) for row in ranks]) / ranks.shape[1]
-        )
+        return self._matrix(np.array([np.count_nonzero(row < ranks, axis=1) for row in ranks]) / ranks.shape[1])
 
     def rank_probabilities(self) -> pd.DataFrame:
         """P(the row's item has the column's rank in the consensus), given the data."""
@@ -300,9 +291,7 @@ class Fit:
         place = ragged.positions(np.bincount(self.item_set)) + 1
         if self.estimate.tiebreak is None:
             return place, place
-        first = np.flatnonzero(
-            ragged.changes(self.item_set[self._order], self.estimate.location[self._order])
-        )
+        first = np.flatnonzero(ragged.changes(self.item_set[self._order], self.estimate.location[self._order]))
         size = np.diff(first, append=len(place))
         return np.repeat(place[first], size), np.repeat(place[first] + size - 1, size)
 

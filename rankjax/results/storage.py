@@ -35,19 +35,14 @@ def save(fit: Fit, path: PathLike) -> None:
         return value
 
     def contents(instance: Any, name: str) -> dict[str, Any]:
-        return {
-            field.name: pack(getattr(instance, field.name), f"{name}.{field.name}")
-            for field in fields(instance)
-        }
+        return {field.name: pack(getattr(instance, field.name), f"{name}.{field.name}") for field in fields(instance)}
 
     predictive = None
     if fit.estimate.predictive is not None:
         predictive = {"kind": type(fit.predictive).__name__, "fields": contents(fit.predictive, "predictive")}
     description = {
         "format": FORMAT,
-        "versions": {
-            name: version(name) for name in ("rankjax", "jax", "jaxlib", "numpy", "numpyro", "optax")
-        },
+        "versions": {name: version(name) for name in ("rankjax", "jax", "jaxlib", "numpy", "numpyro", "optax")},
         "model": fit.model,
         "settings": fit.settings,
         "data": contents(fit.data, "data"),
@@ -71,17 +66,10 @@ def load(path: PathLike) -> Fit:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             text = archive["description"].tobytes()
             if (found := json.loads(text)["format"]) > FORMAT:
-                raise InputError(
-                    f"{path} has format {found}, and this rankjax reads up to {FORMAT}; upgrade rankjax"
-                )
-            saved = json.loads(
-                text, object_hook=lambda value: archive[value["$array"]] if "$array" in value else value
-            )
+                raise InputError(f"{path} has format {found}, and this rankjax reads up to {FORMAT}; upgrade rankjax")
+            saved = json.loads(text, object_hook=lambda value: archive[value["$array"]] if "$array" in value else value)
         data = Rankings(
-            **{
-                name: tuple(value) if isinstance(value, list) else value
-                for name, value in saved["data"].items()
-            }
+            **{name: tuple(value) if isinstance(value, list) else value for name, value in saved["data"].items()}
         )
         predictive = saved["predictive"] and partial(
             resolve_name(f"rankjax.models.{PREDICTIVES[saved['predictive']['kind']]}"),

@@ -22,9 +22,7 @@ def describe(fit: Fit, *, command_line: bool = False) -> str:
         _rankers(fit.rankers),
         _biases(fit.biases),
         _parameters(fit.parameters),
-        "\n".join(
-            f"{name.replace('_', ' ')}: {_figure(value)}" for name, value in fit.estimate.scores.items()
-        ),
+        "\n".join(f"{name.replace('_', ' ')}: {_figure(value)}" for name, value in fit.estimate.scores.items()),
         _verdict(fit),
         "\n".join(paragraph(f"Note: {warning}") for warning in fit.warnings if not command_line),
     ]
@@ -39,9 +37,7 @@ def describe_comparison(models: pd.DataFrame, data: Rankings, folds: int, warnin
     }
     headings |= {"pairwise_rmse": "pairwise error", "aic": "AIC", "bic": "BIC"}
     columns = {"model": models["model"]} | {
-        heading: [
-            "" if pd.isna(x) else f"{x:.4f}" if name == "pairwise_rmse" else f"{x:,.1f}" for x in models[name]
-        ]
+        heading: ["" if pd.isna(x) else f"{x:.4f}" if name == "pairwise_rmse" else f"{x:,.1f}" for x in models[name]]
         for name, heading in headings.items()
         if name in models
     }
@@ -131,14 +127,10 @@ def _parameters(parameters: dict[str, dict[str, float]]) -> str:
         return ""
     shown = dict(sorted(parameters.items(), key=lambda pair: "[" in pair[0])[:_MAX_PARAMETERS])
     mean, low, high = (
-        [f"{value.get(key, value.get('median')):.3g}" for value in shown.values()]
-        for key in ("mean", "low", "high")
+        [f"{value.get(key, value.get('median')):.3g}" for value in shown.values()] for key in ("mean", "low", "high")
     )
     rest = f"\n... and {len(parameters) - len(shown):,} more" if len(parameters) > len(shown) else ""
-    return (
-        table({"parameter": shown, "estimate": mean, "95% interval": _spans(low, high)}, ("parameter",))
-        + rest
-    )
+    return table({"parameter": shown, "estimate": mean, "95% interval": _spans(low, high)}, ("parameter",)) + rest
 
 
 def _verdict(fit: Fit) -> str:

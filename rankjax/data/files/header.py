@@ -35,13 +35,9 @@ def make_table(
         cells = cells.iloc[titles:]
     if transpose:
         top = [pd.DataFrame([list(cells.columns)], columns=cells.columns)] if grid.named else []
-        cells = pd.DataFrame(
-            pd.concat([*top, cells.astype(object)]).to_numpy().T, index=pd.RangeIndex(1, width + 1)
-        )
+        cells = pd.DataFrame(pd.concat([*top, cells.astype(object)]).to_numpy().T, index=pd.RangeIndex(1, width + 1))
         notes.append("transposed")
-        header = (
-            True if header is None and not is_number(texts(cells.iloc[:1, :1])[0, 0] or "blank") else header
-        )
+        header = True if header is None and not is_number(texts(cells.iloc[:1, :1])[0, 0] or "blank") else header
     if grid.named and not transpose:
         rows = [] if isinstance(cells.columns, pd.RangeIndex) else [list(labels(cells.columns))]
     else:
@@ -49,9 +45,7 @@ def make_table(
         cells = cells.iloc[len(rows) :]
         notes += [] if len(rows) == 1 else [f"{len(rows)} header rows" if rows else "no header"]
     if cells.empty:
-        raise InputError(
-            "there are no rankings: nothing follows the header (if there is no header, say --header no)"
-        )
+        raise InputError("there are no rankings: nothing follows the header (if there is no header, say --header no)")
     if len(rows) == 1 and not grid.named and not transpose:
         rows = [_aligned(rows[0], cells)]
     if (
@@ -65,8 +59,7 @@ def make_table(
         )
     names = _merged(rows) if rows else [str(column + 1) for column in range(cells.shape[1])]
     headings = [
-        " ".join([name, *(row[at] for row in rows if not row[at].startswith("{"))])
-        for at, name in enumerate(names)
+        " ".join([name, *(row[at] for row in rows if not row[at].startswith("{"))]) for at, name in enumerate(names)
     ]
     blanks = 0 if transpose else int((blank_rows > cells.index[0]).sum())
     return Table(cells, names, headings, bool(rows), grid.delimiter), notes, blanks
@@ -94,9 +87,7 @@ def _title_rows(cells: pd.DataFrame, margin: int) -> int:
     counts = (top != "").sum(axis=1)
     for index, (row, count) in enumerate(zip(top[:-1], counts, strict=False)):
         short = (
-            counts.max() > 1
-            and bool(row[0])
-            and (count == 1 or (count == 2 and row[0].endswith(":") and bool(row[1])))
+            counts.max() > 1 and bool(row[0]) and (count == 1 or (count == 2 and row[0].endswith(":") and bool(row[1])))
         )
         if not short or is_number(row[0]) or row[0] in _later_names(cells.iloc[index + 1 :]):
             return index
@@ -117,9 +108,7 @@ def _header_rows(cells: pd.DataFrame, header: bool | None, options: Mapping[str,
         row = rows[count]
         words = [row[at] for at in numeric if row[at] and not is_number(row[at])]
         codes = all(text.startswith('{"') for text in row if text)
-        no_numbers = len(words) > 1 and not any(
-            is_number(row[at]) for at in numeric if row[at] and rows[0][at]
-        )
+        no_numbers = len(words) > 1 and not any(is_number(row[at]) for at in numeric if row[at] and rows[0][at])
         fills_gaps = count == 1 and any(row[at] and not rows[0][at] for at in numeric[1:])
         if not (codes or (no_numbers and (fills_gaps or sum(" - " in word for word in words) > 1))):
             break
@@ -138,13 +127,10 @@ def _is_header(row: list[str], numeric: list[int], rest: pd.DataFrame, options: 
     }
     # "1st" and "Rank 1" are headings above plain numbers, but ranks above more of their kind.
     lettered = any(
-        re.search("[a-z] ?[0-9]|[0-9][a-z]", text.lower())
-        for text in texts(rest.iloc[:SAMPLE, numeric]).ravel()
+        re.search("[a-z] ?[0-9]|[0-9][a-z]", text.lower()) for text in texts(rest.iloc[:SAMPLE, numeric]).ravel()
     )
     words = [
-        text
-        for text in over_numbers
-        if not is_number(text) or (not lettered and re.search("[a-df-z#]", text.lower()))
+        text for text in over_numbers if not is_number(text) or (not lettered and re.search("[a-df-z#]", text.lower()))
     ]
     if 2 * len(words) > len(over_numbers):
         return True
@@ -216,9 +202,7 @@ def _like_data(numbers: list[str], below: np.ndarray) -> bool:
     padded_or_ordinal = any(re.match(r"0\d", text) for text in numbers) or (
         not numbers[0].isdigit() and not any(map(str.isalpha, "".join(below.ravel())))
     )
-    return not padded_or_ordinal and not (
-        increasing and (first.min() < rest.min() or first.max() > rest.max())
-    )
+    return not padded_or_ordinal and not (increasing and (first.min() < rest.min() or first.max() > rest.max()))
 
 
 def _merged(rows: list[list[str]]) -> list[str]:

@@ -79,9 +79,7 @@ def place_groups(table: Table, columns: list[int]) -> dict[str, list[int]]:
         if found := place_of(table.names[column]):
             groups.setdefault(found[0], []).append((found[1], column))
     return {
-        question: [column for _, column in sorted(members)]
-        for question, members in groups.items()
-        if len(members) > 1
+        question: [column for _, column in sorted(members)] for question, members in groups.items() if len(members) > 1
     }
 
 
@@ -148,9 +146,7 @@ def rank_blocks(table: Table, columns: list[int], chosen: bool) -> list[list[int
     ranks = {column: _sample_ranks(table, column) for column in candidates}
 
     def shares(block: list[int]) -> tuple[float, float]:
-        return (
-            _valid_shares(np.array([ranks[column] for column in block]).T) if len(block) > 1 else (0.0, 0.0)
-        )
+        return _valid_shares(np.array([ranks[column] for column in block]).T) if len(block) > 1 else (0.0, 0.0)
 
     def valid(block: list[int]) -> bool:
         return shares(block)[0] >= 0.75
@@ -164,14 +160,10 @@ def rank_blocks(table: Table, columns: list[int], chosen: bool) -> list[list[int
 
     if chosen:
         return [without_blank_ends(columns)] if len(candidates) == len(columns) and valid(columns) else []
-    candidates = without_blank_ends(
-        [column for column in candidates if typical_rank(table, column) <= len(candidates)]
-    )
+    candidates = without_blank_ends([column for column in candidates if typical_rank(table, column) <= len(candidates)])
     asked = [without_blank_ends(block) for block in table.questions(candidates).values() if valid(block)]
     # Plain item names may hold " - " too, so those are questions only if the columns are not ranks as a whole.
-    if asked and (
-        shares(candidates)[1] < 0.95 or all(table.names[block[0]].endswith("]") for block in asked)
-    ):
+    if asked and (shares(candidates)[1] < 0.95 or all(table.names[block[0]].endswith("]") for block in asked)):
         return asked
     plain = items_among(table, candidates)
     if valid(candidates) and shares(plain)[1] < 0.95 and shares(candidates)[0] > shares(plain)[0]:
@@ -181,11 +173,7 @@ def rank_blocks(table: Table, columns: list[int], chosen: bool) -> list[list[int
     trims = sorted(((a, b) for a in range(5) for b in range(5)), key=sum)
     windows = [plain[a : len(plain) - b] for a, b in trims if a + b < len(plain) - 1]
     best = next(
-        (
-            block
-            for block in windows
-            if valid(block) and (block == plain or _separate(block, shares(block)[1], ranks))
-        ),
+        (block for block in windows if valid(block) and (block == plain or _separate(block, shares(block)[1], ranks))),
         None,
     )
     if best is None:
@@ -235,9 +223,7 @@ def _valid_shares(ranks: np.ndarray) -> tuple[float, float]:
     place = np.arange(1, ranks.shape[1] + 1)[None]
     new = np.diff(ranks, axis=1, prepend=-np.inf) != 0
     first = np.maximum.accumulate(np.where(new, place, 0), axis=1)
-    last = np.minimum.accumulate(np.where(np.roll(new, -1, axis=1), place, place.size)[:, ::-1], axis=1)[
-        :, ::-1
-    ]
+    last = np.minimum.accumulate(np.where(np.roll(new, -1, axis=1), place, place.size)[:, ::-1], axis=1)[:, ::-1]
     fits = [
         ((ranks == style) | np.isnan(ranks)).all(axis=1)
         for style in (place, first, np.cumsum(new, axis=1), (first + last) / 2)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from rankjax.data import build
 from rankjax.data.build import Entries
-from rankjax.data.cells import encode, label, read_numbers
+from rankjax.data.cells import TAIL, encode, label, read_numbers
 from rankjax.data.errors import InputError, listing
 from rankjax.data.files import infer
 from rankjax.data.files.headings import NAME_HEADINGS, PAIR_HEADINGS, is_bookkeeping, is_count
@@ -90,11 +90,7 @@ class Reading:
         """Note that these columns hold the rankings, and find the rankers' names and counts among the rest."""
         self.options.pop("columns", None)
         self.used.update(columns)
-        span = (
-            f"columns {min(columns) + 1}-{max(columns) + 1}"
-            if len(columns) > 1
-            else f"column {columns[0] + 1}"
-        )
+        span = f"columns {min(columns) + 1}-{max(columns) + 1}" if len(columns) > 1 else f"column {columns[0] + 1}"
         self.notes.append(f"{what} in {span}")
         self.found |= {
             f"{role}s": values for role, values in self.per_row(counted=not what.startswith("scores")).items()
@@ -105,9 +101,7 @@ class Reading:
         column = 0 if column is None and min(columns) == 1 else column
         if column is not None and column not in self.used:
             if not self.table.has_header and self.table.is_numeric(column):
-                raise InputError(
-                    "the first column could hold counts or rankers; say --weight 1 or --ranker 1"
-                )
+                raise InputError("the first column could hold counts or rankers; say --weight 1 or --ranker 1")
             codes, names = encode(self.table.column(column))
             if len(names) == len(codes):
                 self.used.add(column)
@@ -145,9 +139,7 @@ def _numeric_columns(table: Table, columns: list[int], chosen: bool, *, counted:
     if len(questions) > 1 and sum(map(len, questions)) >= len(numeric):
         raise infer.several(table, questions)
     if len(numeric) < 2:
-        raise InputError(
-            f"expected a column of numbers for each item; the columns are {listing(table.names, 12)}"
-        )
+        raise InputError(f"expected a column of numbers for each item; the columns are {listing(table.names, 12)}")
     return numeric
 
 
@@ -172,14 +164,14 @@ def ranks(reading: Reading) -> Entries:
     entries = build.from_table(_frame(table, columns), table.item_names(columns))
 
     if (entries.rank == 0).any() and "unranked" in reading.options:
-        build.refuse_ranks(
-            entries, entries.rank == 0, "is not a rank; leave the cell blank if the item is unranked"
-        )
+        build.refuse_ranks(entries, entries.rank == 0, "is not a rank; leave the cell blank if the item is unranked")
     reading.notes += ["ranks count from 0"] * bool((entries.rank == 0).any())
     if blocks:
         # Where the other rows are valid ranks, a larger or fractional number is a code, a slip or a total.
         rank = entries.rank
-        odd = np.isfinite(rank) & ((rank > len(columns)) | (2 * rank != np.rint(2 * rank)))
+        odd = rank != np.rint(rank)
+        odd[odd] = rank[odd] % 1 != 0.5
+        odd |= (rank > len(columns)) & (rank != TAIL)
         build.refuse_ranks(
             entries,
             odd,
@@ -191,13 +183,9 @@ def ranks(reading: Reading) -> Entries:
 def scores(reading: Reading) -> Entries:
     table, descending = reading.table, not reading.options.pop("lower_is_better", False)
     columns = _numeric_columns(table, *reading.free_columns(), counted=False)
-    reading.take_wide(
-        columns, f"scores, {'higher' if descending else 'lower'} is better, with a column for each item,"
-    )
+    reading.take_wide(columns, f"scores, {'higher' if descending else 'lower'} is better, with a column for each item,")
     reading.found["unranked"] = "absent"
-    return build.from_table(
-        _frame(table, columns), table.item_names(columns), kind="score", descending=descending
-    )
+    return build.from_table(_frame(table, columns), table.item_names(columns), kind="score", descending=descending)
 
 
 def orders(reading: Reading) -> Entries:
@@ -223,10 +211,7 @@ def orders(reading: Reading) -> Entries:
     recode, names = encode(pd.Series([name for _, seen in parts for name in seen], dtype=object))
     offsets = np.cumsum([0, *(len(seen) for _, seen in parts)])
     item = np.array(
-        [
-            np.append(recode[a:b], -1)[codes]
-            for (codes, _), a, b in zip(parts, offsets, offsets[1:], strict=False)
-        ]
+        [np.append(recode[a:b], -1)[codes] for (codes, _), a, b in zip(parts, offsets, offsets[1:], strict=False)]
     ).T
     for beside in {min(columns) - 1, max(columns) + 1} - reading.used if places and not chosen else ():
         if (
@@ -250,9 +235,7 @@ def orders(reading: Reading) -> Entries:
         )
     ):
         raise InputError("this row repeats the header; delete it", row=int(again[0]) + 1)
-    return _without(
-        reading, entries, [name == "0" and _is_padding(item, at) for at, name in enumerate(names)]
-    )
+    return _without(reading, entries, [name == "0" and _is_padding(item, at) for at, name in enumerate(names)])
 
 
 def _without(reading: Reading, entries: Entries, padding: list[bool]) -> Entries:
@@ -261,8 +244,7 @@ def _without(reading: Reading, entries: Entries, padding: list[bool]) -> Entries
         [pads or name.casefold() in _NO_VOTE for name, pads in zip(entries.items, padding, strict=True)], bool
     )
     reading.notes += [
-        f"{(entries.item == at).sum():,} cells of {entries.items[at]!r} read as blank"
-        for at in np.flatnonzero(dropped)
+        f"{(entries.item == at).sum():,} cells of {entries.items[at]!r} read as blank" for at in np.flatnonzero(dropped)
     ]
     kept, names = ~dropped[entries.item], tuple(np.array(entries.items, object)[~dropped])
     return replace(
@@ -304,9 +286,7 @@ def _orders_in_cells(reading: Reading, column: int) -> Entries:
             f"{listing(odd, 3)} does not look like a name; write an order as a;b;c or as a > b = c",
             column=reading.table.names[column],
         )
-    return _without(
-        reading, replace(entries, headings=(reading.table.names[column],)), [False] * len(entries.items)
-    )
+    return _without(reading, replace(entries, headings=(reading.table.names[column],)), [False] * len(entries.items))
 
 
 def long(reading: Reading) -> Entries:
@@ -323,9 +303,7 @@ def long(reading: Reading) -> Entries:
     if scored:
         sign = 1 if reading.options.pop("lower_is_better", False) else -1
         rank, reading.found["unranked"] = sign * read_numbers(rank, "score", str(rank.name)), "absent"
-    per_row = reading.per_row(
-        counted=table.named("weight", "count") is not None and table.named("ranking") is not None
-    )
+    per_row = reading.per_row(counted=table.named("weight", "count") is not None and table.named("ranking") is not None)
     rankings = per_row["ranker"] if ranking is None else table.column(ranking)
     entries, found = build.from_long(
         None,
@@ -335,14 +313,8 @@ def long(reading: Reading) -> Entries:
         *(per_row.get(role) for role in ("ranker", "group", "weight")),
         scored=scored,
     )
-    others = [
-        table.names[at] for at in range(len(table.names)) if at not in reading.used and table.values(at)
-    ]
-    if (
-        ranking is None
-        and others
-        and pd.DataFrame({"row": entries.row, "rank": entries.rank}).duplicated().any()
-    ):
+    others = [table.names[at] for at in range(len(table.names)) if at not in reading.used and table.values(at)]
+    if ranking is None and others and pd.DataFrame({"row": entries.row, "rank": entries.rank}).duplicated().any():
         raise InputError(
             f"a ranker gives the same rank twice, so perhaps several rankings, told apart by one of {listing(others)}; "
             "name that column with --ranking, or the ranker's own if these are ties"
@@ -390,9 +362,7 @@ def _decided(entries: Entries, outcome: pd.Series, headings: list[str]) -> Entri
     codes, item = codes[entries.row[::2]], entries.item.reshape(-1, 2)
     position = {name: index for index, name in enumerate(entries.items)}
     named = np.array([*(position.get(name, -1) for name in names), -1])[codes]
-    sides = {"left": 0, "right": 1} | {
-        label(heading).casefold(): side for side, heading in enumerate(headings)
-    }
+    sides = {"left": 0, "right": 1} | {label(heading).casefold(): side for side, heading in enumerate(headings)}
     worded = np.array(
         [*(2 if _TIE.fullmatch(name.casefold()) else sides.get(name.casefold(), -1) for name in names), -1]
     )[codes]
@@ -407,9 +377,7 @@ def _decided(entries: Entries, outcome: pd.Series, headings: list[str]) -> Entri
     if not readings:
         closer = max((by_name, worded), key=lambda winner: (winner >= 0).sum())
         at = int(((closer < 0) & (codes >= 0)).argmax())
-        cause = (
-            f"the outcome {names[codes[at]]!r} is not one of the two items, nor {listing([*sides, 'tie'])}"
-        )
+        cause = f"the outcome {names[codes[at]]!r} is not one of the two items, nor {listing([*sides, 'tie'])}"
         raise InputError(cause, row=int(entries.row[2 * at]) + 1, column=str(outcome.name))
     answered = np.repeat(codes >= 0, 2)
     rank = (readings[0][:, None] == np.array([[1, 0]])).ravel().astype(float)
@@ -421,9 +389,7 @@ def _counted_pairs(reading: Reading, entries: Entries) -> Entries:
     table, given = reading.table, reading.options.pop("counts")
     names = given.split(",") if isinstance(given, str) else list(given)
     if len(names) not in (2, 3):
-        raise InputError(
-            "--counts names two or three columns: the left item's wins, the right item's, and the ties"
-        )
+        raise InputError("--counts names two or three columns: the left item's wins, the right item's, and the ties")
     columns = [table.find(name, "counts") for name in names]
     reading.used.update(columns)
     reading.notes.append(f"counts from {listing(names)}")
@@ -435,9 +401,7 @@ def _counted_pairs(reading: Reading, entries: Entries) -> Entries:
         [np.resize(places, len(entries.row)) for places in ([0.0, 1.0], [1.0, 0.0], [0.0, 0.0])[:kinds]]
     )
     row = np.concatenate([entries.row + kind * rows for kind in range(kinds)])
-    return Entries(
-        entries.items, kinds * rows, row, np.tile(entries.item, kinds), rank, np.tile(entries.row, kinds)
-    )
+    return Entries(entries.items, kinds * rows, row, np.tile(entries.item, kinds), rank, np.tile(entries.row, kinds))
 
 
 READERS = {"ranks": ranks, "orders": orders, "long": long, "pairs": pairs, "scores": scores}

@@ -31,11 +31,7 @@ def looks_like(text: str) -> bool:
 
 def parse(text: str) -> tuple[Entries, dict[str, Any]]:
     """The entries of a file, and the keywords that it implies for `Rankings.from_entries`."""
-    lines = [
-        (number, line.strip())
-        for number, line in enumerate(text.expandtabs(1).split("\n"), 1)
-        if line.strip()
-    ]
+    lines = [(number, line.strip()) for number, line in enumerate(text.expandtabs(1).split("\n"), 1) if line.strip()]
     old = not lines[0][1].startswith("#") and ":" not in lines[0][1]
     header, names, body = _old_header(lines) if old else _header(lines)
     counts, lengths, ids, ranks = [], [], [], []
@@ -44,9 +40,7 @@ def parse(text: str) -> tuple[Entries, dict[str, Any]]:
         count, separator, order = (part.strip() for part in line.partition("," if old else ":"))
         if not (separator and _COUNT.fullmatch(count) and _ORDER.fullmatch(order)):
             example = "3,1,{2,4}" if old else "3: 1,{2,4}"
-            raise InputError(
-                f"expected a count and an order, such as {example!r}, not {line[:60]!r}", row=number
-            )
+            raise InputError(f"expected a count and an order, such as {example!r}, not {line[:60]!r}", row=number)
         tokens, places = _tiers(order, imbued)
         counts.append(float(count))
         lengths.append(len(tokens))
@@ -60,9 +54,7 @@ def parse(text: str) -> tuple[Entries, dict[str, Any]]:
     known = names or {number: str(number) for number in sorted(set(map(int, ids)))}
     values = pd.Series(np.array(ids, np.int64)).astype(str)
     item, _ = item_codes(values, [str(number) for number in known], source[row])
-    entries = Entries(
-        tuple(known.values()), len(body), row, item, np.array(ranks, float), source[row], declared=True
-    )
+    entries = Entries(tuple(known.values()), len(body), row, item, np.array(ranks, float), source[row], declared=True)
     implied: dict[str, Any] = {"weights": counts, "notes": ["PrefLib orders with counts"]}
     if imbued and TAIL in ranks:
         implied["unranked"] = "below"
@@ -113,9 +105,7 @@ def _old_header(lines: Lines) -> tuple[dict[str, str], dict[int, str], Lines]:
         _add_name(names, key, name, number)
     number, totals = lines[count + 1]
     if totals.count(",") != 2:
-        raise InputError(
-            f"expected the numbers of voters, votes and distinct orders, not {totals[:60]!r}", row=number
-        )
+        raise InputError(f"expected the numbers of voters, votes and distinct orders, not {totals[:60]!r}", row=number)
     _, votes, orders = totals.split(",")
     return {"NUMBER VOTERS": votes.strip(), "NUMBER UNIQUE ORDERS": orders.strip()}, names, lines[count + 2 :]
 

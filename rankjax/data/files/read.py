@@ -12,8 +12,8 @@ from rankjax.data import build
 from rankjax.data.cells import labels
 from rankjax.data.errors import InputError, check_choice, listing
 from rankjax.data.files import layouts, preflib, sources
-from rankjax.data.files.options import CHOICES, OPTIONS
 from rankjax.data.files.header import make_table
+from rankjax.data.files.options import CHOICES, OPTIONS
 from rankjax.data.limits import check_memory
 from rankjax.data.rankings import Rankings
 
@@ -29,9 +29,7 @@ def read(source: Any, **options: Any) -> Rankings:
     if unknown := sorted(options.keys() - OPTIONS.keys()):
         raise InputError(f"unknown reading option {listing(unknown)}; the options are {listing(OPTIONS, 30)}")
     options = {
-        name: value
-        for name, value in options.items()
-        if value is not None and (value is not False or name == "header")
+        name: value for name, value in options.items() if value is not None and (value is not False or name == "header")
     }
     for name in options.keys() & CHOICES.keys():
         check_choice(name, options[name], CHOICES[name])
@@ -87,9 +85,7 @@ def _content(source: Any) -> bytes:
 def _from_grid(grid: sources.Grid, options: dict[str, Any]) -> Rankings:
     transpose = options.pop("transpose", False)
     header = None if grid.named and not transpose else options.pop("header", None)
-    table, notes, blanks = make_table(
-        grid, None if header is None else header in ("yes", True), transpose, options
-    )
+    table, notes, blanks = make_table(grid, None if header is None else header in ("yes", True), transpose, options)
     reading = layouts.Reading(table, options)
     try:
         layout = options.pop("layout", None) or layouts.layout_of(reading)
@@ -99,9 +95,7 @@ def _from_grid(grid: sources.Grid, options: dict[str, Any]) -> Rankings:
             for at in range(len(table.names))
             if at not in reading.used and (table.values(at) or (table.has_header and table.names[at]))
         ]
-        notes += reading.notes + [f"not used: {listing((table.names[at][:30] for at in unused), 6)}"] * bool(
-            unused
-        )
+        notes += reading.notes + [f"not used: {listing((table.names[at][:30] for at in unused), 6)}"] * bool(unused)
         data = _finish(entries, reading.found | {"notes": notes}, options, f"this table of {layout}")
     except InputError as error:
         error.row = error.row and int(table.body.index[error.row - 1])
@@ -117,17 +111,11 @@ def _finish(entries: build.Entries, found: dict[str, Any], options: dict[str, An
     if options:
         raise InputError(f"the option --{next(iter(options)).replace('_', '-')} does not apply to {kind}")
     if found.get("unranked", meaning.get("unranked")) != meaning.get("unranked", found.get("unranked")):
-        raise InputError(
-            f"in {kind}, items left out are always {found['unranked']}; drop the option --unranked"
-        )
+        raise InputError(f"in {kind}, items left out are always {found['unranked']}; drop the option --unranked")
     data = Rankings.from_entries(entries, **(found | meaning))
     notes = [*data.notes]
     if not data.complete:
-        notes.append(
-            "items left out come after the listed ones" if data.below else "items left out were absent"
-        )
+        notes.append("items left out come after the listed ones" if data.below else "items left out were absent")
     if data.tailed.any():
-        notes.append(
-            f"{np.count_nonzero(data.in_tail):,} entries such as DNF finish behind the rest in unknown order"
-        )
+        notes.append(f"{np.count_nonzero(data.in_tail):,} entries such as DNF finish behind the rest in unknown order")
     return replace(data, notes=tuple(notes))

@@ -48,9 +48,7 @@ def decode(content: bytes) -> str:
     if match is None or "\0" in (text := str(match)):
         raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252, nor an Excel or Parquet file")
     return (
-        io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
-        if "\r" in text
-        else text.removeprefix("\ufeff")
+        io.StringIO(text.removeprefix("\ufeff"), newline=None).read() if "\r" in text else text.removeprefix("\ufeff")
     )
 
 
@@ -123,9 +121,7 @@ def from_json_lines(text: str) -> Grid:
                 record = json.loads(line)
                 records[number] = record if isinstance(record, dict) else {"order": record}
         except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"expected JSON Lines, with one whole value on each line ({error})", row=number
-            ) from error
+            raise InputError(f"expected JSON Lines, with one whole value on each line ({error})", row=number) from error
     return Grid(pd.DataFrame(list(records.values()), index=list(records), dtype=object), True, ["JSON Lines"])
 
 
@@ -146,9 +142,7 @@ def from_delimited(text: str) -> Grid:
             append=text.count(delimiter),
         )
         width = max([int(per_line.max()) + 1, *widths[delimiter]])
-        check_memory(
-            f"a table of {len(line_starts):,} rows and {width:,} columns", 8 * width * len(line_starts)
-        )
+        check_memory(f"a table of {len(line_starts):,} rows and {width:,} columns", 8 * width * len(line_starts))
         # The parser takes its width from the first row, and makes numbers of a column that holds nothing else.
         # Two rows of our own prevent both.
         ours = "\n".join([delimiter.join(map(str, range(width))), delimiter.join(["(text)"] * width), ""])
@@ -168,9 +162,7 @@ def from_delimited(text: str) -> Grid:
     note = f"text separated by {_DELIMITERS[delimiter]}" if width > 1 else "text"
     # An empty line is no response at all, unlike a row of empty cells.
     empty = characters[line_starts] == ord("\n")
-    return Grid(
-        cells[~empty] if empty.any() and len(empty) == len(cells) else cells, False, [note], delimiter
-    )
+    return Grid(cells[~empty] if empty.any() and len(empty) == len(cells) else cells, False, [note], delimiter)
 
 
 def _widths(text: str, delimiter: str) -> Counter[int]:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from os.path import commonprefix
 
 import numpy as np
@@ -37,17 +37,13 @@ class Table:
     def decimal_commas(self) -> bool:
         """Whether some number has a comma that cannot mark thousands."""
         return any(
-            re.fullmatch(r"-?(\d+,(\d{1,2}|\d{4,})|0,\d+)", text)
-            for column in self.sample
-            for text in set(column)
+            re.fullmatch(r"-?(\d+,(\d{1,2}|\d{4,})|0,\d+)", text) for column in self.sample for text in set(column)
         )
 
     def values(self, column: int) -> list[str]:
         """Some of a column's cells that are not blank. There are none only if the whole column is blank."""
         found = [text for text in self.sample[column] if text]
-        return found or [
-            text for text in labels(self.body.iloc[:, column].dropna().unique()[:SAMPLE]) if text
-        ]
+        return found or [text for text in labels(self.body.iloc[:, column].dropna().unique()[:SAMPLE]) if text]
 
     def is_numeric(self, column: int) -> bool:
         """Whether most of a column is numbers. A few that are not should be reported, not explained away."""
@@ -80,12 +76,13 @@ class Table:
         values = self.column(column)
         if pd.api.types.is_numeric_dtype(values):
             return values
+        present = values.cat.categories if isinstance(values.dtype, pd.CategoricalDtype) else values.dropna().unique()
+        if not self.decimal_commas and not any("," in str(text) for text in present):
+            return values
         distinct = pd.Series(np.asarray(values.dropna().unique(), object)).astype(str)
         commas = distinct[distinct.str.contains(",", regex=False)]
         doubtful = (
-            distinct[distinct.str.fullmatch(r"\s*[1-9]\d{0,2}[.]\d{3}\s*")]
-            if self.decimal_commas
-            else commas[:0]
+            distinct[distinct.str.fullmatch(r"\s*[1-9]\d{0,2}[.]\d{3}\s*")] if self.decimal_commas else commas[:0]
         )
         if (
             self.delimiter != ";"
@@ -109,14 +106,10 @@ class Table:
         for matches in (lambda text: text == wanted, lambda text: text.casefold() == wanted.casefold()):
             found = [column for column, text in enumerate(self.names) if matches(text)]
             if len(found) > 1:
-                raise InputError(
-                    f"--{option}: {len(found)} columns are called {wanted!r}; rename all but one"
-                )
+                raise InputError(f"--{option}: {len(found)} columns are called {wanted!r}; rename all but one")
             if found:
                 return found[0]
-        raise InputError(
-            f"--{option}: no column is called {wanted!r}; the columns are {listing(self.names, 20)}"
-        )
+        raise InputError(f"--{option}: no column is called {wanted!r}; the columns are {listing(self.names, 20)}")
 
     def named(self, *names: str) -> int | None:
         """The first column with one of these lower-case headings."""
@@ -128,15 +121,9 @@ class Table:
             if not 1 <= int(span[1]) <= int(span[2]) <= len(self.names):
                 raise InputError(f"--columns {text} is not a range within the {len(self.names)} columns")
             return list(range(int(span[1]) - 1, int(span[2])))
-        found = [
-            column
-            for column, heading in enumerate(self.headings)
-            if label(text).casefold() in heading.casefold()
-        ]
+        found = [column for column, heading in enumerate(self.headings) if label(text).casefold() in heading.casefold()]
         if not found:
-            raise InputError(
-                f"--columns: no heading holds {text!r}; the columns are {listing(self.names, 20)}"
-            )
+            raise InputError(f"--columns: no heading holds {text!r}; the columns are {listing(self.names, 20)}")
         return found
 
     def questions(self, columns: list[int]) -> dict[str, list[int]]:
@@ -165,6 +152,7 @@ def texts(cells: pd.DataFrame) -> np.ndarray:
     return np.frompyfunc(label, 1, 1)(np.where(cells.isna(), "", cells.to_numpy()))
 
 
+@lru_cache(maxsize=4096)
 def is_number(text: str) -> bool:
     return parse_number(text.replace(",", ".", 1), "rank") is not None
 

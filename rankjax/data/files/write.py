@@ -47,9 +47,7 @@ def check_writable(path: PathLike) -> None:
 
 def csv_text(table: pd.DataFrame, *, index: bool = False) -> str:
     """A table as CSV in which no name can run as a formula."""
-    safe = table.apply(
-        lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(as_text)
-    )
+    safe = table.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(as_text))
     return safe.rename(columns=as_text, index=as_text).to_csv(index=index, lineterminator="\n")
 
 
@@ -73,9 +71,7 @@ def write(data: Rankings, path: PathLike, layout: str | None = None) -> None:
         return write_text(path, preflib.format(data, Path(path).name))
     text = csv_text(as_table(data, layout or "long"))
     if layout not in (None, "long") and not _survives(data, text, layout):
-        raise InputError(
-            f"these rankings would not be read back the same from the layout {layout!r}; use 'long'"
-        )
+        raise InputError(f"these rankings would not be read back the same from the layout {layout!r}; use 'long'")
     return write_text(path, text)
 
 
@@ -123,14 +119,10 @@ def as_table(data: Rankings, layout: str) -> pd.DataFrame:
         unseen = np.delete(names, np.unique(data.item))
         return pd.concat([table, table.iloc[[0] * len(unseen)].assign(item=unseen, rank="")])
     if data.tailed.any() and layout != "ranks":
-        raise InputError(
-            f"the layout {layout!r} cannot hold items that finished in unknown order; use 'long'"
-        )
+        raise InputError(f"the layout {layout!r} cannot hold items that finished in unknown order; use 'long'")
     if layout == "ranks":
         if clash := extra.keys() & {name.casefold() for name in data.items}:
-            raise InputError(
-                f"an item is called {clash.pop()!r}, like a column that is needed; use the layout 'long'"
-            )
+            raise InputError(f"an item is called {clash.pop()!r}, like a column that is needed; use the layout 'long'")
         cells = np.full((len(data), len(names)), "", object)
         cells[data.row, data.item] = rank
         return pd.concat([pd.DataFrame(extra), pd.DataFrame(cells, columns=names)], axis=1)
@@ -145,9 +137,7 @@ def as_table(data: Rankings, layout: str) -> pd.DataFrame:
         return pd.DataFrame(
             {
                 **extra,
-                "order": [
-                    data.in_words(row).removesuffix(" > (the rest)") + " >" for row in range(len(data))
-                ],
+                "order": [data.in_words(row).removesuffix(" > (the rest)") + " >" for row in range(len(data))],
             }
         )
     cells = np.full((len(data), max(int(data.length.max()), 2)), "", object)
