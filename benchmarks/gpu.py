@@ -52,7 +52,8 @@ def throughput(rankers: int, items: int, chains: int, sweeps: int) -> Result:
     draws, sweep, compiling = sampling(rj.Thurstonian(), rj.simulate(KEY, rankers, items).data, sweeps, chains)
     rate, ess = chains * rankers * items / sweep / 1e6, worst_ess(draws, ["location"]) / (sweeps * sweep)
     return (
-        f"{rate:,.0f} M latent updates/s, {ess:,.0f} effective draws/s of the worst location, compiled in {compiling:.1f} s",
+        f"{rate:,.0f} M latent updates/s, "
+        f"{ess:,.0f} effective draws/s of the worst location, compiled in {compiling:.1f} s",
         bool(np.isfinite(draws["location"]).all()),
     )
 

@@ -61,7 +61,7 @@ def run(data: rj.Rankings, *, sweeps: int, thin: int = 1, chains: int = 2) -> Ru
                 subprocess.Popen(["jags", f"run{chain}"], cwd=folder, stdout=subprocess.DEVNULL)
                 for chain in range(chains)
             ]
-            if any([process.wait() for process in running]):
+            if sum(process.wait() != 0 for process in running):
                 raise RuntimeError("JAGS failed")
             return time.perf_counter() - began
 
@@ -70,7 +70,8 @@ def run(data: rj.Rankings, *, sweeps: int, thin: int = 1, chains: int = 2) -> Ru
         probe = min(burn, max(10**7 // orders.size, 20))
         sweep_seconds = (timed(f"update {probe}\n") - start_seconds) / probe
         timed(
-            f"update {burn}\nmonitor mu, thin({thin})\nmonitor sigma, thin({thin})\nupdate {sweeps}\ncoda *, stem(out{{chain}})\n"
+            f"update {burn}\nmonitor mu, thin({thin})\nmonitor sigma, thin({thin})\n"
+            f"update {sweeps}\ncoda *, stem(out{{chain}})\n"
         )
         tables = [
             pd.read_csv(Path(folder, f"out{chain}chain1.txt"), sep=r"\s+", header=None)[1] for chain in range(chains)

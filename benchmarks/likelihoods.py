@@ -108,7 +108,8 @@ def kemeny() -> list[str]:
         fit, found = race(f"Kemeny, 21 x {items}", fitted(rj.Kemeny(), orders), name, theirs)
         order = np.array([element.value for tier in found.consensus_rankings[0] for element in tier])
         notes.append(
-            f"Kemeny, {items} items: {fit.estimate.scores}; the peer's score is {ordering.score(pairs.wins(fit.data), order):.0f}"
+            f"Kemeny, {items} items: {fit.estimate.scores}; "
+            f"the peer's score is {ordering.score(pairs.wins(fit.data), order):.0f}"
         )
     return notes
 

@@ -85,7 +85,7 @@ def predicted_comparisons(fit: Fit, *, key: PRNGKeyArray, replicas: int = 500) -
         raise InputError(f"this check needs the posterior of a Thurstonian model, not {fit.model}")
     part = graph.compared(fit.data, ties_inform="kappa" in fit.draws)
     data, consensus = graph.one_row_each(part).with_tails(), fit.estimate.location
-    names = [name for name in ("location", "noise", "scale", "bias", "kappa") if name in fit.draws]
+    names: list[str] = [name for name in ("location", "noise", "scale", "bias", "kappa") if name in fit.draws]
     draws = dict(zip(names, aligned(fit.estimate.draws, fit.estimate.strides, names), strict=True))
     generator, cell = host_generator(key), np.zeros(0, int)
     ranker = data.row if data.ranker is None else data.ranker[data.row]

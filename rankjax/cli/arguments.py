@@ -160,8 +160,8 @@ def _apply_config(arguments: argparse.Namespace, parser: argparse.ArgumentParser
             expected = (
                 listing(action.choices, 20)
                 if action.choices
-                else {bool: "true or false", int: "a whole number"}.get(kind, "text")
-            )  # type: ignore[call-overload]
+                else ("true or false" if kind is bool else "a whole number" if kind is int else "text")
+            )
             raise InputError(f"{path}: {key} must be {'one of ' * bool(action.choices)}{expected}, not {value!r}")
         if getattr(arguments, name, False) is None and (arguments.command != "inspect" or name in OPTIONS):
             setattr(arguments, name, value)

@@ -34,7 +34,8 @@ def overview(facts: dict[str, Any]) -> str:
     span = f"{lengths['min']}" if lengths["min"] == lengths["max"] else f"{lengths['min']} to {lengths['max']}"
     lines = [
         f"Read as: {'; '.join(facts['read_as'])}.",
-        f"{count(facts['rankings'], 'ranking')} of {count(facts['items'], 'item')} by {count(facts['rankers'], 'ranker')}"
+        f"{count(facts['rankings'], 'ranking')} of {count(facts['items'], 'item')} "
+        f"by {count(facts['rankers'], 'ranker')}"
         + (f" in {count(facts['groups'], 'group')}" if facts["groups"] else "")
         + f"; {count(facts['skipped'], 'blank response')} skipped.",
         f"Each lists {span} items, and {facts['with_ties']:,.10g} have ties.",

@@ -66,12 +66,12 @@ def lay_out(data: Rankings) -> Blocks:
     if len(data.item) == len(data) * int(data.tier_count.min()) and len(rows):
         # Strict rankings of one length are a table already.
         rows, weight = _padded(data, rows)
-        item = np.pad(data.item.reshape(len(data), -1), ((0, len(rows) - len(data)), (0, 0)), mode="edge").T
-        blocks = [Block(np.ascontiguousarray(item), rows, weight, len(item), 1, full=True)]
+        item: Any = np.pad(data.item.reshape(len(data), -1), ((0, len(rows) - len(data)), (0, 0)), mode="edge").T
+        blocks = [Block(item.copy(order="C"), rows, weight, len(item), 1, full=True)]
     else:
         blocks = _blocks(data, rows)
     every = np.concatenate([np.zeros(0, np.int32), *(block.row for block in blocks)])
-    column = np.full(len(data), len(every), np.int32)
+    column: Any = np.full(len(data), len(every), np.int32)
     column[every[::-1]] = np.arange(len(every))[::-1]
     return Blocks(tuple(blocks), column, len(data.items))
 

@@ -41,7 +41,7 @@ def as_frame(table: Any) -> pd.DataFrame:
     if hasattr(table, "to_pandas"):
         return table.to_pandas()
     if isinstance(table, np.ma.MaskedArray):
-        table = table.astype(float).filled(np.nan)
+        table = np.ma.filled(table.astype(float), np.nan)
     if hasattr(table, "__array__") and not isinstance(table, (pd.DataFrame, pd.Series)):
         table = np.asarray(table)
     if isinstance(table, list) and table and all(isinstance(row, (list, tuple)) for row in table):
@@ -155,7 +155,7 @@ def from_orders(orders: Any, items: Sequence[Any] | None, tails: Any) -> Entries
         for place, tier in (
             tiers if tails is None else [*tiers, (TAIL, [] if tails[index] is None else list(tails[index]))]
         ):
-            for value in tier if isinstance(tier, _TIE_TYPES) and getattr(tier, "ndim", 1) else [tier]:
+            for value in tier if isinstance(tier, _TIE_TYPES) and getattr(tier, "shape", None) != () else [tier]:
                 rows.append(index)
                 values.append(value.item() if hasattr(value, "item") else value)
                 ranks.append(place)
@@ -185,8 +185,7 @@ def from_pairs(winners: Any, losers: Any, items: Sequence[Any] | None, tied: Any
         raise InputError(f"{names[item[same.argmax(), 0]]!r} is compared with itself", row=int(same.argmax()) + 1)
     if (half := (item[:, 0] < 0) != (item[:, 1] < 0)).any():
         raise InputError("a comparison needs two items, and one is blank", row=int(half.argmax()) + 1)
-    item = item.ravel()
-    return _listed(names, (count, 2), item, rank.ravel(), item >= 0, declared=items is not None)
+    return _listed(names, (count, 2), item.ravel(), rank.ravel(), item.ravel() >= 0, declared=items is not None)
 
 
 def from_long(

@@ -21,7 +21,8 @@ _DID_NOT_START = {"dns", "dnq", "wd"}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
 ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 _PLACE = re.compile(
-    rf"(?:#|=|t-?|rank|choice)? ?(\d{{1,9}}|{'|'.join(ORDINALS)})(?:st|nd|rd|th|=)?(?: (?:choice|place|preference))?(?: - [a-z ]+| \([a-z ]+\))?",
+    rf"(?:#|=|t-?|rank|choice)? ?(\d{{1,9}}|{'|'.join(ORDINALS)})(?:st|nd|rd|th|=)?"
+    r"(?: (?:choice|place|preference))?(?: - [a-z ]+| \([a-z ]+\))?",
     re.ASCII,
 )
 
@@ -115,7 +116,7 @@ def read_numbers(column: pd.Series, kind: str, name: str) -> np.ndarray:
         texts = np.asarray(distinct, object)
         numbers = np.append(pd.to_numeric(texts, errors="coerce").astype(float), np.nan)
         unreadable = np.zeros(len(numbers), bool)
-        for at in np.flatnonzero(~np.isfinite(numbers[:-1])):
+        for at in np.flatnonzero(~np.isfinite(numbers[:-1])).tolist():
             number = parse_number(label(texts[at]), kind)
             numbers[at], unreadable[at] = np.nan if number is None else number, number is None
         values, bad = numbers[codes], unreadable[codes]

@@ -78,7 +78,8 @@ def extremes(compared: Compared, *, ties_link: bool = False) -> np.ndarray:
         node = count + np.cumsum(ragged.changes(data.row, data.tier)) + data.row
         edges = [(node, data.item), (data.item, node + 1)]
         edges += [(data.item[~data.in_tail], node[~data.in_tail])] * ties_link
-    part = _components(*map(np.concatenate, zip(*edges, strict=True)), count, "strong")
+    source, target = map(np.concatenate, zip(*edges, strict=True))
+    part = _components(source, target, count, "strong")
     sizes = np.bincount(part)[part]
     largest = np.lexsort((sizes, compared.set))[np.cumsum(np.bincount(compared.set)) - 1]
     return np.flatnonzero((part != part[largest][compared.set]) | (sizes == 1))

@@ -6,6 +6,8 @@ given odd ones, and memory follows the number of entries whatever their lengths.
 a tie or a tail, keeps an empty slot in its ranking's column, and its members get columns further right.
 """
 
+from typing import Any
+
 import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -82,6 +84,11 @@ class Lattice(eqx.Module):
         return (self.item_set if self.cells is None else self.cells.item).shape[-1]
 
     @property
+    def item_of_cell(self) -> Int[Array, " cell"] | None:
+        """None where cells are items."""
+        return None if self.cells is None else self.cells.item
+
+    @property
     def tier_columns(self) -> int:
         return self.follows.shape[-1]
 
@@ -113,12 +120,12 @@ def lay_out(
     columns = tier_columns + (padded(len(column_tier)) if several.any() else 0)
 
     # Slots are numbered down the columns here, and along the rows on the device.
-    def table(slots: np.ndarray, values: np.ndarray, fill: int, width: int) -> np.ndarray:
+    def table(slots: np.ndarray, values: np.ndarray, fill: int, width: int) -> Any:
         flat = np.full(width * height, fill, values.dtype)
         flat[slots] = values
         return np.ascontiguousarray(flat.reshape(width, height).T)
 
-    def by_column(tiers: np.ndarray, members: np.ndarray) -> np.ndarray:
+    def by_column(tiers: np.ndarray, members: np.ndarray) -> Any:
         return np.concatenate([_pad(tiers, tier_columns), _pad(members, columns - tier_columns)]).astype(np.int32)
 
     slot = np.repeat(tier_slot, size)
@@ -128,8 +135,8 @@ def lay_out(
     members = closeness = None
     if several.any():
         place = tier_slot[member_tier]
-        members = _members(several, tier, member_tier, place % height * tier_columns + place // height)
-        members = eqx.tree_at(lambda m: m.slot, members, _pad(members.slot, len(members.head), tier_columns * height))
+        slots = _pad(place % height * tier_columns + place // height, padded(len(place)), tier_columns * height)
+        members = _members(several, tier, member_tier, slots)
     if close and data.has_ties:
         ranked = ~(data.tailed[tier_ranking] & (tier == data.tier_count[tier_ranking] - 1))
         closeness = Closeness(
@@ -143,12 +150,12 @@ def lay_out(
         follows=table(tier_slot, tier > 0, False, tier_columns),
         ranking=by_column(column_ranking, tier_ranking[member_tier]) if wrapped or members else None,
         ranker=None if one_each or data.ranker is None else _pad(data.ranker, rankings),
-        present=np.arange(padded(rankers) if pad_rankers else rankers) < rankers,
+        present=_pad(np.ones(rankers), padded(rankers) if pad_rankers else rankers) > 0,
         run_slots=run_slots,
         run_cell=run_cell,
         first_tier=by_column(column_tier_start, tier[member_tier]),
         tier_count=_pad(data.tier_count, rankings).astype(np.float32),
-        item_set=item_set,
+        item_set=_pad(item_set, len(item_set)),
         ranking_set=_pad(item_set[data.item[data.start[:-1]]], rankings),
         members=members,
         closeness=closeness,
@@ -160,7 +167,7 @@ def lay_out(
     )
 
 
-def _pad(values: np.ndarray, size: int, fill: int = 0) -> np.ndarray:
+def _pad(values: np.ndarray, size: int, fill: int = 0) -> Any:
     return np.pad(values.astype(np.int32), (0, size - len(values)), constant_values=fill)
 
 
@@ -184,7 +191,7 @@ def _height(tier_count: np.ndarray, sizes: np.ndarray) -> int:
     return _cheapest(np.concatenate([tier_count, sizes]), range(2, 66, 2), 1.5)
 
 
-def _members(several: np.ndarray, tier: np.ndarray, member_tier: np.ndarray, slot: np.ndarray) -> Members:
+def _members(several: np.ndarray, tier: np.ndarray, member_tier: np.ndarray, slot: Array) -> Members:
     touches = several[1:] & several[:-1] & (tier[1:] > 0)
     crowded = np.append(touches, False) | np.append(False, touches)
     turn = (crowded * (2 * (tier % 2) - 1))[member_tier]
@@ -196,19 +203,18 @@ def _cells(data: Rankings, rankings: int) -> tuple[np.ndarray, Cells]:
     assert data.group is not None
     count = len(data.items)
     pairs, cell = np.unique(data.group[data.row].astype(np.int64) * count + data.item, return_inverse=True)
-    item, group = (pairs % count).astype(np.int32), (pairs // count).astype(np.int32)
+    item, group = (_pad(values, len(pairs)) for values in (pairs % count, pairs // count))
     return cell.astype(np.int32), Cells(item, group, _pad(data.group, rankings), len(data.group_names))
 
 
-def _runs(cell: np.ndarray, slot: np.ndarray, cell_count: int, end: int) -> tuple[np.ndarray, np.ndarray]:
+def _runs(cell: np.ndarray, slot: np.ndarray, cell_count: int, end: int) -> tuple[Any, Any]:
     """Index arrays that turn a sum by cell into a gather and a reduction, which beats a scatter on any device."""
     count = np.bincount(cell, minlength=cell_count)
     length = _cheapest(count, range(2, 130, 2), 6)
     place, run_cell = _wrap(count, length)
     by_cell = np.argsort(cell.astype(np.min_scalar_type(cell_count)), kind="stable")
-    entry = np.full(len(run_cell) * length, len(cell))
-    entry[place] = by_cell
-    entry = entry.reshape(-1, length)
+    entry = np.full((len(run_cell), length), len(cell))
+    entry.flat[place] = by_cell
     # Runs from nearby rankings go together, so that the gather stays in the cache.
     order = np.argsort(entry[:, 0])
     runs = padded(len(order))

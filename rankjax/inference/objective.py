@@ -77,35 +77,30 @@ def curvature(objective: Objective, values: Parameters, *, exact: bool, dense: b
     size = len(values)
     gradient, information, log_probs = -objective.penalty * values, jnp.zeros(size**2 if dense else size), []
     for block in objective.blocks:
-        slots = objective.slots(values, block)
-        index = objective.slots(jnp.arange(size), block).reshape(-1, slots.shape[-1])
-
-        def scores(flat: Array, block: Block = block, shape: tuple[int, ...] = slots.shape) -> tuple[Array, Array]:
-            log_prob, pull_back = jax.vjp(lambda flat: objective.kernel(block, flat.reshape(shape)), flat)
-            return pull_back(jnp.ones_like(log_prob))[0], log_prob
-
-        flat = slots.reshape(index.shape)
-        score, log_prob = scores(flat)
+        index, log_prob, score, product = _derivatives(objective, values, block)
         log_probs.append(log_prob)
         gradient = gradient.at[index].add(block.weight[None] * score)
-        information = _add_rows(
-            information,
-            block,
-            index,
-            score,
-            (lambda tangent, f=flat, s=scores: -jax.jvp(s, (f,), (tangent,))[1][0]) if exact else None,
-            size if dense else 0,
-        )
+        information = _add_rows(information, block, index, score, product if exact else None, size if dense else 0)
     return Curvature(tuple(log_probs), gradient, information.reshape(size, size) if dense else information)
 
 
+def _derivatives(
+    objective: Objective, values: Parameters, block: Block
+) -> tuple[Array, Array, Array, Callable[[Array], Array]]:
+    """Each slot's parameter, each column's log-probability and gradient, and the product with minus its Hessian."""
+    slots = objective.slots(values, block)
+    index = objective.slots(jnp.arange(len(values)), block).reshape(-1, slots.shape[-1])
+
+    def scores(flat: Array) -> tuple[Array, Array]:
+        log_prob, pull_back = jax.vjp(lambda flat: objective.kernel(block, flat.reshape(slots.shape)), flat)
+        return log_prob, pull_back(jnp.ones_like(log_prob))[0]
+
+    flat = slots.reshape(index.shape)
+    return index, *scores(flat), lambda tangent: -jax.jvp(scores, (flat,), (tangent,))[1][1]
+
+
 def _add_rows(
-    information: Array,
-    block: Block,
-    index: Array,
-    score: Array,
-    product: Callable[[Array], Array] | None,
-    width: int,
+    information: Array, block: Block, index: Array, score: Array, product: Callable[[Array], Array] | None, width: int
 ) -> Array:
     """Add each ranking's matrix, or with a `width` of 0 its diagonal. `product` multiplies them by a vector."""
     count, columns = index.shape

@@ -21,7 +21,7 @@ class Options:
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and least <= value <= most):
+            if value is not None and not (isinstance(value, Integral) and least <= int(value) <= most):
                 raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
         if self.draws and self.max_sweeps:
             raise InputError("draws fixes the length of a run and max_sweeps caps an automatic one; give one of them")

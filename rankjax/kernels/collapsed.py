@@ -50,7 +50,7 @@ def update(
     adaptation: ArrayLike,
 ) -> tuple[Slots, Slots, Population, Tuning]:
     """New utilities, means, locations and tuning."""
-    item_of_cell, items = lattice.cells and lattice.cells.item, len(location.values)
+    item_of_cell, items = lattice.item_of_cell, len(location.values)
     coin, stream = stream.uniform(2), stream.fork()
     parity = (coin[0] < 0.5).astype(int)
 

@@ -195,6 +195,7 @@ def _redraw_members(
     floor, bottom, top, ceiling = map(of_tier, room)
     u = stream.uniform(len(latent) + (0 if lattice.closeness is None else 2), len(members.slot))
     if lattice.closeness is not None:
+        assert kappa is not None
         tied = of_tier(lattice.closeness.tied)
         reach = -kappa * jnp.log(u[-2:, members.head])
         floor = jnp.where(tied, jnp.maximum(floor, bottom - reach[:1]), floor)

@@ -1,5 +1,7 @@
 """The probability of a ranking under the Plackett-Luce model, and under Davidson's for pairs with ties."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -33,12 +35,12 @@ def block_log_prob(block: Block, location: Slots) -> Float[Array, " column"]:
         worth = ranked[:, 0] if block.members == 1 else logsumexp(ranked, axis=1)
         behind = logsumexp(rest, axis=0) if len(rest) else jnp.full_like(location[0], _NOTHING)
 
-        def add(behind: Array, worth: Array) -> tuple[Array, tuple[Array, Array]]:
+        def add(behind: Array, worth: Array) -> tuple[Array, Any]:
             larger = jax.lax.stop_gradient(jnp.maximum(behind, worth))
             total = larger + jnp.log(jnp.exp(behind - larger) + jnp.exp(worth - larger))
             return total, (behind, total)
 
-        _, (behind, remaining) = jax.lax.scan(add, behind, worth, reverse=True)
+        behind, remaining = jax.lax.scan(add, behind, worth, reverse=True)[1]
         terms = jnp.where(present[:, 0], worth - remaining, 0.0)
         if block.members > 1:
             tied = present[:, 1]
@@ -80,7 +82,7 @@ def _tie_log_prob(relative: Float[Array, "tier member column"], present: Bool[Ar
     return logsumexp(log_integrand(log_time, relative) + log_weight, axis=0)
 
 
-def davidson_log_prob(first: Array, second: Array, log_tie: Array, tied: Array) -> Array:
+def davidson_log_prob(location: Float[Array, "2 pair"], log_tie: Array, tied: ArrayLike) -> Float[Array, " pair"]:
     """Davidson (1970): the first wins, the second wins, or they tie, as w1 : w2 : tie * sqrt(w1 w2)."""
-    half = (first - second) / 2
+    half = (location[0] - location[1]) / 2
     return jnp.where(tied, log_tie, half) - jnp.logaddexp(jnp.logaddexp(half, -half), log_tie)

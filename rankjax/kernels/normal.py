@@ -72,7 +72,9 @@ def _strict_grid(tiers: int, points: int, location: Slots, scale: Slots, filled:
     precision, reach = jnp.where(filled, scale**-2, 0.0)[:tiers], _reach(len(filled))
 
     def extreme(sign: float) -> tuple[Array, Array]:
-        def pool(carry: tuple[Array, ...], slot: tuple[Array, Array]) -> tuple[tuple[Array, ...], None]:
+        def pool(
+            carry: tuple[Array, Array, Array], slot: tuple[Array, Array]
+        ) -> tuple[tuple[Array, Array, Array], None]:
             total, moment = carry[0] + slot[0], carry[1] + slot[0] * slot[1]
             edge = jnp.where(total > 0, sign * moment / total + reach * jax.lax.rsqrt(total), -jnp.inf)
             return (total, moment, jnp.maximum(carry[2], edge)), None

@@ -1,7 +1,7 @@
 """Priors written in NumPyro, in the form that the Gibbs sampler needs."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import equinox as eqx
 import jax
@@ -17,7 +17,7 @@ from rankjax.kernels.random import Stream
 from rankjax.kernels.walks import metropolis, slice_sample
 
 #: A distribution, or a NumPyro model without arguments that samples hyperparameters and returns one.
-PriorSource = dist.Distribution | Callable[[], dist.Distribution]
+PriorSource: TypeAlias = dist.Distribution | Callable[[], dist.Distribution]
 #: The gradient of a log-likelihood and its Fisher information, at given values.
 Score = Callable[[Array], tuple[Array, Array]]
 
@@ -226,7 +226,7 @@ def _base(distribution: dist.Distribution) -> Any:
     return distribution.base_dist if isinstance(distribution, dist.ExpandedDistribution) else distribution
 
 
-def _rough_normal(distribution: Any) -> tuple[ArrayLike, ArrayLike]:
+def _rough_normal(distribution: Any) -> tuple[Any, Any]:
     if hasattr(distribution, "loc") and hasattr(distribution, "scale") and distribution.support is constraints.real:
         return distribution.loc, distribution.scale
     try:
@@ -237,7 +237,7 @@ def _rough_normal(distribution: Any) -> tuple[ArrayLike, ArrayLike]:
     return jnp.where(known, mean, 0.0), jnp.sqrt(jnp.where(known, variance, 1.0))
 
 
-def _rough_log_normal(distribution: Any) -> tuple[ArrayLike, ArrayLike]:
+def _rough_log_normal(distribution: Any) -> tuple[Any, Any]:
     if isinstance(distribution, dist.LogNormal):
         return distribution.loc, distribution.scale
     steps = getattr(distribution, "transforms", [])

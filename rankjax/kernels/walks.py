@@ -16,7 +16,7 @@ _TRIES, _MAX_TRIES = 2.5, 20
 
 
 class _Slice(NamedTuple):
-    index: Array
+    coordinate: Array
     tries: Array
     #: For each coordinate: its interval's ends, relative to the position, and the level of its slice.
     brackets: Array
@@ -94,11 +94,11 @@ def slice_sample(
 
     # One loop serves all coordinates. Its first turn evaluates the start, as in `metropolis`.
     def attempt(carry: _Slice) -> _Slice:
-        index = jnp.maximum(carry.index, 0)
+        index = jnp.maximum(carry.coordinate, 0)
         tries, (left, right, level) = carry.tries[index], carry.brackets[index]
-        resting = (carry.index < 0) | (tries == _MAX_TRIES)
+        resting = (carry.coordinate < 0) | (tries == _MAX_TRIES)
         jump = jax.lax.optimization_barrier(jnp.where(resting, 0.0, left + u[index, 2 + tries] * (right - left)))
-        current = jnp.arange(count) == carry.index
+        current = jnp.arange(count) == carry.coordinate
         proposal = jax.lax.optimization_barrier(carry.position + current * jump)
         proposed = jax.lax.optimization_barrier(log_density(proposal))
         accept = jax.lax.optimization_barrier((jump == 0) | (_gain(proposed, carry.terms, joint=True) > level))
@@ -106,16 +106,16 @@ def slice_sample(
         kept = jax.tree.map(
             lambda new, old: jnp.where(accept, new, old), (proposal, proposed), (carry.position, carry.terms)
         )
-        return _Slice(carry.index + accept, carry.tries + current, jnp.where(shrunk, jump, carry.brackets), *kept)
+        return _Slice(carry.coordinate + accept, carry.tries + current, jnp.where(shrunk, jump, carry.brackets), *kept)
 
     first = _Slice(jnp.array(-1), jnp.zeros(count, int), brackets, position, _blank(log_density, position))
-    last = jax.lax.while_loop(lambda carry: carry.index < count, attempt, first)
+    last = jax.lax.while_loop(lambda carry: carry.coordinate < count, attempt, first)
     return last.position, jnp.minimum(width * jnp.exp(adaptation * (_TRIES - jnp.minimum(last.tries, 8)) / 5), 10.0)
 
 
 def _gain(proposed: Any, terms: Any, *, joint: bool) -> Array:
     gains = jax.tree.leaves(jax.tree.map(jnp.subtract, proposed, terms))
-    return sum(gain.sum() if joint else gain for gain in gains)
+    return sum(gain.sum() if joint else gain for gain in gains)  # type: ignore[return-value]
 
 
 def _blank(log_density: Callable[[Array], Any], position: Array) -> Any:

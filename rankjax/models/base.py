@@ -50,7 +50,7 @@ class Estimate:
 class Model(eqx.Module):
     """Settings, and no data."""
 
-    name: eqx.AbstractVar[str]
+    name: str = eqx.field(kw_only=True)
     #: The options of `fit` that mean something to this model.
     options: ClassVar[tuple[str, ...]] = ()
 

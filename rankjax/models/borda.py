@@ -1,5 +1,6 @@
 """The Borda count."""
 
+import equinox as eqx
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -12,9 +13,7 @@ from rankjax.models.base import Estimate, Model
 class Borda(Model):
     """Orders the items by mean rank. Equal means are reported as ties, and ordered at random from the key."""
 
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return "borda"
+    name: str = eqx.field(default="borda", init=False)
 
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
         location = -mean_ranks(compared)

@@ -1,5 +1,6 @@
 """The Kemeny order."""
 
+import equinox as eqx
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -16,9 +17,7 @@ class Kemeny(Model):
     An item's location is minus its place. If the order is not proved optimal, the result says so.
     """
 
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return "kemeny"
+    name: str = eqx.field(default="kemeny", init=False)
 
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
         found = best_order(pairs.wins(graph.distinct(compared.data)), key)
@@ -28,7 +27,9 @@ class Kemeny(Model):
         score = int(found.score) if found.score.is_integer() else found.score
         if found.optimal:
             return Estimate(location, scores={"kemeny_score": score, "optimal": True})
-        note = f"This order is not proved optimal. Its score is {score:,.10g}, and none can be below {found.lower_bound:,.10g}."
+        note = (
+            f"This order is not proved optimal: it scores {score:,.10g}, and none is below {found.lower_bound:,.10g}."
+        )
         return Estimate(
             location,
             scores={"kemeny_score": score, "optimal": False, "lower_bound": found.lower_bound},

@@ -7,6 +7,7 @@ phi^v / (1 + phi + ... + phi^(m - 1)), and the skips add up to Kendall's distanc
 from dataclasses import dataclass, replace
 from functools import partial
 
+import equinox as eqx
 import numpy as np
 from jaxtyping import PRNGKeyArray
 from scipy import optimize
@@ -25,9 +26,7 @@ from rankjax.models.predictive import Predictive
 class Mallows(Model):
     """The Kemeny order and the dispersion phi, by maximum likelihood, for complete and top-k rankings."""
 
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return "mallows"
+    name: str = eqx.field(default="mallows", init=False)
 
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
         data = compared.data

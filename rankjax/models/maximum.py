@@ -35,7 +35,8 @@ def make_objective(
         np.int32
     )
     count = np.tile(objective.appearances(blocks, len(item_set) + extra), fields)
-    return jax.device_put(Objective(blocks, kernel, fields, gauge, fields * sets + 1, np.zeros(len(gauge)), count))
+    blocks, gauges, penalty, counts = jax.device_put((blocks, gauge, np.zeros(len(gauge)), count))
+    return Objective(blocks, kernel, fields, gauges, fields * sets + 1, penalty, counts)
 
 
 def penalised(problem: Objective, items: int, *, locations: bool) -> Objective:
@@ -90,7 +91,8 @@ def examine(problem: Objective, items: int, values: np.ndarray, key: PRNGKeyArra
     exact = not (plenty and work > 5e6)
     found = devices.compiled(objective.curvature, one_core=True)(problem, values, exact=exact, dense=dense)
     log_likelihood = sum(
-        float(np.float64(b.weight) @ np.float64(p)) for b, p in zip(problem.blocks, found.log_prob, strict=True)
+        float(np.asarray(b.weight, float) @ np.asarray(p, float))
+        for b, p in zip(problem.blocks, found.log_prob, strict=True)
     )
     gradient, is_log = np.asarray(found.gradient, float), np.arange(size) >= items
     if not dense:

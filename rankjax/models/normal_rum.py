@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -45,14 +46,11 @@ class NormalRUM(Model):
     method: Literal["exact", "mcem"] = "exact"
     scales: Literal["item", "shared"] = "item"
     reference: str | None = None
+    name: str = eqx.field(default="normal-rum", init=False)
 
     def __check_init__(self) -> None:
         check_choice("method", self.method, ("exact", "mcem"))
         check_choice("scales", self.scales, ("item", "shared"))
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return "normal-rum"
 
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
         reference, items = maximum.reference_index(compared, self.reference), len(compared.items)
@@ -89,8 +87,8 @@ class NormalRUM(Model):
         warnings, notes = maximum.caveats(solution)
         return Estimate(
             location,
-            draws={"location": np.float32(location + moved)}
-            | ({"scale": np.float32(scale * np.exp(stretched))} if fields > 1 else {}),
+            draws={"location": (location + moved).astype(np.float32)}
+            | ({"scale": (scale * np.exp(stretched)).astype(np.float32)} if fields > 1 else {}),
             items={"location_sd": location_sd, "scale": scale} | ({"scale_sd": scale * log_sd} if fields > 1 else {}),
             scores={
                 "log_likelihood": solution.log_likelihood,
@@ -125,7 +123,7 @@ class NormalRUM(Model):
         seed = devices.host_generator(key).integers(2**32, size=2, dtype=np.uint32)
         run = partial(
             devices.compiled(em.monte_carlo_em, one_core=True),
-            jax.random.wrap_key_data(seed, impl=GENERATOR),
+            jax.random.wrap_key_data(jnp.asarray(seed), impl=GENERATOR),
             lattice,
             weight,
             penalty,

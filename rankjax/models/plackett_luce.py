@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
+import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from scipy import special
@@ -32,13 +35,10 @@ class PlackettLuce(Model):
 
     ties: Ties | None = None
     reference: str | None = None
+    name: str = eqx.field(default="plackett-luce", init=False)
 
     def __check_init__(self) -> None:
         check_choice("ties", self.ties, (None, "close", "unordered"))
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return "plackett-luce"
 
     def ties_for(self, data: Rankings) -> Ties:
         return self.ties or data.ties or "unordered"
@@ -89,7 +89,7 @@ def _luce(block: Block, slots: Array) -> Array:
 
 
 def _davidson(block: Block, slots: Array) -> Array:
-    return luce.davidson_log_prob(*slots[0], tied=block.members == 2)
+    return luce.davidson_log_prob(slots[0, :2], slots[0, 2], block.members == 2)
 
 
 def _pairs(data: Rankings) -> np.ndarray:
@@ -110,7 +110,8 @@ def _pair_blocks(data: Rankings) -> tuple[Block, ...]:
         rows = np.flatnonzero(data.with_tails().tier_count == 3 - members).astype(np.int32)
         weight = np.pad(data.weight[rows], (0, ragged.padded(len(rows)) - len(rows)))
         rows = np.resize(rows, len(weight))
-        blocks.append(Block(item[:, rows], rows, weight, 3 - members, members))
+        arrays: tuple[Any, Any, Any] = (item[:, rows], rows, weight)
+        blocks.append(Block(*arrays, tiers=3 - members, members=members))
     return tuple(blocks)
 
 
@@ -127,10 +128,8 @@ class Worths(Predictive):
     def log_prob(self, data: Rankings) -> np.ndarray:
         if self.log_tie is None:
             return np.asarray(devices.compiled(luce.plackett_luce_log_prob)(self.location, data), float)
-        return np.asarray(
-            luce.davidson_log_prob(*self.location[_pairs(data)], self.log_tie, data.with_tails().tier_count == 1),
-            float,
-        )
+        location, log_tie = jnp.asarray(self.location[_pairs(data)]), jnp.asarray(self.log_tie)
+        return np.asarray(luce.davidson_log_prob(location, log_tie, data.with_tails().tier_count == 1), float)
 
     def sample(self, generator: np.random.Generator, count: int, items: np.ndarray) -> np.ndarray:
         """Davidson's model describes pairs only, so its rankers each compare a random pair."""

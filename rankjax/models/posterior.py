@@ -16,6 +16,7 @@ from rankjax.inference.chains import Run
 from rankjax.inference.trace import aligned
 from rankjax.kernels import gibbs, slots
 from rankjax.kernels.priors import Prior
+from rankjax.kernels.state import Posterior, State
 from rankjax.models.base import Estimate, interval
 from rankjax.models.predictive import NormalMixture
 
@@ -25,20 +26,20 @@ _POPULATIONS = ("location", "noise", "bias_scale")
 class Chain(eqx.Module):
     """The Gibbs sampler as the chain driver wants it."""
 
-    posterior: gibbs.Posterior
+    posterior: Posterior
     standardise: bool = eqx.field(static=True)
 
     @property
     def size(self) -> int:
         return self.posterior.lattice.cell.size
 
-    def init(self, key: PRNGKeyArray) -> gibbs.State:
+    def init(self, key: PRNGKeyArray) -> State:
         return gibbs.init(key, self.posterior)
 
-    def step(self, key: PRNGKeyArray, state: gibbs.State, adaptation: Array) -> gibbs.State:
+    def step(self, key: PRNGKeyArray, state: State, adaptation: Array) -> State:
         return gibbs.step(key, state, self.posterior, adaptation)
 
-    def record(self, state: gibbs.State) -> dict[str, Array]:
+    def record(self, state: State) -> dict[str, Array]:
         """A state in the reported units. Hyperparameters stay in the units that their priors use."""
         posterior, lattice = self.posterior, self.posterior.lattice
         location, unit, values = state.location.values, jnp.ones(()), {}
@@ -126,7 +127,7 @@ def _medians(name: str, draws: np.ndarray) -> dict[str, np.ndarray]:
     return dict(zip((name, f"{name}_low", f"{name}_high"), np.concatenate(blocks).T.astype(float), strict=True))
 
 
-def _new_ranker(run: Run, posterior: gibbs.Posterior, key: PRNGKeyArray) -> NormalMixture:
+def _new_ranker(run: Run, posterior: Posterior, key: PRNGKeyArray) -> NormalMixture:
     """The distribution of a ranking by a new ranker, who belongs to a new group if there are groups."""
     # Under bounds it is they, not the prior, that shape the noises, so a new ranker is like one of those seen.
     by_ranker = ["noise"] if posterior.bound is not None else ["_unit", "_noise_hyper"]
@@ -141,7 +142,7 @@ def _new_ranker(run: Run, posterior: gibbs.Posterior, key: PRNGKeyArray) -> Norm
     scale = draws.get("scale", np.ones((count, 1), np.float32))
     if "noise" in draws:
         scale = any_of(draws["noise"][:, np.flatnonzero(_informed(posterior.lattice))])
-    elif "_unit" in draws:
+    elif "_unit" in draws and posterior.noise is not None:
         scale = (np.asarray(_sample_noises(key, posterior.noise, draws["_noise_hyper"])) / draws["_unit"])[:, None]
     if "bias_scale" in draws:
         scale = np.hypot(scale, any_of(draws["bias_scale"]))
@@ -149,7 +150,7 @@ def _new_ranker(run: Run, posterior: gibbs.Posterior, key: PRNGKeyArray) -> Norm
 
 
 @eqx.filter_jit
-def _sample_noises(key: PRNGKeyArray, prior: Prior, hypers: Array) -> Array:
+def _sample_noises(key: PRNGKeyArray, prior: Prior, hypers: Array | np.ndarray) -> Array:
     def one(key: PRNGKeyArray, hyper: Array) -> Array:
         noise_key, ranker_key = jax.random.split(key)
         return jnp.abs(jax.random.choice(ranker_key, prior.at(hyper)[0].sample(noise_key).ravel()))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, Literal
 
+import equinox as eqx
 import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import PRNGKeyArray
@@ -15,8 +16,8 @@ from rankjax.data.lattice import lay_out
 from rankjax.data.rankings import Rankings, Ties
 from rankjax.inference import chains
 from rankjax.inference.options import Options
-from rankjax.kernels.gibbs import Posterior
 from rankjax.kernels.priors import Prior, PriorSource
+from rankjax.kernels.state import Posterior
 from rankjax.models import priors
 from rankjax.models.base import Estimate, Model
 from rankjax.models.posterior import Chain, summarise
@@ -47,7 +48,7 @@ class Thurstonian(Model):
     kappa_prior: PriorSource = priors.log_normal_kappa
     bound: float | None = None
     standardise: bool = True
-    name: str = "thurstonian"
+    name: str = eqx.field(default="thurstonian", kw_only=True)
 
     options: ClassVar = ("chains", "warmup", "draws", "max_sweeps")
 

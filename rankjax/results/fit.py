@@ -189,13 +189,11 @@ class Fit:
 
         Items are matched by name. Ties are unordered, except under Davidson's model.
         """
-        mentioned = np.arange(len(data.items)) if data.below else np.unique(data.item)
-        known = set(self._names)
-        if unknown := [data.items[index] for index in mentioned if data.items[index] not in known]:
-            if not data.below or not set(unknown) <= set(self.unranked) - {
-                data.items[index] for index in np.unique(data.item)
-            }:
-                raise InputError(f"the fit has no location for {listing(unknown)}")
+        # An item that the fit's data never ranked may stay unranked here too.
+        listed = {data.items[index] for index in np.unique(data.item)}
+        mentioned = listed | (set(data.items) - set(self.unranked) if data.below else set())
+        if unknown := sorted(mentioned - set(self._names)):
+            raise InputError(f"the fit has no location for {listing(unknown)}")
         data = data.over(self._names.tolist())
         if (spanning := graph.spans_sets(data, self.item_set)).any():
             raise InputError(

@@ -68,9 +68,8 @@ def load(path: PathLike) -> Fit:
             if (found := json.loads(text)["format"]) > FORMAT:
                 raise InputError(f"{path} has format {found}, and this rankjax reads up to {FORMAT}; upgrade rankjax")
             saved = json.loads(text, object_hook=lambda value: archive[value["$array"]] if "$array" in value else value)
-        data = Rankings(
-            **{name: tuple(value) if isinstance(value, list) else value for name, value in saved["data"].items()}
-        )
+        stored: dict[str, Any] = {name: tuple(x) if isinstance(x, list) else x for name, x in saved["data"].items()}
+        data = Rankings(**stored)
         predictive = saved["predictive"] and partial(
             resolve_name(f"rankjax.models.{PREDICTIVES[saved['predictive']['kind']]}"),
             **saved["predictive"]["fields"],

@@ -176,7 +176,7 @@ def _aligned(row: list[str], body: pd.DataFrame) -> list[str]:
     past = np.array([_filled(body.iloc[:, at]) for at in range(end, len(row))]).any(axis=0)
     if (
         end == len(row) - 1
-        and 2 * past.sum() > len(past)
+        and 2 * past.sum() > past.size
         and row[0]
         and not mostly_numbers(texts(body.iloc[:SAMPLE, :1]).ravel().tolist())
     ):

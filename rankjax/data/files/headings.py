@@ -19,7 +19,8 @@ NAME_HEADINGS = (
 PAIR_HEADINGS = (("left", "right"), ("model_a", "model_b"), ("a", "b"))
 
 _COUNT = re.compile(
-    r"(.*\[)?(n|weights?|freq(uency)?|total|number|(\w+[ _])?counts?|((number|no\.?|num)[ _](of[ _])?)?(votes|voters|ballots))\]?"
+    r"(.*\[)?(n|weights?|freq(uency)?|total|number|(\w+[ _])?counts?"
+    r"|((number|no\.?|num)[ _](of[ _])?)?(votes|voters|ballots))\]?"
 )
 _ROLES = (
     *NAME_HEADINGS,

@@ -54,7 +54,8 @@ def _ambiguous(where: str) -> str:
 
 def several(table: Table, groups: list[list[int]]) -> InputError:
     lines = [
-        f"  --columns {group[0] + 1}-{group[-1] + 1}    {table.names[group[0]][:50]!r} to {table.names[group[-1]][-30:]!r}"
+        f"  --columns {group[0] + 1}-{group[-1] + 1}    "
+        f"{table.names[group[0]][:50]!r} to {table.names[group[-1]][-30:]!r}"
         for group in groups[:10]
     ]
     return InputError(
@@ -203,7 +204,7 @@ def _check_neighbours(table: Table, block: list[int], columns: list[int]) -> Non
             and not is_bookkeeping(table.names[column])
             and _valid_shares(together)[1] == 1
         ):
-            cause = f"{codes.pop()!r} is not a rank; leave the cell blank if the item is unranked, or pick the items with --columns"
+            cause = f"{codes.pop()!r} is not a rank; leave unranked items blank, or pick the items with --columns"
             raise InputError(cause, column=table.names[column])
 
 

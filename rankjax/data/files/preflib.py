@@ -79,7 +79,8 @@ def _tiers(order: str, imbued: bool) -> tuple[list[str], list[float]]:
 
 
 def _header(lines: Lines) -> tuple[dict[str, str], dict[int, str], Lines]:
-    header, names = {}, {}
+    header: dict[str, str] = {}
+    names: dict[int, str] = {}
     for number, line in lines:
         if line.startswith("#"):
             key, _, value = (part.strip() for part in line[1:].partition(":"))
@@ -124,7 +125,8 @@ def _check_totals(header: dict[str, str], items: int, counts: list[float]) -> No
         claimed = header.get(key, "")
         if _COUNT.fullmatch(claimed) and not np.isclose(float(claimed), actual, rtol=1e-12, atol=1e-6):
             raise InputError(
-                f"the header gives {key.lower()} as {claimed}, but the file has {actual:.15g}; it may be cut short or edited"
+                f"the header gives {key.lower()} as {claimed}, but the file has {actual:.15g}; "
+                "it may be cut short or edited"
             )
 
 

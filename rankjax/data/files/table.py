@@ -92,7 +92,7 @@ class Table:
             doubtful = commas
         if len(doubtful):
             at = int((values.astype(str) == doubtful.iloc[0]).argmax())
-            cause = f"the mark in {doubtful.iloc[0]!r} could stand for thousands or for decimals; write the number without it"
+            cause = f"the mark in {doubtful.iloc[0]!r} could mean thousands or decimals; write it without that"
             raise InputError(cause, row=at + 1, column=self.names[column])
         return (
             values.astype("str").str.replace(r"^(\s*[+-]?\d*),(\d+\s*)$", r"\1.\2", regex=True)
@@ -138,7 +138,7 @@ class Table:
     def item_names(self, columns: list[int]) -> list[str]:
         """The headings, less any question that they all share."""
         names = [self.names[column] for column in columns]
-        shared = commonprefix(names)
+        shared = commonprefix(names)  # noqa: RUF071 - these are headings, not paths
         if not self.has_header:
             return [str(number + 1) for number in range(len(names))]
         if all(name.endswith("]") and "[" in name for name in names):
