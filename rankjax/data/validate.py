@@ -1,5 +1,6 @@
 """The checks that all rankings pass, whatever they were built from."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -84,8 +85,10 @@ def _check_names(items: Sequence[str], declared: bool) -> list[str]:
     for position, name in enumerate(items, 1):
         if not name:
             raise InputError(f"item {position} has no name")
-        if (other := seen.setdefault(name.casefold().replace(" ", ""), name)) != name:
-            alike = f"the names {other!r} and {name!r} differ only by case or spacing"
+        if (
+            other := seen.setdefault(unicodedata.normalize("NFKC", name).casefold().replace(" ", "").rstrip("."), name)
+        ) != name:
+            alike = f"the names {other!r} and {name!r} differ only by case or spacing, or the like"
             if not declared:
                 raise InputError(f"{alike}; spell them alike if they are one item, or more distinctly if they are two")
             notes.append(f"{alike}, and are kept as two items")

@@ -7,6 +7,7 @@ the ranking, and with it the gradient.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import jax
@@ -16,6 +17,7 @@ from jax.scipy.special import logsumexp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from rankjax.data.blocks import Block
+from rankjax.data.errors import InputError
 from rankjax.data.rankings import Rankings
 from rankjax.kernels import quadrature
 from rankjax.kernels.likelihood import Slots, in_chunks, over_orders, per_ranking
@@ -26,6 +28,7 @@ from rankjax.kernels.truncated import log_cdf
 Below = tuple[Curve, Curve]
 Filled = Bool[Array, "slot column"]
 
+_MAX_TIE_WORK = 2e10
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -53,12 +56,28 @@ def block_log_prob(
         return log_cdf((location[0] - location[1]) * jax.lax.rsqrt(scale[0] ** 2 + scale[1] ** 2))[0]
     # Only differences matter, and float32 resolves them best near 0.
     location = location - jax.lax.stop_gradient(location[:1])
-    points = points or 8 * math.ceil((22 + 5.5 * math.sqrt(len(filled))) / 8)
+    points = points or _default_points(block)
     if block.members == 1:
         size = max(min(512, 2**22 // (points * len(filled))), 16)
         return in_chunks(partial(_strict, block.tiers, points), size, location, scale, filled)
     tied = jax.checkpoint(partial(_tied, block.tiers, block.members, points))
     return in_chunks(tied, max(2**19 // (points**2 * block.members), 1), location, scale, filled)
+
+
+def _default_points(block: Block) -> int:
+    length = len(block.item) - (block.tiers - 1) * (block.members - 1)
+    return 8 * math.ceil((22 + 5.5 * math.sqrt(length)) / 8)
+
+
+def check_ties(blocks: Sequence[Block], passes: Callable[[int], int]) -> None:
+    """Refuse large ties that would take hours. `passes` gives a job's evaluations from a block's number of slots."""
+    tied = [block for block in blocks if block.members > 1]
+    work = sum(3 * _default_points(block) ** 2 * block.item.size * passes(len(block.item)) for block in tied)
+    if work > _MAX_TIE_WORK:
+        raise InputError(
+            f"the normal likelihood of these ties, of up to {max(block.members for block in tied)} items, needs about "
+            f"{work:.0e} operations, past the limit of {_MAX_TIE_WORK:.0e}; plackett-luce and thurstonian fit such data"
+        )
 
 
 def _reach(count: int) -> float:

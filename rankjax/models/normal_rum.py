@@ -56,6 +56,7 @@ class NormalRUM(Model):
         reference, items = maximum.reference_index(compared, self.reference), len(compared.items)
         compared = replace(compared, data=graph.distinct(compared.data))
         fields = 2 if self.scales == "item" else 1
+        normal.check_ties(compared.data.blocks.blocks, lambda slots: 100 + 4 * fields * slots)
         problem = maximum.make_objective(compared.data.blocks.blocks, _kernel, compared.set, fields=fields)
         extreme = graph.extremes(compared)
         solve = partial(self._solve, compared=compared, key=key)

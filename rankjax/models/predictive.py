@@ -12,7 +12,7 @@ from scipy import special
 from rankjax.data.limits import check_memory
 from rankjax.data.rankings import Rankings
 from rankjax.inference import devices
-from rankjax.kernels.normal import normal_log_prob
+from rankjax.kernels.normal import check_ties, normal_log_prob
 
 # A log-probability averages over at most this many sets of parameters.
 _COMPONENTS = 256
@@ -61,6 +61,7 @@ class NormalMixture(Predictive):
     def log_prob(self, data: Rankings) -> np.ndarray:
         # The noise matters most, so the components are spread evenly over it.
         count = min(len(self.location), _COMPONENTS)
+        check_ties(data.blocks.blocks, lambda _: count)
         chosen = np.argsort(self.scale[:, 0], kind="stable")[
             ((np.arange(count) + 0.5) / count * len(self.location)).astype(int)
         ]
