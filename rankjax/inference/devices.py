@@ -33,7 +33,7 @@ def compiled(function: Callable[..., Any], *, one_core: bool = False) -> Callabl
     if not on_cpu():
         return eqx.filter_jit(function)
     # JAX 0.10 drops optimisation barriers before they can act. The pass that inlines small loops aborts on
-    # those that are kept, so the two go together. With the other options, they make a sweep 2.5 times faster.
+    # those that are kept, so the two go together. With the other options, they double the speed of a sweep.
     passes = [
         "cse_barrier_expander",
         "small-while-loop-hoisting",
