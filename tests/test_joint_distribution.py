@@ -279,7 +279,8 @@ def test_sweeps_keep_the_joint_distribution(name):
 
 
 def test_a_broken_sampler_fails(monkeypatch):
-    """The noise's moves in another order look harmless, but are not a Markov kernel."""
-    monkeypatch.setattr(gibbs.rankers, "directions", lambda lattice: np.array([[1, 0, 0], [1, 1, 1], [1, 0, 1]]))
+    """One draw, that of each ranking's offset, is made a tenth too wide."""
+    quantile = gibbs.rankers.normal_quantile
+    monkeypatch.setattr(gibbs.rankers, "normal_quantile", lambda u: 1.1 * quantile(u))
     scores, _ = drift(CASES["complete"])
     assert max(scores.values()) > 4.5, scores
