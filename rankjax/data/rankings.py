@@ -18,7 +18,6 @@ from rankjax.data.errors import InputError, listing
 from rankjax.data.limits import check_memory
 from rankjax.data.validate import validated
 
-Unranked = Literal["absent", "below"]
 Ties = Literal["close", "unordered"]
 
 
