@@ -82,7 +82,7 @@ def _padded(data: Rankings, rows: np.ndarray) -> tuple[Any, Any]:
 
 
 def _blocks(data: Rankings, rows: np.ndarray) -> list[Block]:
-    size = np.diff(np.flatnonzero(ragged.changes(data.row, data.tier)), append=len(data.item))
+    size = data.tier_sizes()
     member, first = ragged.positions(size), ragged.starts(data.tier_count)
     last = first[1:] - 1
     rest = np.where(size[last] > 1, size[last], 0)

@@ -110,7 +110,7 @@ def lay_out(
     cell, cells = _cells(data, rankings) if biased else (data.item, None)
     cell_count = len(data.items) if cells is None else len(cells.item)
 
-    size = np.diff(np.flatnonzero(ragged.changes(data.row, data.tier)), append=len(data.item))
+    size = data.tier_sizes()
     several = size > 1
     height = _height(data.tier_count, size[several])
     tier_slot, column_ranking = _wrap(data.tier_count, height)

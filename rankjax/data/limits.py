@@ -15,3 +15,7 @@ def check_memory(task: str, size: float) -> None:
         raise InputError(
             f"{task} needs about {size / 1e9:,.0f} GB of memory, and this machine has {memory / 1e9:,.0f} GB"
         )
+
+
+def check_pair_table(items: int, *, bytes_each: int) -> None:
+    check_memory(f"a table of all pairs of {items:,} items", bytes_each * items**2)

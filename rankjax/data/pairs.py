@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from rankjax.data.limits import check_memory
+from rankjax.data.limits import check_pair_table
 from rankjax.data.rankings import Rankings
 
 
@@ -22,7 +22,7 @@ def entry_pairs(data: Rankings) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 def wins(data: Rankings) -> np.ndarray:
     """The total weight of the rankings that put item i strictly before item j."""
     count = len(data.items)
-    check_memory(f"a table of all pairs of {count:,} items", 24 * count**2)
+    check_pair_table(count, bytes_each=24)
     weight, total = data.weight[data.row], np.zeros(count * count)
     for first, second in entry_pairs(data):
         np.add.at(total, data.item[first].astype(np.int64) * count + data.item[second], weight[first])

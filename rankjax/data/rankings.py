@@ -289,9 +289,13 @@ class Rankings:
             below=False,
         )
 
+    def tier_sizes(self) -> np.ndarray:
+        """The number of entries in each stored tier, ranking after ranking."""
+        return np.diff(np.flatnonzero(ragged.changes(self.row, self.tier)), append=len(self.item))
+
     def midranks(self) -> np.ndarray:
         """Each entry's rank, where tied items share the mean of their places."""
-        size = np.diff(np.flatnonzero(ragged.changes(self.row, self.tier)), append=len(self.item))
+        size = self.tier_sizes()
         return ragged.positions(self.length) - ragged.positions(size) + (np.repeat(size, size) + 1) / 2
 
     def to_ranks(self) -> np.ndarray:

@@ -15,7 +15,7 @@ from scipy import optimize
 from rankjax.data import pairs, ragged
 from rankjax.data.errors import InputError
 from rankjax.data.graph import Compared
-from rankjax.data.limits import check_memory
+from rankjax.data.limits import check_pair_table
 from rankjax.data.rankings import Rankings
 from rankjax.inference.options import Options
 from rankjax.models.base import Estimate, Model
@@ -85,7 +85,7 @@ class Dispersion(Predictive):
     def pairwise(self) -> np.ndarray:
         """Mao et al.'s equation 2, which depends only on how far apart the items are."""
         count = len(self.location)
-        check_memory(f"a table of all pairs of {count:,} items", 32 * count**2)
+        check_pair_table(count, bytes_each=32)
         powers = np.exp(-self.rate * np.arange(count))
         totals = np.cumsum(powers)
         ahead = np.append(0.5, np.cumsum(np.arange(1, count) * powers[:-1]) / (totals[:-1] * totals[1:]))

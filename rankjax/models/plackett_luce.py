@@ -14,7 +14,7 @@ from rankjax.data import graph, ragged
 from rankjax.data.blocks import Block
 from rankjax.data.errors import InputError, check_choice
 from rankjax.data.graph import Compared
-from rankjax.data.limits import check_memory
+from rankjax.data.limits import check_pair_table
 from rankjax.data.rankings import Rankings, Ties
 from rankjax.inference import devices
 from rankjax.inference.options import Options
@@ -122,7 +122,7 @@ class Worths(Predictive):
     log_tie: np.ndarray | None = None
 
     def pairwise(self) -> np.ndarray:
-        check_memory(f"a table of all pairs of {len(self.location):,} items", 32 * len(self.location) ** 2)
+        check_pair_table(len(self.location), bytes_each=32)
         return special.expit(self.location[:, None] - self.location[None])
 
     def log_prob(self, data: Rankings) -> np.ndarray:

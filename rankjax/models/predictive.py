@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array
 from scipy import special
 
-from rankjax.data.limits import check_memory
+from rankjax.data.limits import check_pair_table
 from rankjax.data.rankings import Rankings
 from rankjax.inference import devices
 from rankjax.kernels.normal import check_ties, normal_log_prob
@@ -47,7 +47,7 @@ class NormalMixture(Predictive):
 
     def pairwise(self) -> np.ndarray:
         count = self.location.shape[1]
-        check_memory(f"a table of all pairs of {count:,} items", 16 * count**2)
+        check_pair_table(count, bytes_each=16)
         chosen = evenly(len(self.location), max(2**27 // count**2, 200))
         location = self.location[chosen].T
         variance = np.broadcast_to(self.scale[chosen].T ** 2, location.shape)

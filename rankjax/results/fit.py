@@ -15,7 +15,7 @@ from rankjax.data import graph, ragged
 from rankjax.data.build import Entries
 from rankjax.data.errors import InputError, check_choice, listing
 from rankjax.data.files.write import PathLike, csv_text, write_text
-from rankjax.data.limits import check_memory
+from rankjax.data.limits import check_memory, check_pair_table
 from rankjax.data.rankings import Rankings
 from rankjax.inference.devices import host_generator
 from rankjax.inference.diagnostics import classic_rhat
@@ -161,7 +161,7 @@ class Fit:
     def superiority(self) -> pd.DataFrame:
         """P(the row's location is higher than the column's), given the data."""
         count = len(self.placed)
-        check_memory(f"a table of all pairs of {count:,} items", 16 * count**2)
+        check_pair_table(count, bytes_each=16)
         ranks = np.ascontiguousarray(self._ranks.T)
         return self._matrix(np.array([np.count_nonzero(row < ranks, axis=1) for row in ranks]) / ranks.shape[1])
 
