@@ -64,16 +64,25 @@ def sampling(
 ) -> tuple[dict[str, np.ndarray], float, float]:
     """The draws of a run, the seconds of one sweep of all chains after warm-up, and the seconds of compiling."""
     from rankjax.inference.chains import Chains
-    from rankjax.inference.trace import Trace
-    from rankjax.models.posterior import Chain
+    from rankjax.inference.placement import Placement
+    from rankjax.models.chain import Chain
 
-    sampler = Chain(model.posterior(data), model.standardise)
-    running, compiling = timed(lambda: Chains(sampler, KEY, chains, warmup=300))
-    trace = Trace(max_draws=20_000, max_values=2**26)
-    running.run(300)
-    end = trace.plan(running.shapes, chains, 300, 300, 300 + sweeps)
-    _, seconds = timed(lambda: running.run(end, trace))
-    draws = trace.drain()
+    sampler, warmup = Chain(model.posterior(data), model.standardise), min(300, sweeps)
+    seeds = np.random.default_rng(0).integers(2**32, size=(chains, 2, 2), dtype=np.uint32)
+    running, compiling = timed(lambda: Chains([sampler], Placement(), seeds, warmup))
+    list(running.run(warmup))
+    # The noises of very many rankers are left out, as fit would thin them.
+    names = [name for name, shape in running.shapes.items() if chains * sweeps * np.prod(shape) < 2**27]
+
+    def run() -> list[dict[str, np.ndarray]]:
+        calls = running.run(warmup + sweeps, 1)
+        return [
+            {name: running.joined([x[name] for x in parts])[0, :, : len(stops)] for name in names}
+            for stops, parts in calls
+        ]
+
+    parts, seconds = timed(run)
+    draws = {name: np.concatenate([part[name] for part in parts], axis=1) for name in names}
     if "noise" in draws:
         draws["noise"] = draws["noise"][..., : data.ranker_count]
-    return draws, seconds / (end - 300), compiling
+    return draws, seconds / sweeps, compiling

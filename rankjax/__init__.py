@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rankjax import analysis, functional
+    from rankjax import analysis, distributions, functional, neural
     from rankjax.comparison import Comparison, compare
     from rankjax.data.errors import FitWarning, InputError
     from rankjax.data.files.read import read
@@ -37,10 +37,12 @@ __all__ = [
     "Thurstonian",
     "analysis",
     "compare",
+    "distributions",
     "example",
     "fit",
     "functional",
     "load",
+    "neural",
     "read",
     "simulate",
     "write",

@@ -9,15 +9,16 @@ import pandas as pd
 from jaxtyping import PRNGKeyArray
 
 from rankjax import fitting
-from rankjax.data import graph, pairs, ragged
+from rankjax.data import pairs, ragged
 from rankjax.data.errors import InputError
 from rankjax.data.rankings import Rankings
 from rankjax.inference.devices import host_generator
-from rankjax.inference.trace import aligned
+from rankjax.inference.trace import pooled
 from rankjax.models.base import Model, interval
 from rankjax.models.borda import Borda
 from rankjax.models.predictive import evenly
 from rankjax.results.fit import Fit
+from rankjax.results.utilities import Utilities
 
 
 def against_truth(fit: Fit, truth: Sequence[Any], *, key: PRNGKeyArray | None = None) -> dict[str, Any]:
@@ -44,7 +45,9 @@ def against_truth(fit: Fit, truth: Sequence[Any], *, key: PRNGKeyArray | None = 
     return {
         **result,
         **posterior,
-        "borda": fitting.fit(Borda(), replace(data, ties=None), key=key).consensus_distance_to(truth),
+        "borda": fitting.fit(Borda(), replace(data.without_features(), ties=None), key=key).consensus_distance_to(
+            truth
+        ),
         "chance": total / 2,
         "rankers": pd.DataFrame({"ranker": data.ranker_labels(), "distance": distance, "accuracy": accuracy}),
     }
@@ -83,27 +86,12 @@ def predicted_comparisons(fit: Fit, *, key: PRNGKeyArray, replicas: int = 500) -
     """Johnson et al.'s share of comparisons predicted, with its posterior predictive check."""
     if not fit.estimate.strides:
         raise InputError(f"this check needs the posterior of a Thurstonian model, not {fit.model}")
-    part = graph.compared(fit.data, ties_inform="kappa" in fit.draws)
-    data, consensus = graph.one_row_each(part).with_tails(), fit.estimate.location
-    names: list[str] = [name for name in ("location", "noise", "scale", "bias", "kappa") if name in fit.draws]
-    draws = dict(zip(names, aligned(fit.estimate.draws, fit.estimate.strides, names), strict=True))
-    generator, cell = host_generator(key), np.zeros(0, int)
-    ranker = data.row if data.ranker is None else data.ranker[data.row]
-    if data.group is not None and "bias" in draws:
-        cells = fit.estimate.biases["group"].astype(np.int64) * len(consensus) + fit.estimate.biases["item"]
-        cell = np.searchsorted(cells, data.group[data.row].astype(np.int64) * len(consensus) + data.item)
+    utilities = Utilities(fit)
+    data, consensus, generator = utilities.data, fit.estimate.location, host_generator(key)
+    draws = pooled(utilities.draws)
 
     def replica(at: int) -> Rankings:
-        noise = (
-            draws["noise"][at, ranker]
-            if "noise" in draws
-            else draws["scale"][at, data.item]
-            if "scale" in draws
-            else 1.0
-        )
-        utility = generator.normal(
-            draws["location"][at, data.item] + (draws["bias"][at, cell] if len(cell) else 0), noise
-        )
+        utility = generator.normal(*utilities.at({name: values[at] for name, values in draws.items()}))
         order = np.lexsort((-utility, data.row))
         apart = ragged.changes(data.row, data.tier)
         if "kappa" in draws:

@@ -1,15 +1,23 @@
 """`fit`: the one verb."""
 
+import hashlib
+import json
 import warnings
+from dataclasses import fields, replace
+from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 from jaxtyping import PRNGKeyArray
 
 from rankjax.data.errors import FitWarning, InputError, listing
-from rankjax.data.graph import compared
+from rankjax.data.files.write import PathLike
+from rankjax.data.graph import Compared, compared
 from rankjax.data.rankings import Rankings
-from rankjax.inference.options import Options
+from rankjax.inference.checkpoint import Checkpoint
+from rankjax.inference.devices import explaining_memory, idle_gpu
+from rankjax.inference.options import Earlier, Options
 from rankjax.models.base import Model
 from rankjax.results.fit import Fit
 
@@ -24,30 +32,71 @@ def fit(
     draws: int | None = None,
     max_sweeps: int | None = None,
     progress: bool | None = None,
+    start: Fit | None = None,
+    resume: Fit | None = None,
+    devices: Any = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_interval: float | None = None,
 ) -> Fit:
     """Fit a model to rankings. A result that should not be trusted as it stands raises a `FitWarning`.
 
     Args:
         key: a JAX random key. The default is `jax.random.key(0)`.
-        chains: the number of Markov chains, 4 by default.
+        chains: the number of Markov chains: by default 4, or on an accelerator as many as fill it.
         warmup: the number of sweeps that tune each chain and are discarded.
         draws: the number of draws of each chain. By default the chains run until they converge.
         max_sweeps: the cap on such a run, for each chain.
         progress: whether to show a progress bar. By default it shows on a terminal.
+        start: an earlier fit of this model to other data, whose parameters are the starting point.
+        resume: an earlier fit of this model to this data, whose chains go on. `draws` and `max_sweeps` then
+            count what is added.
+        devices: "all", a number or a list of JAX's devices, or a mesh with axes "chains" and "rankers".
+        checkpoint: a file that keeps the work done so far. The same call then carries on from it.
+        checkpoint_interval: the seconds between its writes; 60 by default, or more if they are slow.
     """
     if not isinstance(model, Model) or not isinstance(data, Rankings):
         raise TypeError("fit takes a model and then Rankings, as in fit(Thurstonian(), Rankings.from_ranks(table))")
-    options = Options(chains, warmup, draws, max_sweeps, progress)
-    if unused := [name for name in options.given() if name not in model.options]:
+    options = Options(chains, warmup, draws, max_sweeps, progress, devices)
+    given = {"start": start, "resume": resume, "devices": devices, "checkpoint": checkpoint}
+    given |= {"features": data.item_feature_names + data.feature_names or None, **options.lengths()}
+    if unused := [name for name, value in given.items() if value is not None and name not in model.options]:
         raise InputError(f"{model.name} has no use for the option {listing(unused)}")
+    if checkpoint_interval is not None and (checkpoint is None or not checkpoint_interval >= 0):
+        raise InputError("checkpoint_interval is a number of seconds, and needs a checkpoint")
     key = jax.random.key(0) if key is None else key
+    settings = {"model": model.settings(), **options.lengths(), "key": np.asarray(jax.random.key_data(key)).tolist()}
     part = compared(data, ties_inform=model.ties_for(data) == "close")
-    estimate = model.estimate(part, key, options)
+    if resume is not None and (_digest(resume.data) != _digest(data) or not resume.estimate.snapshot):
+        raise InputError("resume needs a fit of these same rankings that kept its chains; for other rankings use start")
+    earlier: dict[str, Any] = {
+        name: _earlier(found, model, part) for name, found in (("start", start), ("resume", resume)) if found
+    }
+    settings |= {name: given[name].settings for name in earlier}  # type: ignore[union-attr]
+    identity = checkpoint and {"data": _digest(data), "settings": json.dumps([model.name, settings], sort_keys=True)}
+    options = replace(options, checkpoint=Checkpoint(checkpoint, identity, checkpoint_interval), **earlier)
+
+    with options.checkpoint.catching_signals(), explaining_memory():
+        estimate = model.estimate(part, key, options)
+    estimate.notes.extend(idle_gpu() if "device" in estimate.diagnostics else ())
     for message in estimate.warnings:
         warnings.warn(message, FitWarning, stacklevel=2)
-    settings = {
-        "model": model.settings(),
-        **options.given(),
-        "key": np.asarray(jax.random.key_data(key)).tolist(),
-    }
     return Fit(model.name, settings, data, part.items, part.set, estimate)
+
+
+def _earlier(earlier: Fit, model: Model, part: Compared) -> Earlier:
+    if earlier.model != model.name or earlier.settings["model"].items() - model.settings().items():
+        raise InputError(f"the earlier fit is of another model, or has other settings, than this {model.name}")
+    items = pd.Index(np.array(earlier.data.items, object)[earlier.placed]).get_indexer(pd.Index(part.data.items))
+    rankers = np.zeros(0, int)
+    if earlier.estimate.rankers:
+        rankers = pd.Index(earlier.data.ranker_labels()).get_indexer(pd.Index(part.whole.ranker_labels()))
+    return Earlier(items, rankers, earlier.estimate.draws, earlier.estimate.snapshot)
+
+
+def _digest(data: Rankings) -> str:
+    """The same for rankings that are the same, however they were read."""
+    digest = hashlib.sha256()
+    for name in (field.name for field in fields(data) if field.name not in ("skipped", "notes")):
+        value = getattr(data, name)
+        digest.update(np.ascontiguousarray(value).data if isinstance(value, np.ndarray) else json.dumps(value).encode())
+    return digest.hexdigest()

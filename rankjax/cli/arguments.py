@@ -30,7 +30,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
 }
 #: Options that are passed on to `fit`.
 RUN = {
-    "chains": "the number of Markov chains (default: 4)",
+    "chains": "the number of Markov chains (default: 4, or as many as fill a GPU)",
     "warmup": "sweeps that tune each chain and are discarded",
     "draws": "draws of each chain (default: until converged)",
     "max_sweeps": "the cap on each chain of a run that goes on until converged",
@@ -76,7 +76,17 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         if name in CHOICES and not choices:
             group.add_argument(_flag(name), action="store_true", default=None, help=purpose)
         else:
-            metavar = None if choices else {"columns": "TEXT", "sheet": "SHEET", "counts": "COLS"}.get(name, "COL")
+            metavar = (
+                None
+                if choices
+                else {
+                    "columns": "TEXT",
+                    "sheet": "SHEET",
+                    "counts": "COLS",
+                    "features": "COLS",
+                    "item_features": "FILE",
+                }.get(name, "COL")
+            )
             group.add_argument(_flag(name), choices=choices or None, metavar=metavar, help=purpose)
 
 
@@ -87,6 +97,14 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(_flag(name), **details)
     for name, purpose in RUN.items():
         parser.add_argument(_flag(name), type=int, metavar="N", help=purpose)
+    parser.add_argument("--start", metavar="FIT", help="start from a saved fit of the same model to earlier data")
+    parser.add_argument("--resume", metavar="FIT", help="go on with the chains of a saved fit of this same data")
+    parser.add_argument("--checkpoint", metavar="PATH", help="keep the work done in this file, and carry on from it")
+    parser.add_argument("--checkpoint-interval", type=int, metavar="SECONDS", help="default: 60")
+    parser.add_argument("--devices", metavar="N|all", help="run on several devices (default: 1)")
+    parser.add_argument(
+        "--distributed", action="store_true", default=None, help="join the other hosts of a Slurm job or TPU slice"
+    )
     parser.add_argument("--truth", metavar="FILE", help="the true order, a name on each line, to measure distances to")
     parser.add_argument("--out", metavar="FIT", help="save the fit to this file")
     parser.add_argument("--csv", metavar="FOLDER", help="write the tables as CSV files into this folder")
@@ -155,7 +173,11 @@ def _apply_config(arguments: argparse.Namespace, parser: argparse.ArgumentParser
         if name not in actions:
             raise InputError(f"{path}: unknown key {key!r}; the keys are {listing(sorted([*actions, 'settings']), 60)}")
         action = actions[name]
-        kind = bool if action.nargs == 0 else action.type or (int if name == "sheet" and type(value) is int else str)
+        kind = (
+            bool
+            if action.nargs == 0
+            else action.type or (int if name in ("sheet", "devices") and type(value) is int else str)
+        )
         if type(value) is not kind or (action.choices and value not in action.choices):
             expected = (
                 listing(action.choices, 20)

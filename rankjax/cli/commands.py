@@ -24,16 +24,24 @@ from rankjax.results import summary
 
 def fit(arguments: Namespace) -> int:
     model = model_named(arguments.model or "thurstonian", arguments.settings | _given(arguments, SETTINGS))
-    tables = (
-        [str(Path(arguments.csv, f"{name}.csv")) for name in ("items", "rankers", "biases")] if arguments.csv else []
-    )
+    if arguments.distributed:
+        _join_hosts()
+    names = ("items", "rankers", "biases", "effects")
+    tables = [str(Path(arguments.csv, f"{name}.csv")) for name in names] if arguments.csv else []
     if arguments.csv and not Path(arguments.csv).exists():
         write.check_writable(arguments.csv)
-        Path(arguments.csv).mkdir()
-    _check_outputs([arguments.out, *tables], [arguments.file, arguments.truth, arguments.config])
+        Path(arguments.csv).mkdir(exist_ok=True)
+    inputs = [arguments.file, arguments.truth, arguments.config, arguments.item_features]
+    _check_outputs([arguments.out, arguments.checkpoint, *tables], inputs)
     data = rj.read(arguments.file, **_given(arguments, OPTIONS))
     truth = None if arguments.truth is None else read_names(arguments.truth, data)
-    result = rj.fit(model, data, key=_key(arguments), **_given(arguments, RUN))
+    options = _given(arguments, [*RUN, "checkpoint", "checkpoint_interval"])
+    options |= {name: rj.load(path) for name, path in _given(arguments, ["start", "resume"]).items()}
+    if (devices := "all" if arguments.devices is None and arguments.distributed else arguments.devices) is not None:
+        options["devices"] = int(devices) if str(devices).isdecimal() else devices
+    result = rj.fit(model, data, key=_key(arguments), **options)
+    if jax.process_index() > 0:
+        return 0
     if arguments.out:
         result.save(arguments.out)
     for path in tables:
@@ -62,7 +70,7 @@ def demo(arguments: Namespace) -> int:
 
 
 def inspect(arguments: Namespace) -> int:
-    _check_outputs([arguments.out], [arguments.file, arguments.config])
+    _check_outputs([arguments.out], [arguments.file, arguments.config, arguments.item_features])
     data = rj.read(arguments.file, **_given(arguments, OPTIONS))
     if arguments.out:
         rj.write(data, arguments.out)
@@ -83,6 +91,15 @@ def simulate(arguments: Namespace) -> int:
     if arguments.truth:
         write.write_text(arguments.truth, "".join(f"{name}\n" for name in simulation.truth))
     return 0
+
+
+def _join_hosts() -> None:
+    try:
+        jax.distributed.initialize()
+    except (ValueError, RuntimeError) as error:
+        raise InputError(
+            f"--distributed needs a cluster that JAX knows, such as Slurm or a TPU slice ({error})"
+        ) from error
 
 
 def _given(arguments: Namespace, names: Any) -> dict[str, Any]:

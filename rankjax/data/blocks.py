@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 from scipy import special
 
 from rankjax.data import ragged
+from rankjax.data.features import centred
 
 if TYPE_CHECKING:
     from rankjax.data.rankings import Rankings
@@ -43,6 +44,8 @@ class Block(eqx.Module):
     order_count: Int[Array, " column"] | None = None
     #: Whether no slot is empty, which saves all masking.
     full: bool = eqx.field(default=False, static=True)
+    #: Features within rankings, centred in each.
+    features: Float[Array, "feature slot column"] | None = None
 
     @property
     def filled(self) -> Bool[Array, "slot column"]:
@@ -64,10 +67,7 @@ def lay_out(data: Rankings) -> Blocks:
     data = data.with_tails()
     rows = np.flatnonzero(data.tier_count > 1)
     if len(data.item) == len(data) * int(data.tier_count.min()) and len(rows):
-        # Strict rankings of one length are a table already.
-        rows, weight = _padded(data, rows)
-        item: Any = np.pad(data.item.reshape(len(data), -1), ((0, len(rows) - len(data)), (0, 0)), mode="edge").T
-        blocks = [Block(item.copy(order="C"), rows, weight, len(item), 1, full=True)]
+        blocks = [table_block(data, rows)]
     else:
         blocks = _blocks(data, rows)
     every = np.concatenate([np.zeros(0, np.int32), *(block.row for block in blocks)])
@@ -76,13 +76,28 @@ def lay_out(data: Rankings) -> Blocks:
     return Blocks(tuple(blocks), column, len(data.items))
 
 
+def table_block(data: Rankings, rows: np.ndarray) -> Block:
+    """Some rankings, as if they were strict, of data in which all have one length."""
+    (rows, weight), features = _padded(data, rows), _features(data)
+
+    def table(values: np.ndarray) -> Any:
+        return np.ascontiguousarray(values.reshape(*values.shape[:-1], len(data), -1).take(rows, -2).swapaxes(-1, -2))
+
+    item = table(data.item)
+    return Block(item, rows, weight, len(item), 1, full=True, features=None if features is None else table(features))
+
+
+def _features(data: Rankings) -> np.ndarray | None:
+    return None if data.features is None else centred(data.features, data).T.astype(np.float32)
+
+
 def _padded(data: Rankings, rows: np.ndarray) -> tuple[Any, Any]:
     extra = ragged.padded(len(rows)) - len(rows)
     return np.pad(rows, (0, extra), mode="edge").astype(np.int32), np.pad(data.weight[rows], (0, extra))
 
 
 def _blocks(data: Rankings, rows: np.ndarray) -> list[Block]:
-    size = data.tier_sizes()
+    size, features = data.tier_sizes(), _features(data)
     member, first = ragged.positions(size), ragged.starts(data.tier_count)
     last = first[1:] - 1
     rest = np.where(size[last] > 1, size[last], 0)
@@ -102,12 +117,17 @@ def _blocks(data: Rankings, rows: np.ndarray) -> list[Block]:
         place, ranked = ragged.positions(data.length[own]), (data.length - rest)[own]
         slot = place if width == 1 else data.tier[entries] * width + member[entries]
         item: Any = np.full((tiers * width + depth, len(own)), EMPTY, np.int32)
-        item[np.where(place < ranked[column], slot, tiers * width + member[entries]), column] = data.item[entries]
+        slot = np.where(place < ranked[column], slot, tiers * width + member[entries])
+        item[slot, column] = data.item[entries]
+        values: Any = None
+        if features is not None:
+            values = np.zeros((len(features), *item.shape), np.float32)
+            values[:, slot, column] = features[:, entries]
         extra: list[Any] = [None, None]
         if count > 1:
             tables = [_orders(tuple(size[first[row] : last[row]]), tiers, count) for row in own]
             extra = [np.stack(tables, axis=2), orders[own].astype(np.int32)]
-        blocks.append(Block(item, own, weight, tiers, width, *extra))
+        blocks.append(Block(item, own, weight, tiers, width, extra[0], extra[1], features=values))
     return blocks
 
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rankjax.data import ragged
-from rankjax.data.cells import TAIL, encode, labels, read_flags, read_numbers
+from rankjax.data.cells import TAIL, encode, label, labels, read_flags, read_numbers
 from rankjax.data.errors import InputError, listing
 
 _TIE_TYPES = (list, tuple, set, frozenset, np.ndarray)
@@ -34,6 +34,8 @@ class Entries:
     declared: bool = False
     #: For messages: the heading of the one column of items, or of the column for each rank.
     headings: tuple[str, ...] = ()
+    #: Each entry's value of each feature within its ranking.
+    features: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def as_frame(table: Any) -> pd.DataFrame:
@@ -53,6 +55,20 @@ def as_frame(table: Any) -> pd.DataFrame:
         return pd.DataFrame(table, copy=False)
     except (ValueError, TypeError) as error:
         raise InputError(f"expected a table with rows and columns ({error})") from error
+
+
+def feature_values(column: pd.Series, name: str, rows: np.ndarray | None = None) -> np.ndarray:
+    """Numbers, or yes and no, with NaN for blanks. `rows` holds each cell's row, for messages."""
+    if not pd.api.types.is_numeric_dtype(column):
+        codes, words = encode(column)
+        if words and {word.casefold() for word in words} <= {"yes", "no", "true", "false"}:
+            return np.where(codes < 0, np.nan, read_flags(column))
+    try:
+        return read_numbers(column, "feature", name)
+    except InputError as error:
+        error.cause += "; give a category as columns of 0 and 1"
+        error.row = error.row if rows is None else int(rows[(error.row or 1) - 1]) + 1
+        raise
 
 
 def always_absent(what: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -163,7 +179,9 @@ def from_orders(orders: Any, items: Sequence[Any] | None, tails: Any) -> Entries
     return from_mentions(len(orders), np.array(rows, np.int32), mentions, np.array(ranks, float), items)
 
 
-def from_pairs(winners: Any, losers: Any, items: Sequence[Any] | None, tied: Any) -> Entries:
+def from_pairs(
+    winners: Any, losers: Any, items: Sequence[Any] | None, tied: Any, features: Mapping[str, Any] | None = None
+) -> Entries:
     if losers is None:
         frame = as_frame(winners)
         if {"winner", "loser"} <= set(frame.columns):
@@ -185,7 +203,17 @@ def from_pairs(winners: Any, losers: Any, items: Sequence[Any] | None, tied: Any
         raise InputError(f"{names[item[same.argmax(), 0]]!r} is compared with itself", row=int(same.argmax()) + 1)
     if (half := (item[:, 0] < 0) != (item[:, 1] < 0)).any():
         raise InputError("a comparison needs two items, and one is blank", row=int(half.argmax()) + 1)
-    return _listed(names, (count, 2), item.ravel(), rank.ravel(), item.ravel() >= 0, declared=items is not None)
+    listed = item.ravel() >= 0
+    entries = _listed(names, (count, 2), item.ravel(), rank.ravel(), listed, declared=items is not None)
+    return replace(entries, features={name: _by_side(name, x, count)[listed] for name, x in (features or {}).items()})
+
+
+def _by_side(name: str, sides: Any, count: int) -> np.ndarray:
+    if not isinstance(sides, tuple) or len(sides) != 2 or any(np.shape(side) != (count,) for side in sides):
+        raise InputError(
+            f"the feature {name!r} must be a tuple: {count} values for the winners, and as many for the losers"
+        )
+    return np.stack([feature_values(as_series(side), name) for side in sides], axis=1).ravel()
 
 
 def from_long(
@@ -198,6 +226,7 @@ def from_long(
     weight: Any,
     *,
     scored: bool = False,
+    features: Any = (),
 ) -> tuple[Entries, dict[str, Any]]:
     """Entries from a long table, and the rankers, groups and weights of its rankings."""
     frame = pd.DataFrame() if table is None else as_frame(table)
@@ -219,7 +248,10 @@ def from_long(
         "weight": weight,
     }
     columns = {role: column_of(frame, role, value) for role, value in given.items() if value is not None}
-    if len({len(column) for column in columns.values()}) > 1:
+    features = [features] if isinstance(features, str) else features
+    named = features.items() if isinstance(features, Mapping) else zip(features, features, strict=True)
+    extra = {label(name): column_of(frame, "features", value) for name, value in named}
+    if len({len(column) for column in (*columns.values(), *extra.values())}) > 1:
         raise InputError("the columns of a long table must have the same length")
     ranks = read_numbers(columns["rank"], "rank", str(columns["rank"].name))
     row, rankings = encode(columns["ranking"], by_value=False)
@@ -246,7 +278,8 @@ def from_long(
             cause = f"this row has a rank but no {role}"
             raise InputError(cause, row=int(stray.argmax()) + 1, column=str(columns[role].name))
     source = np.flatnonzero(~np.isnan(ranks))
-    entries = Entries(names, len(rankings), row[source], codes[source], ranks[source], source)
+    values = {name: feature_values(column.iloc[source], name, source) for name, column in extra.items()}
+    entries = Entries(names, len(rankings), row[source], codes[source], ranks[source], source, features=values)
     shared = [role for role in ("ranker", "group", "weight") if role in columns]
     return entries if scored else _plausible_ranks(entries), {
         f"{role}s": _per_ranking(role, columns[role], row, rankings) for role in shared

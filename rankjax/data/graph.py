@@ -9,6 +9,7 @@ from scipy.sparse import csgraph
 
 from rankjax.data import ragged
 from rankjax.data.errors import InputError
+from rankjax.data.features import Design, standardised
 from rankjax.data.rankings import Rankings
 
 
@@ -25,6 +26,8 @@ class Compared:
     rows: np.ndarray
     #: The set of each of those items, from 0. Items of different sets were never compared, even indirectly.
     set: np.ndarray
+    #: How the features of `data` were standardised, if it has any.
+    design: Design | None
 
 
 def compared(data: Rankings, *, ties_inform: bool = False) -> Compared:
@@ -43,8 +46,11 @@ def compared(data: Rankings, *, ties_inform: bool = False) -> Compared:
         used = np.bincount(part.item, minlength=len(data.items)) > 0
     if not used.all():
         names = tuple(name for name, keep in zip(data.items, used, strict=True) if keep)
-        part = replace(part, items=names, item=(np.cumsum(used, dtype=np.int32) - 1)[part.item])
-    return Compared(data, part, np.flatnonzero(used), np.flatnonzero(informative), _sets(part))
+        known = None if part.item_features is None else part.item_features[used]
+        part = replace(part, items=names, item=(np.cumsum(used, dtype=np.int32) - 1)[part.item], item_features=known)
+    item_set = _sets(part)
+    part, design = standardised(part, item_set)
+    return Compared(data, part, np.flatnonzero(used), np.flatnonzero(informative), item_set, design)
 
 
 def one_row_each(compared: Compared) -> Rankings:
@@ -101,6 +107,9 @@ def distinct(data: Rankings) -> Rankings:
         generator.integers(2**64, size=size, dtype=np.uint64) for size in (len(data.items), data.tier_count.max())
     )
     terms = by_item[data.item] * (by_tier | np.uint64(1))[data.tier]
+    for values in () if data.features is None else data.features.T:
+        terms *= pd.util.hash_array(values) | np.uint64(1)
+        terms ^= terms >> np.uint64(32)
     copy, hashes = pd.factorize(np.diff(np.cumsum(terms, out=terms)[data.start[1:] - 1], prepend=np.uint64(0)))
     if len(hashes) == len(data):
         return data

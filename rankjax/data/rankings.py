@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import jax
 import numpy as np
+import pandas as pd
 
 from rankjax.data import build, ragged
 from rankjax.data.blocks import Blocks, lay_out
 from rankjax.data.build import Entries
 from rankjax.data.cells import labels
 from rankjax.data.errors import InputError, listing
+from rankjax.data.features import with_entry_features, with_item_features, with_tables
 from rankjax.data.limits import check_memory
 from rankjax.data.validate import validated
 
@@ -57,11 +59,21 @@ class Rankings:
     skipped: int = 0
     #: How the rankings were read, in words.
     notes: tuple[str, ...] = ()
+    #: (entry, feature) values within rankings, and (item, feature) values.
+    features: np.ndarray | None = None
+    feature_names: tuple[str, ...] = ()
+    item_features: np.ndarray | None = None
+    item_feature_names: tuple[str, ...] = ()
 
     @classmethod
     def from_entries(cls, entries: Entries, **options: Any) -> Rankings:
         """The constructor behind all others."""
-        return cls(**validated(entries, **options))
+        fields, kept = validated(entries, **options)
+        if not entries.features:
+            return cls(**fields)
+        values, source = np.stack(list(entries.features.values()), axis=1), entries.source
+        source = entries.row if source is None else source
+        return with_entry_features(cls(**fields), tuple(entries.features), values[kept], source[kept])
 
     @classmethod
     def from_ranks(
@@ -104,14 +116,16 @@ class Rankings:
         ranker: Any = None,
         group: Any = None,
         weight: Any = None,
+        features: Sequence[str] | Mapping[str, Any] = (),
         **options: Any,
     ) -> Rankings:
         """From a table with a row for each item of each ranking.
 
         Each keyword names a column of `table` or holds the values themselves. Without `ranking`, a ranker's
         rows are one ranking. A rank such as "DNF" puts an item in the tail, and "DNS" leaves it out.
+        `features` lists columns, or maps names to values.
         """
-        entries, columns = build.from_long(table, ranking, item, rank, ranker, group, weight)
+        entries, columns = build.from_long(table, ranking, item, rank, ranker, group, weight, features=features)
         return cls.from_entries(entries, **columns, **options)
 
     @classmethod
@@ -122,14 +136,31 @@ class Rankings:
         items: Sequence[Any] | None = None,
         *,
         tied: Any = None,
+        features: Mapping[str, tuple[Any, Any]] | None = None,
         **options: Any,
     ) -> Rankings:
         """From the winner and loser of each comparison, or from rows of (winner, loser).
 
-        `tied` marks the comparisons that were drawn. Values are read as in `from_orders`.
+        `tied` marks the comparisons that were drawn. Values are read as in `from_orders`. `features` maps
+        each name to its values for the winners and for the losers.
         """
-        entries = build.from_pairs(winners, losers, items, tied)
+        entries = build.from_pairs(winners, losers, items, tied, features)
         return cls.from_entries(entries, **build.always_absent("pairs", options))
+
+    def with_item_features(self, table: Any) -> Rankings:
+        """With features of the items, from a table with a row for each.
+
+        An index or a column called "item" names the rows; without names they follow `items`. Further rows add
+        items that nobody ranked, which a fit predicts.
+        """
+        return with_item_features(self, table)
+
+    def with_features(self, tables: Mapping[str, Any]) -> Rankings:
+        """With features of each item within each ranking, from a (ranking, item) table for each name."""
+        return with_tables(self, tables)
+
+    def without_features(self) -> Rankings:
+        return replace(self, features=None, feature_names=(), item_features=None, item_feature_names=())
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -156,6 +187,7 @@ class Rankings:
             *([] if self.complete else ["unranked below" if self.below else "unranked absent"]),
             *([f"{len(self.ranker_names):,} rankers"] if self.ranker_names else []),
             *([f"{len(self.group_names):,} groups"] if self.group_names else []),
+            *([f"features {listing(names)}"] if (names := self.item_feature_names + self.feature_names) else []),
         ]
         return f"Rankings({', '.join([f'{self.total:,} rankings of {len(self.items):,} items', *kinds])})"
 
@@ -239,6 +271,7 @@ class Rankings:
             weight=self.weight[rows],
             ranker=None if self.ranker is None else self.ranker[rows],
             group=None if self.group is None else self.group[rows],
+            features=None if self.features is None else self.features[entries],
         )
 
     def over(self, items: Sequence[str]) -> Rankings:
@@ -255,7 +288,16 @@ class Rankings:
         length = np.bincount(data.row[kept]).astype(np.int32)
         tier, tailed = ragged.runs(length, data.tier[kept]), data.in_tail[kept][np.cumsum(length) - 1]
         return replace(
-            data, items=tuple(items), length=length, item=np.maximum(item[kept], 0), tier=tier, tailed=tailed
+            data,
+            items=tuple(items),
+            length=length,
+            item=np.maximum(item[kept], 0),
+            tier=tier,
+            tailed=tailed,
+            features=None if data.features is None else data.features[kept],
+            item_features=None
+            if data.item_features is None
+            else pd.DataFrame(data.item_features, list(data.items)).reindex(items).to_numpy(),
         )
 
     def expanded(self) -> Rankings:
@@ -305,6 +347,17 @@ class Rankings:
         ranks = np.full((len(data), len(data.items)), np.nan)
         ranks[data.row, data.item] = data.midranks()
         return ranks
+
+    def to_orders(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For `rankjax.distributions`: (ranking, item) orders padded with -1, their `top`, and `offered`."""
+        if self.has_ties:
+            raise InputError("an order cannot hold ties; the likelihoods in rankjax.functional take these rankings")
+        check_memory("a table of orders", 5 * len(self) * len(self.items))
+        order = np.full((len(self), len(self.items)), -1, np.int32)
+        order[self.row, ragged.positions(self.length)] = np.where(self.in_tail, -1, self.item)
+        offered = np.full(order.shape, self.below)
+        offered[self.row, self.item] = True
+        return order, (order >= 0).sum(axis=1), offered
 
     def in_words(self, row: int) -> str:
         """One ranking as text, such as `a > b = c > (d, e)`. Brackets hold the tail."""

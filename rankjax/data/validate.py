@@ -24,8 +24,8 @@ def validated(
     groups: Any = None,
     repeats: str = "error",
     notes: Sequence[str] = (),
-) -> dict[str, Any]:
-    """The fields of a `Rankings`: entries sorted and checked, and blank rankings skipped."""
+) -> tuple[dict[str, Any], np.ndarray | slice]:
+    """The fields of a `Rankings`, with entries sorted and checked and blank rankings skipped, and those entries."""
     check_choice("unranked", unranked, (None, "absent", "below"))
     check_choice("ties", ties, (None, "close", "unordered"))
     check_choice("repeats", repeats, ("error", "first"))
@@ -53,6 +53,7 @@ def validated(
     if length[~kept].any() or (unranked == "below" and in_tail.any()):
         listed = kept[row] & ~(in_tail & (unranked == "below"))
         row, item, rank = row[listed], item[listed], rank[listed]
+        order = np.arange(len(entries.row))[order][listed]
         length = np.bincount(row, minlength=entries.rankings)
     length = length[kept].astype(np.int32)
     start = ragged.starts(length)
@@ -73,7 +74,7 @@ def validated(
         "group_names": group_names,
         "skipped": int(np.ceil(np.nan_to_num(weight[~answered], nan=1).sum())),
         "notes": tuple(notes),
-    }
+    }, order
 
 
 def _check_names(items: Sequence[str], declared: bool) -> list[str]:

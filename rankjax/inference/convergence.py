@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankjax.inference.diagnostics import Diagnostics, diagnose
+from rankjax.inference.moments import Summary
 
 MAX_RHAT, MIN_ESS = 1.01, 400
 
@@ -23,7 +24,14 @@ class Verdict:
     figures: dict[str, float]
 
 
-def judge(get: Callable[[str], np.ndarray], few: Iterable[str], many: Iterable[str], *, final: bool) -> Verdict:
+def judge(
+    get: Callable[[str], np.ndarray],
+    few: Iterable[str],
+    many: Iterable[str],
+    summaries: dict[str, Summary],
+    *,
+    final: bool,
+) -> Verdict:
     """Judge the quantities named in `few` strictly, and then, if they pass or it is `final`, those in `many`."""
     strict = {name: _diagnose(get(name)) for name in few}
     rhat = {name: float(found.rhat.max()) for name, found in strict.items()}
@@ -37,7 +45,12 @@ def judge(get: Callable[[str], np.ndarray], few: Iterable[str], many: Iterable[s
     ]
     shortfall = max(MIN_ESS / figures["ess_min"], (figures["rhat_max"] - 1) / (MAX_RHAT - 1))
     for name in many if final or not problems else ():
-        found = _diagnose(get(name))
+        summary = summaries.get(name)
+        found = (
+            _diagnose(get(name))
+            if summary is None
+            else Diagnostics(*map(np.asarray, (summary.rhat, summary.ess, summary.ess)))
+        )
         figures |= {
             f"{name}_rhat_max": float(found.rhat.max()),
             f"{name}_ess_min": float(found.ess_bulk.min()),

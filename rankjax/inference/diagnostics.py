@@ -8,6 +8,10 @@ from scipy import fft, special
 
 from rankjax.inference.devices import cores
 
+#: From this many chains, they start in nests that share a starting point, chain k in nest k mod NESTS. R-hat then
+#: compares the nests (Margossian et al., 2024), which does not need each chain to be long.
+MANY_CHAINS, NESTS = 32, 8
+
 
 class Diagnostics(NamedTuple):
     """One value for each quantity. A quantity that never varies has an R-hat of 1 and a full sample."""
@@ -49,7 +53,15 @@ def _diagnose(draws: np.ndarray) -> Diagnostics:
     median = (quantile(0.5) + ordered[:, (last + 1) // 2, None, None]) / 2
     folded, _ = _normal_scores(np.abs(split - median))
     tails = [_ess((split <= quantile(share)).astype(np.float32)) for share in (0.05, 0.95)]
-    return Diagnostics(np.maximum(_rhat(scores), _rhat(folded)), _ess(scores), np.minimum(*tails))
+    rhat = _rhat if len(draws) < MANY_CHAINS else _nested_rhat
+    return Diagnostics(np.maximum(rhat(scores), rhat(folded)), _ess(scores), np.minimum(*tails))
+
+
+def _nested_rhat(split: np.ndarray) -> np.ndarray:
+    """The halves of a nest stay apart, so that a drift which all nests share still shows."""
+    quantities, chains, length = len(split), split.shape[1] // 2, split.shape[2]
+    halves = split.reshape(quantities, 2, chains, length)[:, :, : chains // NESTS * NESTS]
+    return _rhat(halves.reshape(quantities, 2, -1, NESTS, length).swapaxes(2, 3).reshape(quantities, 2 * NESTS, -1))
 
 
 def _normal_scores(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

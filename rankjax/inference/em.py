@@ -6,9 +6,10 @@ average of the later iterations, which removes most of the Monte Carlo error.
 
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from rankjax.data.lattice import Lattice
 from rankjax.kernels import latent as latents
@@ -31,21 +32,52 @@ class Averages(NamedTuple):
     batches: Int[Array, ""]
 
 
+class Latents(eqx.Module):
+    """What MC-EM runs on: copies of the rankings, each with a chain of utilities and a share of the weight."""
+
+    lattice: Lattice
+    weight: Float[Array, " ranking"]
+    #: Whether each item has a scale.
+    per_item: bool = eqx.field(static=True)
+
+
+#: The utilities, the present locations and log scales, and the averages so far.
+Course = tuple[Array, Float[Array, "2 item"], Averages]
+
+
 def monte_carlo_em(
-    key: PRNGKeyArray,
-    lattice: Lattice,
-    weight: Float[Array, " ranking"],
-    penalty: Float[Array, " 2"],
-    tolerance: Float[Array, ""],
-    max_batches: Int[Array, ""],
-    *,
-    per_item: bool = True,
+    key: PRNGKeyArray, problem: Latents, tolerance: float = 0.003, max_iterations: int = 5000
 ) -> Averages:
-    """Iterate until the Monte Carlo error, and any drift, are within `tolerance`.
+    """The Normal RUM's locations and log scales, once their Monte Carlo error and drift are within `tolerance`."""
+    batches = min(max_iterations // BATCH, MAX_BATCHES)
+    return proceed(problem, begin(problem), key, jnp.zeros(2), tolerance, batches, batches)[0][2]
+
+
+def begin(problem: Latents) -> Course:
+    items = len(problem.lattice.item_set)
+    zero, trace = jnp.zeros((2, items)), jnp.zeros((MAX_BATCHES, 2, items))
+    return (
+        latents.start(problem.lattice, 1.5),
+        zero,
+        Averages(zero, jnp.full((), jnp.inf, float), jnp.array(False), trace, jnp.zeros((), int)),
+    )
+
+
+def proceed(
+    problem: Latents,
+    course: Course,
+    key: PRNGKeyArray,
+    penalty: Float[Array, " 2"],
+    tolerance: ArrayLike,
+    max_batches: ArrayLike,
+    steps: ArrayLike,
+) -> tuple[Course, Bool[Array, ""]]:
+    """Up to `steps` more batches of iterations, and whether more are wanted.
 
     `penalty` holds the precisions of normal penalties on the locations and the log scales. Within each set,
     locations are centred and the scales' geometric mean is 1.
     """
+    lattice, weight, per_item = problem.lattice, problem.weight, problem.per_item
     items, filled = len(lattice.item_set), slots.filled(lattice)
     slot_weight = slots.from_rankings(lattice, weight)
     count = slots.sum_by_cell(lattice, slot_weight)
@@ -58,7 +90,7 @@ def monte_carlo_em(
 
     def iterate(carry: tuple[Array, Array], number: Array) -> tuple[tuple[Array, Array], Array]:
         latent, (location, log_scale) = carry
-        stream, scale = Stream(offset_key(key, number)), jnp.exp(log_scale)
+        stream, scale = Stream(offset_key(key, number), lattice.axis), jnp.exp(log_scale)
         mean = slots.from_cells(lattice, location)
         noise = slots.from_cells(lattice, scale, empty=1.0) if per_item else jnp.ones((1, latent.shape[1]))
         latent = latents.sweep(stream, lattice, latent, mean, noise)
@@ -86,9 +118,9 @@ def monte_carlo_em(
         estimate = jnp.stack([(location - centre) * jnp.exp(-unit), log_scale - unit])
         return (slots.held(jnp.where(filled, (latent - offset) * shrink, 0.0)), estimate), estimate
 
-    def batch(carry: tuple[tuple[Array, Array], Averages]) -> tuple[tuple[Array, Array], Averages]:
-        state, done = carry
-        state, estimates = jax.lax.scan(iterate, state, done.batches * BATCH + jnp.arange(BATCH))
+    def batch(course: Course) -> Course:
+        done = course[2]
+        state, estimates = jax.lax.scan(iterate, course[:2], done.batches * BATCH + jnp.arange(BATCH))
         trace, batches = done.trace.at[done.batches].set(estimates.mean(axis=0)), done.batches + 1
         length = jnp.maximum(2 * batches // (3 * _RUNS), 1)
         run = (batches - 1 - jnp.arange(MAX_BATCHES)) // length
@@ -96,12 +128,13 @@ def monte_carlo_em(
         error = (runs.std(axis=0, ddof=1) / _RUNS**0.5).max()
         drift = jnp.abs(runs[: _RUNS // 2].mean(axis=0) - runs[_RUNS // 2 :].mean(axis=0)).max()
         converged = (length > 1) & (error < tolerance) & (drift < 3 * tolerance)
-        return state, Averages(runs.mean(axis=0), error, converged, trace, batches)
+        # Every device must stop together, however its own sums were rounded.
+        converged = slots.total(lattice, converged.astype(int)) > 0
+        return *state, Averages(runs.mean(axis=0), error, converged, trace, batches)
 
-    zero = jnp.zeros((2, items))
-    start = Averages(zero, jnp.array(jnp.inf), jnp.array(False), jnp.zeros((MAX_BATCHES, 2, items)), jnp.array(0))
-    return jax.lax.while_loop(
-        lambda c: ~c[1].converged & (c[1].batches < max_batches),
-        batch,
-        ((latents.start(lattice, 1.5), zero), start),
-    )[1]
+    def going(course: Course) -> Array:
+        return ~course[2].converged & (course[2].batches < max_batches)
+
+    until = course[2].batches + steps
+    course = jax.lax.while_loop(lambda course: going(course) & (course[2].batches < until), batch, course)
+    return course, going(course)

@@ -1,7 +1,11 @@
-"""A penalised log-likelihood over blocks of rankings: its maximum, and its curvature there."""
+"""A penalised log-likelihood over blocks of rankings: its gradient and its curvature, chunk by chunk.
+
+Each chunk's sums start from zero, which keeps them accurate in float32 and the memory bounded.
+"""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -10,140 +14,214 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rankjax.data.blocks import Block
-from rankjax.inference.optimiser import Optimum, minimise
-from rankjax.kernels.likelihood import to_slots
+from rankjax.inference import optimiser
+from rankjax.kernels.likelihood import to_slots, with_effects
+from rankjax.kernels.random import key_from
 from rankjax.kernels.slots import add_up
 
 Parameters = Float[Array, " parameter"]
+#: The log-probability of each column of a block, given (field, slot, column) and (extra, column) values.
+Kernel = Callable[[Block, Array, Array], Array]
+
+
+class Penalty(eqx.Module):
+    """A normal prior whose precision is diagonal, less `relief` along some orthonormal directions."""
+
+    diagonal: Parameters
+    directions: Float[Array, "parameter direction"]
+    relief: Float[Array, ""]
+
+    def times(self, values: Parameters) -> Parameters:
+        along = (self.directions * values[:, None]).sum(axis=0)
+        return self.diagonal * values - self.relief * (self.directions * along[None]).sum(axis=1)
 
 
 class Objective(eqx.Module):
-    """The parameters are `fields` vectors end to end, such as locations and log scales, that blocks index."""
+    """The parameters are `fields` values for each item, such as locations and log scales, then `extra` ones that
+    all rankings share, and then the effects of the features within rankings."""
 
+    #: Each array has a first axis over chunks of the columns.
     blocks: tuple[Block, ...]
-    #: The log-probability of each column of a block, given a (field, slot, column) array.
-    kernel: Callable[[Block, Array], Array] = eqx.field(static=True)
-    fields: int = eqx.field(static=True)
     #: Parameters with the same gauge are known only up to a common shift, and are centred. Gauge 0 is not.
     gauge: Int[Array, " parameter"]
+    kernel: Kernel = eqx.field(static=True)
+    items: int = eqx.field(static=True)
+    fields: int = eqx.field(static=True)
+    extra: int = eqx.field(static=True)
     gauges: int = eqx.field(static=True)
-    #: The precision of a normal penalty on each parameter.
-    penalty: Parameters
-    #: The total weight of the rankings that involve each parameter.
-    count: Parameters
+    #: Sums by index are spread over copies that hold up to this many numbers, so that a GPU's threads seldom collide.
+    spread: int = eqx.field(static=True)
+    #: The axis of devices between which the columns are split.
+    axis: str | None = eqx.field(static=True)
 
     def centred(self, values: Parameters) -> Parameters:
         total, size = (add_up(x, self.gauge, self.gauges) for x in (values, jnp.ones_like(values)))
         return values - (total / jnp.maximum(size, 1)).at[0].set(0.0)[self.gauge]
 
-    def slots(self, values: Array, block: Block) -> Array:
-        return jnp.stack([to_slots(field, block) for field in values.reshape(self.fields, -1)])
+    def rows(self, values: Array, block: Block) -> Float[Array, "row column"]:
+        """Each column's own parameters: its slots' for each field, and then the shared ones."""
+        own, shared = jnp.split(values, [self.fields * self.items])
+        slots = [to_slots(field, block) for field in own.reshape(self.fields, -1)]
+        return jnp.concatenate([*slots, jnp.broadcast_to(shared[:, None], (len(shared), block.item.shape[1]))])
 
-    def loss(self, values: Parameters) -> Array:
+    def scores(self, block: Block, rows: Array) -> tuple[Array, Array]:
+        """Each column's log-probability, and its gradient."""
+
+        def log_prob(rows: Array) -> Array:
+            own, extra, effects = jnp.split(rows, np.cumsum([self.fields * len(block.item), self.extra]))
+            own = own.reshape(self.fields, *block.item.shape)
+            if len(effects):
+                own = own.at[0].set(with_effects(own[0], effects, block))
+            return self.kernel(block, own, extra)
+
+        found, pull_back = jax.vjp(log_prob, rows)
+        return found, pull_back(jnp.ones_like(found))[0]
+
+    def lanes(self, size: int, columns: int) -> tuple[Array, Array]:
+        """Zeros for copies of a sum with `size` entries, and where each column's copy starts."""
+        count = int(np.clip(min(self.spread // size, columns // 16), 1, None))
+        return jnp.zeros(count * size), jnp.arange(columns) % count * size
+
+    def by_parameter(self, block: Block, rows: Array) -> Parameters:
+        size = len(self.gauge)
+        zeros, offset = self.lanes(size, rows.shape[1])
+        index = self.rows(jnp.arange(size), block) + offset[None]
+        return zeros.at[index].add(rows, mode="promise_in_bounds").reshape(-1, size).sum(axis=0)
+
+    def sum(self, function: Callable[[Block, Array], Any]) -> Any:
+        """The sum of `function(chunk, its number)` over this device's chunks."""
+
+        def add(total: Any, chunk: tuple[Block, Array]) -> tuple[Any, None]:
+            return jax.tree.map(jnp.add, total, function(*chunk)), None
+
+        total, done = None, 0
+        for chunks in self.blocks:
+            count, first = len(chunks.item), jax.tree.map(lambda x: x[0], chunks)
+            if count == 1:
+                found = function(first, jnp.array(done))
+            else:
+                function = jax.jit(function, inline=True)
+                zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, first, np.zeros((), int)))
+                found = jax.lax.scan(add, zeros, (chunks, done + jnp.arange(count)))[0]
+            total, done = found if total is None else jax.tree.map(jnp.add, total, found), done + count
+        return total
+
+    def total(self, values: Any) -> Any:
+        """The sum over the devices. It comes last, so that all of them go on with exactly the same numbers."""
+        return values if self.axis is None else jax.lax.psum(values, self.axis)
+
+    def loss(self, penalty: Penalty, values: Parameters) -> tuple[Array, Parameters]:
+        """Minus the penalised log-likelihood, and its gradient."""
         values = self.centred(values)
-        fit = sum(jnp.sum(block.weight * self.kernel(block, self.slots(values, block))) for block in self.blocks)
-        return jnp.sum(self.penalty * values**2) / 2 - fit
+
+        def chunk(block: Block, _: Array) -> tuple[Array, Parameters]:
+            log_prob, score = self.scores(block, self.rows(values, block))
+            return jnp.sum(block.weight * log_prob), self.by_parameter(block, block.weight[None] * score)
+
+        (fit, gradient), pull = self.sum(chunk), penalty.times(values) / self.total(1)
+        return self.total((jnp.sum(pull * values) / 2 - fit, self.centred(pull - gradient)))
 
 
-def appearances(blocks: tuple[Block, ...], size: int) -> np.ndarray:
-    """The total weight of the columns that hold each index."""
-    total = np.zeros(size + 1)
-    for block in blocks:
-        for row in np.asarray(block.item):
-            total += np.bincount(np.minimum(row, size), block.weight, size + 1)
-    return total[:size]
+def in_chunks(block: Block, share: int, shares: int, slots: int) -> Block:
+    """One device's share of a block, cut into equal chunks of about so many slots. Padding has weight 0."""
+    columns = -(-len(block.row) // shares)
+    count = -(-columns * len(block.item) // slots)
+    width = -(-columns // (8 * count)) * 8
+    wanted = share * count * width + np.arange(count * width)
+
+    def cut(values: np.ndarray) -> np.ndarray:
+        taken = values.take(wanted, axis=-1, mode="clip").reshape(*values.shape[:-1], count, width)
+        return np.ascontiguousarray(np.moveaxis(taken, -2, 0))
+
+    chunks = jax.tree.map(cut, block)
+    return eqx.tree_at(lambda b: b.weight, chunks, chunks.weight * (wanted < len(block.row)).reshape(count, width))
 
 
-def maximise(objective: Objective, start: Parameters, limit: Parameters) -> Optimum:
-    optimum = minimise(objective.loss, start, objective.count / 2 + objective.penalty, limit)
-    return optimum._replace(position=objective.centred(optimum.position))
+def search(
+    objective: Objective, state: optimiser.Search, penalty: Penalty, curvature: Array, limit: Array, steps: Array
+) -> tuple[optimiser.Search, Array]:
+    return optimiser.proceed(partial(objective.loss, penalty), state, curvature, limit, steps)
 
 
 class Curvature(NamedTuple):
-    #: Of each block's columns.
-    log_prob: tuple[Array, ...]
-    #: The gradient of the penalised log-likelihood.
+    """Of the unpenalised log-likelihood."""
+
+    value: Float[Array, ""]
     gradient: Parameters
-    #: The unpenalised information: the whole matrix, or its diagonal.
+    #: The whole matrix, or its diagonal.
     information: Array
 
 
-def curvature(objective: Objective, values: Parameters, *, exact: bool, dense: bool) -> Curvature:
+def curvature(objective: Objective, values: Parameters, exact: bool, dense: bool) -> Curvature:
     """The observed information if `exact`, and otherwise the outer product of the rankings' gradients.
 
     A ranking involves few parameters, so its own small matrix is built a row at a time and added in. The cost
     follows the rankings' lengths, not the number of items.
     """
     size = len(values)
-    gradient, information, log_probs = -objective.penalty * values, jnp.zeros(size**2 if dense else size), []
-    for block in objective.blocks:
-        index, log_prob, score, product = _derivatives(objective, values, block)
-        log_probs.append(log_prob)
-        gradient = gradient.at[index].add(block.weight[None] * score)
-        information = _add_rows(information, block, index, score, product if exact else None, size if dense else 0)
-    return Curvature(tuple(log_probs), gradient, information.reshape(size, size) if dense else information)
+    width = size if dense else 0
+
+    def chunk(block: Block, _: Array) -> Curvature:
+        rows, index = objective.rows(values, block), objective.rows(jnp.arange(size), block)
+        (log_prob, score), (count, columns) = objective.scores(block, rows), index.shape
+        present = jnp.tile(block.filled, (objective.fields, 1))
+        present = jnp.pad(present, ((0, count - len(present)), (0, 0)), constant_values=True)
+        zeros, offset = objective.lanes(size * max(width, 1), columns)
+
+        def row_of(slot: Array) -> Array:
+            own = (jnp.arange(count) == slot)[:, None]
+            row = score * score[slot][None]
+            if exact:
+                tangent = jnp.broadcast_to(own * 1.0, index.shape)
+                row = -jax.jvp(partial(objective.scores, block), (rows,), (tangent,))[1][1]
+            return jnp.where(present & (slot < count) & (own | dense), row * block.weight[None], 0.0)
+
+        def add(information: Array, slots: Array) -> tuple[Array, None]:
+            found = row_of(slots[0])[None] if len(slots) == 1 else jax.vmap(row_of)(slots)
+            place = index[slots][:, None] * width + (index + offset[None])[None]
+            return information.at[place].add(found, mode="promise_in_bounds"), None
+
+        # With few columns, several rows at once keep the vector units busy.
+        batch = int(np.clip(256 // columns, 1, count)) if exact else 1
+        information = jax.lax.scan(add, zeros, jnp.arange(-(-count // batch) * batch).reshape(-1, batch))[0]
+        return Curvature(
+            jnp.sum(block.weight * log_prob),
+            objective.by_parameter(block, block.weight[None] * score),
+            information.reshape(-1, *(size,) * (1 + dense)).sum(axis=0),
+        )
+
+    return objective.total(objective.sum(chunk))
 
 
-def _derivatives(
-    objective: Objective, values: Parameters, block: Block
-) -> tuple[Array, Array, Array, Callable[[Array], Array]]:
-    """Each slot's parameter, each column's log-probability and gradient, and the product with minus its Hessian."""
-    slots = objective.slots(values, block)
-    index = objective.slots(jnp.arange(len(values)), block).reshape(-1, slots.shape[-1])
-
-    def scores(flat: Array) -> tuple[Array, Array]:
-        log_prob, pull_back = jax.vjp(lambda flat: objective.kernel(block, flat.reshape(slots.shape)), flat)
-        return log_prob, pull_back(jnp.ones_like(log_prob))[0]
-
-    flat = slots.reshape(index.shape)
-    return index, *scores(flat), lambda tangent: -jax.jvp(scores, (flat,), (tangent,))[1][1]
-
-
-def _add_rows(
-    information: Array, block: Block, index: Array, score: Array, product: Callable[[Array], Array] | None, width: int
-) -> Array:
-    """Add each ranking's matrix, or with a `width` of 0 its diagonal. `product` multiplies them by a vector."""
-    count, columns = index.shape
-    # With few columns, several rows at once keep the vector units busy.
-    batch = 1 if product is None else int(np.clip(256 // columns, 1, count))
-    present = jnp.tile(block.filled, (count // len(block.item), 1))
-
-    def row_of(slot: Array) -> Array:
-        own = (jnp.arange(count) == slot)[:, None]
-        row = score * score[slot][None] if product is None else product(jnp.broadcast_to(own * 1.0, index.shape))
-        return jnp.where(present & (slot < count) & (own | (width > 0)), row * block.weight[None], 0.0)
-
-    def add(information: Array, slots: Array) -> tuple[Array, None]:
-        rows = row_of(slots[0])[None] if batch == 1 else jax.vmap(row_of)(slots)
-        return information.at[index[slots][:, None] * width + index[None]].add(rows, mode="promise_in_bounds"), None
-
-    return jax.lax.scan(add, information, jnp.arange(-(-count // batch) * batch).reshape(-1, batch))[0]
-
-
-def sampled_variances(objective: Objective, values: Parameters, diagonal: Parameters, key: PRNGKeyArray) -> Parameters:
-    """The diagonal of the covariance, without the matrix.
+def covariances(
+    objective: Objective, penalty: Penalty, values: Parameters, diagonal: Parameters, along: Array, seed: Array
+) -> tuple[Parameters, Float[Array, "direction parameter"]]:
+    """Without the matrix: the diagonal of the covariance, and its product with some directions.
 
     A variance is the conditional one, 1 / diagonal, plus that of the conditional mean. Only the second part,
     small unless items are weakly linked, is estimated from draws, which conjugate gradients provide.
     """
-    diagonal = diagonal + objective.penalty
-    _, product = jax.linearize(jax.grad(objective.loss), values)
+    draws, diagonal = 16, diagonal + penalty.diagonal
+    _, product = jax.linearize(lambda values: objective.loss(penalty, values)[1], values)
 
-    def draw(key: PRNGKeyArray) -> Parameters:
-        own, *keys = jax.random.split(key, len(objective.blocks) + 1)
-        # Rankings' gradients with random signs have the information as their covariance.
-        jittered = [
-            jnp.sqrt(b.weight) * jax.random.rademacher(k, b.weight.shape)
-            for b, k in zip(objective.blocks, keys, strict=True)
-        ]
-        unpenalised = eqx.tree_at(
-            lambda o: [o.penalty, *(b.weight for b in o.blocks)], objective, [0 * values, *jittered]
-        )
-        noise = jax.grad(unpenalised.loss)(values) + jnp.sqrt(objective.penalty) * jax.random.normal(own, values.shape)
-        solution, _ = jax.scipy.sparse.linalg.cg(
-            product, objective.centred(noise), tol=1e-2, maxiter=500, M=lambda x: x / diagonal
-        )
-        solution = objective.centred(solution)
-        return (solution - product(solution) / diagonal) ** 2
+    def noise(key: PRNGKeyArray) -> Parameters:
+        """Rankings' gradients with random signs have the information as their covariance."""
+        shared, key = jax.random.split(key)
+        key = key if objective.axis is None else jax.random.fold_in(key, jax.lax.axis_index(objective.axis))
 
-    return 1 / diagonal + jax.lax.map(draw, jax.random.split(key, 16)).mean(axis=0)
+        def chunk(block: Block, number: Array) -> Parameters:
+            sign = jax.random.rademacher(jax.random.fold_in(key, number), block.weight.shape)
+            score = objective.scores(block, objective.rows(values, block))[1]
+            return objective.by_parameter(block, (jnp.sqrt(block.weight) * sign)[None] * score)
+
+        normal = penalty.times(jax.random.normal(shared, values.shape))
+        prior = normal * jax.lax.rsqrt(jnp.maximum(penalty.diagonal, 1e-30)) / objective.total(1)
+        return objective.total(objective.centred(objective.sum(chunk) + prior))
+
+    def solve(target: tuple[Parameters, Array]) -> tuple[Parameters, Parameters]:
+        found = jax.scipy.sparse.linalg.cg(product, target[0], tol=target[1], maxiter=500, M=lambda x: x / diagonal)[0]
+        return objective.centred(found), product(found)
+
+    targets = jnp.concatenate([jax.lax.map(noise, jax.random.split(key_from(seed), draws)), along])
+    solved, back = jax.lax.map(solve, (targets, jnp.where(jnp.arange(len(targets)) < draws, 1e-2, 1e-3)))
+    return 1 / diagonal + ((solved - back / diagonal[None])[:draws] ** 2).mean(axis=0), solved[draws:]

@@ -1,26 +1,30 @@
 """L-BFGS for float32."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jaxtyping import Array, Bool, Float, Int
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
 
 _MAX_EVALUATIONS, _MAX_REJECTIONS = 3000, 40
 # The largest step, and the step and scaled gradient below which the optimum is reached, in the parameters' units.
 _MAX_STEP, _STEP_TOLERANCE, _GRADIENT_TOLERANCE = 2.0, 3e-4, 1e-4
+_LBFGS = optax.scale_by_lbfgs(memory_size=20)
 
 
 class Optimum(NamedTuple):
-    position: Float[Array, " parameter"]
+    position: PyTree
     converged: Bool[Array, ""]
     evaluations: Int[Array, ""]
 
 
-class _Search(NamedTuple):
-    position: Array
+class Search(NamedTuple):
+    #: The best parameters so far. All else is in units in which the curvature is about 1.
+    optimum: Array
     value: Array
     gradient: Array
     direction: Array
@@ -31,24 +35,43 @@ class _Search(NamedTuple):
     converged: Array
 
 
-def minimise(
-    function: Callable[[Array], Array],
-    start: Float[Array, " parameter"],
+def minimise(function: Callable[[Any], Float[Array, ""]], start: PyTree) -> Optimum:
+    """Minimise a smooth function of a pytree by L-BFGS. Give it a mean over the rankings, not their sum."""
+    flat, unravel = ravel_pytree(jax.tree.map(lambda x: jnp.asarray(x, float), start))
+    both = jax.value_and_grad(lambda flat: function(unravel(flat)))
+    last, _ = proceed(both, begin(flat), jnp.ones_like(flat), jnp.inf, _MAX_EVALUATIONS)
+    return Optimum(unravel(last.optimum), last.converged, last.evaluations)
+
+
+def begin(start: Any) -> Search:
+    """The first attempt is a step of zero, so that the function is compiled once. This computes nothing."""
+    dtype = jax.dtypes.canonicalize_dtype(float)
+    zero, count = np.zeros(len(start), dtype), np.zeros((), np.int32)
+    memory = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_LBFGS.init, zero))
+    parts: Any = (np.array(np.inf, dtype), zero, zero, np.ones((), dtype), memory, count, count, np.array(False))
+    return Search(start.astype(dtype), *parts)
+
+
+def proceed(
+    function: Callable[[Array], tuple[Array, Array]],
+    search: Search,
     curvature: Float[Array, " parameter"],
-    limit: Float[Array, " parameter"],
-) -> Optimum:
-    """Minimise from `start`, given a rough diagonal of the Hessian. Gives up if a parameter passes its limit.
+    limit: Float[ArrayLike, " #parameter"],
+    steps: Int[ArrayLike, ""],
+) -> tuple[Search, Bool[Array, ""]]:
+    """Up to `steps` more evaluations of a value and its gradient, and whether more are wanted.
+
+    `curvature` is a rough diagonal of the Hessian. The search gives up if a parameter passes its limit.
 
     Near the optimum of a large sum, float32 no longer resolves changes in the value, though it does resolve the
     gradient. So a step is judged by its slope (Hager and Zhang, 2005), not by the usual line search.
     """
-    unit = jax.lax.rsqrt(curvature / curvature.mean())
-    value_and_gradient = jax.value_and_grad(lambda scaled: function(scaled * unit) / curvature.mean())
-    lbfgs = optax.scale_by_lbfgs(memory_size=20)
+    unit, lbfgs, until = jax.lax.rsqrt(curvature / curvature.mean()), _LBFGS, search.evaluations + steps
 
-    def attempt(search: _Search) -> _Search:
-        position = search.position - search.length * search.direction
-        value, gradient = value_and_gradient(position)
+    def attempt(search: Search) -> Search:
+        values = search.optimum - search.length * search.direction * unit
+        value, gradient = function(values)
+        position, value, gradient = values / unit, value / curvature.mean(), gradient * unit / curvature.mean()
         before, after = (jnp.sum(g * search.direction) for g in (search.gradient, gradient))
         accept = (value <= search.value + 1e-5 * (jnp.abs(search.value) + 1)) & (after >= -0.8 * before)
         direction, memory = lbfgs.update(gradient, search.memory, position)
@@ -59,8 +82,8 @@ def minimise(
         )
         reach = jnp.abs(direction * unit).max()
         converged = (reach < _STEP_TOLERANCE) & (jnp.abs(gradient * unit).max() < _GRADIENT_TOLERANCE)
-        moved = _Search(
-            position,
+        moved = Search(
+            values,
             value,
             gradient,
             direction,
@@ -76,8 +99,8 @@ def minimise(
         )
         return search._replace(evaluations=search.evaluations + 1, rejections=search.rejections + ~accept)
 
-    def going(search: _Search) -> Array:
-        within = (jnp.abs(search.position * unit) < limit).all()
+    def going(search: Search) -> Array:
+        within = (jnp.abs(search.optimum) < limit).all()
         return (
             ~search.converged
             & within
@@ -85,18 +108,5 @@ def minimise(
             & (search.rejections < _MAX_REJECTIONS + search.evaluations // 10)
         )
 
-    # The first attempt is a step of zero, so that the function is compiled once.
-    scaled, zero = start / unit, jnp.zeros_like(start)
-    first = _Search(
-        scaled,
-        jnp.array(jnp.inf),
-        zero,
-        zero,
-        jnp.array(1.0),
-        lbfgs.init(scaled),
-        jnp.array(0),
-        jnp.array(0),
-        jnp.array(False),
-    )
-    last = jax.lax.while_loop(going, attempt, first)
-    return Optimum(last.position * unit, last.converged, last.evaluations)
+    last = jax.lax.while_loop(lambda search: going(search) & (search.evaluations < until), attempt, search)
+    return last, going(last)

@@ -1,11 +1,26 @@
 """How to run a fit, as opposed to what to fit."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from numbers import Integral
+from typing import Any
+
+import numpy as np
 
 from rankjax.data.errors import InputError
+from rankjax.inference.checkpoint import Checkpoint, Snapshot
 
 _RANGES = {"chains": (1, 2**16), "warmup": (0, 10**9), "draws": (8, 10**9), "max_sweeps": (8, 10**9)}
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """An earlier fit of the same model."""
+
+    #: For each item and ranker of the present data, its index in the earlier fit, or -1.
+    item: np.ndarray
+    ranker: np.ndarray
+    draws: dict[str, np.ndarray]
+    snapshot: Snapshot
 
 
 @dataclass(frozen=True)
@@ -17,6 +32,10 @@ class Options:
     draws: int | None = None
     max_sweeps: int | None = None
     progress: bool | None = None
+    devices: Any = None
+    start: Earlier | None = None
+    resume: Earlier | None = None
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
 
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
@@ -25,8 +44,9 @@ class Options:
                 raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
         if self.draws and self.max_sweeps:
             raise InputError("draws fixes the length of a run and max_sweeps caps an automatic one; give one of them")
+        if self.resume and (self.start or self.chains or self.warmup is not None):
+            raise InputError("resume continues a fit's own chains, so it cannot go with start, chains or warmup")
 
-    def given(self) -> dict[str, int | str]:
-        """The options that were set and can change the result."""
-        values = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "progress"}
-        return {name: value for name, value in values.items() if value is not None}
+    def lengths(self) -> dict[str, int]:
+        """The numbers that were set."""
+        return {name: int(value) for name in _RANGES if (value := getattr(self, name)) is not None}

@@ -1,70 +1,95 @@
 """The draws that are kept of a run, in memory that does not grow with its length."""
 
+import math
+
 import numpy as np
+
+# Of a quantity that also has running summaries, this many draws of each chain are plenty, and the least is a token.
+_SPARSE_MOST, _SPARSE_LEAST, _SPARSE_VALUES = 200, 8, 2**25
 
 
 class Trace:
     """Draws of named quantities, each thinned by a power of two so as to stay within the limits.
 
-    All are thinned alike, except those that would then hold more than `max_values` numbers.
+    Draws lie on multiples of their stride from `origin`, and a round ends where all quantities have one.
     """
 
-    def __init__(self, max_draws: int, max_values: int) -> None:
-        self._max_draws, self._max_values = max_draws, max_values
+    def __init__(
+        self, shapes: dict[str, tuple[int, ...]], chains: int, origin: int, sparse: tuple[str, ...] = ()
+    ) -> None:
+        self._shapes, self._chains, self._origin, self._sparse = shapes, chains, origin, sparse
         #: For each quantity, a (chain, ...) array by sweep.
-        self._draws: dict[str, dict[int, np.ndarray]] = {}
+        self._draws: dict[str, dict[int, np.ndarray]] = {name: {} for name in shapes}
         #: The number of sweeps between the draws of each quantity.
-        self.strides: dict[str, int] = {}
-        self._start = 0
-        self._origin = 0
+        self.strides = dict.fromkeys(shapes, 1)
+        #: The last sweep that is discarded.
+        self.start = origin
 
     @property
     def stride(self) -> int:
-        """The number of sweeps between the draws of the least thinned quantity."""
-        return min(self.strides.values(), default=1)
+        """That of the least thinned quantity."""
+        return min(self.strides.values())
 
     @property
-    def widest_stride(self) -> int:
-        return max(self.strides.values(), default=1)
+    def count(self) -> int:
+        """The number of draws of the least thinned quantity."""
+        return max(map(len, self._draws.values()))
 
-    def plan(self, shapes: dict[str, tuple[int, ...]], chains: int, origin: int, start: int, end: int) -> int:
-        """Prepare to hold the sweeps after `start` up to about `end`, and return the exact end.
+    def plan(self, start: int, end: int, most_draws: int, most_values: int) -> int:
+        """Prepare to hold the sweeps after `start` up to about `end`, and return the exact end."""
+        self.start = start
+        for name, shape in self._shapes.items():
+            size = self._chains * max(math.prod(shape), 1)
+            room = min(most_draws, max(most_values // size, 100))
+            if name in self._sparse:
+                room = min(room, _SPARSE_MOST, max(_SPARSE_VALUES // size, _SPARSE_LEAST))
+            while (end - start) // self.strides[name] > room:
+                self.strides[name] *= 2
+            self._draws[name] = {sweep: x for sweep, x in self._draws[name].items() if self._wanted(name, sweep)}
+        widest = max(stride for name, stride in self.strides.items() if name not in self._sparse)
+        return end + (self._origin - end) % widest
 
-        Draws lie on multiples of their stride from `origin`, so all quantities end on the same sweep.
-        """
-        self._origin, self._start = origin, start
-        for name, shape in shapes.items():
-            room = min(self._max_draws, max(self._max_values // (chains * max(int(np.prod(shape)), 1)), 100))
-            stride = self.strides.get(name, 1)
-            while (end - start) // stride > room:
-                stride *= 2
-            self.strides[name] = stride
-            kept = self._draws.get(name, {}).items()
-            self._draws[name] = {sweep: draw for sweep, draw in kept if self._wanted(name, sweep)}
-        return end + (origin - end) % self.widest_stride
+    def wanted(self, name: str, sweeps: np.ndarray) -> list[int]:
+        """The positions of the sweeps whose draws are kept."""
+        return np.flatnonzero(self._wanted(name, sweeps)).tolist()
 
-    def add(self, sweeps: np.ndarray, parts: list[dict[str, np.ndarray]]) -> None:
-        """Take (chain, draw, ...) values from each group of chains, drawn after these sweeps."""
-        for name, kept in self._draws.items():
-            wanted = [at for at, sweep in enumerate(sweeps.tolist()) if self._wanted(name, sweep)]
-            values = np.concatenate([part[name][:, wanted] for part in parts])
-            kept.update({int(sweeps[at]): values[:, index].copy() for index, at in enumerate(wanted)})
+    def add(self, name: str, sweeps: np.ndarray, values: np.ndarray) -> None:
+        """Keep (chain, draw, ...) values."""
+        self._draws[name].update({sweep: values[:, at].copy() for at, sweep in enumerate(sweeps.tolist())})
+
+    def restore(self, start: int, end: int, strides: dict[str, int], draws: dict[str, np.ndarray]) -> None:
+        self.start, self.strides = start, {name: strides[name] for name in self._shapes}
+        for name, values in draws.items():
+            if name in self.strides:
+                last = end - (end - self._origin) % strides[name]
+                self.add(name, last - strides[name] * np.arange(values.shape[1])[::-1], values)
 
     def get(self, name: str) -> np.ndarray:
         """A (chain, draw, ...) array."""
         return np.stack(list(self._draws[name].values()), axis=1)
 
+    def all(self) -> dict[str, np.ndarray]:
+        return {name: self.get(name) for name, kept in self._draws.items() if kept}
+
     def drain(self) -> dict[str, np.ndarray]:
         """All draws, freeing each quantity's pieces as it goes."""
         return {name: np.stack(list(self._draws.pop(name).values()), axis=1) for name in list(self._draws)}
 
-    def _wanted(self, name: str, sweep: int) -> bool:
-        return sweep > self._start and (sweep - self._origin) % self.strides[name] == 0
+    def _wanted(self, name: str, sweep: int | np.ndarray) -> bool | np.ndarray:
+        return (sweep > self.start) & ((sweep - self._origin) % self.strides[name] == 0)
 
 
-def aligned(draws: dict[str, np.ndarray], strides: dict[str, int], names: list[str]) -> list[np.ndarray]:
-    """The draws of these quantities that come from the same sweeps, as (sample, ...) arrays."""
-    widest = max(strides[name] for name in names)
-    backwards = [draws[name][:, :: -(widest // strides[name])] for name in names]
-    count = min(values.shape[1] for values in backwards)
-    return [values[:, :count].reshape(len(values) * count, *values.shape[2:]) for values in backwards]
+def aligned(draws: dict[str, np.ndarray], strides: dict[str, int], elapsed: int) -> dict[str, np.ndarray]:
+    """Those (chain, draw, ...) draws that come from the same sweeps. The run ended `elapsed` sweeps from its origin."""
+    widest = max(strides.get(name, 1) for name in draws)
+    backwards = {
+        name: values[:, -1 - elapsed % widest // strides.get(name, 1) :: -(widest // strides.get(name, 1))]
+        for name, values in draws.items()
+    }
+    count = min(values.shape[1] for values in backwards.values())
+    return {name: values[:, count - 1 :: -1] for name, values in backwards.items()}
+
+
+def pooled(draws: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """From (chain, draw, ...) to (sample, ...)."""
+    return {name: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for name, x in draws.items()}

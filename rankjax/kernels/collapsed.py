@@ -20,7 +20,7 @@ from rankjax.kernels.priors import Population, Prior
 from rankjax.kernels.random import Stream
 from rankjax.kernels.slots import Slots
 from rankjax.kernels.truncated import log_mass
-from rankjax.kernels.walks import adapted, jumps
+from rankjax.kernels.walks import adapted, jumps, once
 
 _LEAST_RATE = 0.04
 
@@ -48,26 +48,29 @@ def update(
     location: Population,
     tuning: Tuning,
     adaptation: ArrayLike,
+    batch: str | None,
 ) -> tuple[Slots, Slots, Population, Tuning]:
     """New utilities, means, locations and tuning."""
     item_of_cell, items = lattice.item_of_cell, len(location.values)
-    coin, stream = stream.uniform(2), stream.fork()
+    coin = stream.uniform(2)
     parity = (coin[0] < 0.5).astype(int)
 
     def by_item(values: Slots) -> Array:
-        return slots.add_up(slots.sum_by_cell(lattice, slots.held(values)), item_of_cell, items)
+        return slots.sum_by_item(lattice, slots.held(values))
 
     def by_slot(values: Array) -> Slots:
         return slots.from_cells(lattice, slots.take(values, item_of_cell))
 
     def move(latent: Slots, mean: Slots, values: Array, tuning: Tuning) -> tuple[Slots, Slots, Array, Tuning]:
-        floor, ceiling, loose = latents.room(stream, lattice, latent, kappa, bound)
+        shared = stream.fork()
+        own = shared.own()
+        floor, ceiling, loose = latents.room(own, lattice, latent, kappa, bound)
         # Integrating out a narrow interval gains nothing, and its mass would be lost to rounding.
         free = loose & (slots.tier_of(lattice) % 2 == parity) & (ceiling - floor > 0.1 * noise)
 
         distribution, _ = prior.at(location.hyper)
         unit = jnp.minimum(prior.rough_normal(distribution)[1], 1.0)
-        u = stream.uniform(2, items)
+        u = shared.uniform(2, items)
         change = unit * jumps(u[0], tuning.width[parity])
         shift = by_slot(change)
         masses = log_mass(*((edge[None] - jnp.stack([mean, mean + shift])) / noise[None] for edge in (floor, ceiling)))
@@ -77,13 +80,17 @@ def update(
 
         change = jnp.where(accept, change, 0.0)
         mean += by_slot(change)
-        drawn = latents.between(stream.uniform(*latent.shape), mean, noise, floor, ceiling)
+        drawn = latents.between(own.uniform(*latent.shape), mean, noise, floor, ceiling)
         width = adapted(tuning.width[parity], accept, adaptation)
         pinning = jnp.max((unit * width) ** 2 * by_item(noise**-2)) / 6
         tuning = Tuning(tuning.width.at[parity].set(width), tuning.gain * (pinning / tuning.gain) ** (adaptation / 4))
         return jnp.where(free, drawn, latent), mean, values + change, tuning
 
     rate = jnp.where(jnp.asarray(adaptation) > 0, 1.0, jnp.maximum((tuning.gain - 3) / 30, _LEAST_RATE))
+    chance = coin[1]
+    if batch is not None:
+        # A batch computes both branches of a condition that differs within it, so its chains decide together.
+        chance, rate = jax.lax.psum(once(chance, batch), batch), jax.lax.pmean(rate, batch)
     operands = (latent, mean, location.values, tuning)
-    latent, mean, values, tuning = jax.lax.cond(coin[1] < rate, move, lambda *same: same, *operands)
+    latent, mean, values, tuning = jax.lax.cond(chance < rate, move, lambda *same: same, *operands)
     return latent, mean, replace(location, values=values), tuning

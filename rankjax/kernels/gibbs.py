@@ -1,10 +1,11 @@
 """The Gibbs sampler for every Thurstonian model, as `init` and `step` for one chain.
 
-utility[item, ranking] = location[item] + bias[item, group] + noise * Normal(0, 1)
+utility[item, ranking] = location[item] + bias[item, group] + features . effects + noise * Normal(0, 1)
 """
 
 from dataclasses import replace
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
@@ -12,13 +13,14 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from rankjax.data.lattice import Lattice
 from rankjax.kernels import collapsed, rankers, slots
 from rankjax.kernels import latent as latents
-from rankjax.kernels.means import cell_means, stretch_biases, update_means
+from rankjax.kernels.effects import update_effects
+from rankjax.kernels.means import slot_means, stretch_biases, update_means
 from rankjax.kernels.priors import Population, Prior, update_hyper, update_values
-from rankjax.kernels.random import Stream
+from rankjax.kernels.random import Stream, offset_key
 from rankjax.kernels.scale import scale_directions, update_offsets, update_scale
 from rankjax.kernels.slots import Slots
 from rankjax.kernels.state import Posterior, State
-from rankjax.kernels.walks import metropolis
+from rankjax.kernels.walks import metropolis, once
 
 
 def init(key: PRNGKeyArray, posterior: Posterior) -> State:
@@ -38,6 +40,7 @@ def init(key: PRNGKeyArray, posterior: Posterior) -> State:
     return State(
         latent=latents.start(lattice, reach),
         location=posterior.location.start(stream, items, 4),
+        effects=None if lattice.features is None else jnp.zeros(lattice.features.item.shape[1]),
         noise=noise,
         kappa=start(posterior.kappa, 1, 1),
         bias_scale=scales,
@@ -48,12 +51,36 @@ def init(key: PRNGKeyArray, posterior: Posterior) -> State:
     )
 
 
-def step(key: PRNGKeyArray, state: State, posterior: Posterior, adaptation: Float[ArrayLike, ""] = 0.0) -> State:
-    """One sweep of everything. During warm-up, an `adaptation` below 1 tunes the random walks' widths."""
-    stream, lattice, bound = Stream(key), posterior.lattice, posterior.bound
+def settle(key: PRNGKeyArray, state: State, posterior: Posterior, sweeps: int = 30) -> State:
+    """Bring the utilities into line with parameters that were set by hand."""
+    lattice, bound = posterior.lattice, posterior.bound
+    mean, noise = slot_means(state, lattice), _slot_noises(state, posterior)
+    kappa = None if state.kappa is None else jnp.exp(state.kappa.values[0])
+
+    def sweep(number: Array, latent: Slots) -> Slots:
+        stream = Stream(offset_key(key, number + 1), lattice.axis)
+        latent = rankers.shift_rankings(stream, lattice, latent, mean, noise, bound)
+        return latents.sweep(stream, lattice, latent, mean, noise, kappa, bound)
+
+    return replace(state, latent=jax.lax.fori_loop(0, sweeps, sweep, state.latent))
+
+
+def step(
+    key: PRNGKeyArray,
+    state: State,
+    posterior: Posterior,
+    adaptation: Float[ArrayLike, ""] = 0.0,
+    *,
+    batch: str | None = None,
+) -> State:
+    """One sweep of everything. During warm-up, an `adaptation` below 1 tunes the random walks' widths.
+
+    Under `vmap` over chains, giving its `axis_name` as `batch` lets them skip a costly move together.
+    """
+    stream, lattice, bound = Stream(key, posterior.lattice.axis), posterior.lattice, posterior.bound
     state = _update_kappa(stream, state, posterior, adaptation)
     kappa = None if state.kappa is None else jnp.exp(state.kappa.values[0])
-    mean = slots.from_cells(lattice, cell_means(state, lattice))
+    mean = slot_means(state, lattice)
     noise = _slot_noises(state, posterior)
     latent = latents.sweep(stream, lattice, state.latent, mean, noise, kappa, bound)
     if not posterior.location.joint:
@@ -69,6 +96,7 @@ def step(key: PRNGKeyArray, state: State, posterior: Posterior, adaptation: Floa
             state.location,
             state.collapsed,
             adaptation,
+            batch,
         )
         state = replace(state, location=location, collapsed=tuning)
     state = replace(state, latent=rankers.shift_rankings(stream, lattice, latent, mean, noise, bound))
@@ -82,12 +110,22 @@ def step(key: PRNGKeyArray, state: State, posterior: Posterior, adaptation: Floa
             noises = _update_item_noises(stream, lattice, latent - mean, prior, noises, adaptation)
         state = replace(state, latent=latent, noise=noises)
     precision = _slot_noises(state, posterior) ** -2
+    if state.effects is not None:
+        state = update_effects(stream, state, posterior, state.latent - mean, precision)
+        mean = slot_means(state, lattice)
     state, squares = update_means(stream, state, posterior, state.latent - mean, precision, adaptation)
     state = stretch_biases(stream, state, posterior, kappa, adaptation)
-    if bound is not None:
-        # The bounds hold the overall offset and scale in place, and the other moves then suffice.
-        return state
-    return update_scale(stream, update_offsets(stream, state, posterior), posterior, squares, adaptation)
+    # Bounds hold the overall offset and scale in place, and the other moves then suffice.
+    if bound is None:
+        state = update_scale(stream, update_offsets(stream, state, posterior), posterior, squares, adaptation)
+    return state if lattice.axis is None else _agreed(state, posterior)
+
+
+def _agreed(state: State, posterior: Posterior) -> State:
+    """Every device computes the shared parameters, and a GPU's sums may round differently on each."""
+    noise = state.noise if posterior.noise_per == "ranker" else None
+    shared = jax.lax.pmax(replace(state, latent=None, noise=None if noise else state.noise), posterior.lattice.axis)  # type: ignore[arg-type]
+    return replace(shared, latent=state.latent, noise=noise or shared.noise)
 
 
 def _slot_noises(state: State, posterior: Posterior) -> Slots:
@@ -110,10 +148,16 @@ def _update_kappa(stream: Stream, state: State, posterior: Posterior, adaptation
 
     def log_density(values: Array) -> tuple[Array, Array]:
         seen = latents.tie_log_prob(posterior.lattice, gap, ranges, jnp.exp(values[0]))
-        return prior.log_prob(prior.at(kappa.hyper)[0], values), seen.sum(axis=0)
+        return once(prior.log_prob(prior.at(kappa.hyper)[0], values), posterior.lattice.axis), seen.sum(axis=0)
 
     values, width = metropolis(
-        stream.uniform(2, 1), log_density, kappa.values, np.ones((1, 1)), kappa.width[0], adaptation
+        stream.uniform(2, 1),
+        log_density,
+        kappa.values,
+        np.ones((1, 1)),
+        kappa.width[0],
+        adaptation,
+        posterior.lattice.axis,
     )
     return replace(state, kappa=replace(kappa, values=values, width=width[None]))
 
@@ -121,10 +165,7 @@ def _update_kappa(stream: Stream, state: State, posterior: Posterior, adaptation
 def _update_item_noises(
     stream: Stream, lattice: Lattice, residual: Slots, prior: Prior, noise: Population, adaptation: ArrayLike
 ) -> Population:
-    count, squares = (
-        slots.add_up(slots.sum_by_cell(lattice, values), lattice.item_of_cell, len(noise.values))
-        for values in (jnp.ones((1, 1)), residual**2)
-    )
+    count, squares = (slots.sum_by_item(lattice, values) for values in (jnp.ones((1, 1)), residual**2))
     peak = jnp.log(squares / count) / 2
 
     def log_likelihood(values: Array) -> Array:

@@ -31,7 +31,7 @@ _MAX_REFLECTIONS = 16
 def start(lattice: Lattice, reach: ArrayLike) -> Slots:
     """Valid utilities: each ranking's tiers, evenly spaced between -reach and reach."""
     count = slots.from_rankings(lattice, jnp.maximum(lattice.tier_count, 1))
-    return jnp.where(slots.filled(lattice), reach * (1 - (2 * slots.tier_of(lattice) + 1) / count), 0.0)
+    return jnp.where(slots.filled(lattice), reach * (1 - (2 * slots.tier_of(lattice) + 1) / count), 0.0).astype(float)
 
 
 def sweep(
@@ -44,6 +44,7 @@ def sweep(
     bound: float | None = None,
 ) -> Slots:
     """One update of every latent utility. With `bound`, all stay between -bound and bound."""
+    stream = stream.own()
     top, bottom = slots.edges(lattice, latent)
     gap = _free_gaps(stream, lattice, top, bottom, kappa)
     residual, scale = (values[:, : lattice.tier_columns] for values in (latent - mean, noise))

@@ -22,10 +22,23 @@ def to_slots(values: Array, block: Block) -> Slots:
     return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def with_effects(location: Slots, effects: Float[Array, "feature #column"], block: Block) -> Slots:
+    if block.features is None or len(block.features) != len(effects):
+        count = 0 if block.features is None else len(block.features)
+        raise ValueError(f"there are {len(effects)} effects, and the data has {count} features within rankings")
+    return location + (effects[:, None] * block.features).sum(axis=0)
+
+
 def per_ranking(
-    kernel: Callable[..., Float[Array, " column"]], data: Rankings, **parameters: ArrayLike
+    kernel: Callable[..., Float[Array, " column"]],
+    data: Rankings,
+    effects: ArrayLike | None = None,
+    **parameters: ArrayLike,
 ) -> Float[Array, " ranking"]:
-    """`kernel(block, *slots)` for each ranking. One that orders nothing has log-probability 0."""
+    """`kernel(block, *slots)` for each ranking. One that orders nothing has log-probability 0.
+
+    `effects` of the features within rankings are added to the first of the parameters.
+    """
     blocks = data.blocks
     arrays = {name: jnp.asarray(values, float) for name, values in parameters.items()}
     for name, values in arrays.items():
@@ -34,7 +47,12 @@ def per_ranking(
                 f"{name} has shape {values.shape}; expected ({blocks.items},) for the items, "
                 f"or ({len(blocks.column)}, {blocks.items}) for the rankings and items"
             )
-    parts = [kernel(block, *(to_slots(values, block) for values in arrays.values())) for block in blocks.blocks]
+    parts = []
+    for block in blocks.blocks:
+        location, *others = (to_slots(values, block) for values in arrays.values())
+        if effects is not None:
+            location = with_effects(location, jnp.asarray(effects, float)[:, None], block)
+        parts.append(kernel(block, location, *others))
     return jnp.concatenate([*parts, jnp.zeros(1)])[blocks.column]
 
 

@@ -16,12 +16,14 @@ from rankjax.kernels.likelihood import Slots, in_chunks, over_orders, per_rankin
 _NOTHING = -1e30
 
 
-def plackett_luce_log_prob(location: Float[ArrayLike, "*ranking item"], data: Rankings) -> Float[Array, " ranking"]:
+def plackett_luce_log_prob(
+    location: Float[ArrayLike, "*ranking item"], data: Rankings, *, effects: Float[ArrayLike, " feature"] | None = None
+) -> Float[Array, " ranking"]:
     """The log-probability of each ranking when each place goes to a remaining item in proportion to exp(location).
 
-    Ties are unordered, and counts are not applied.
+    Ties are unordered, and counts are not applied. `effects` are those of the data's features within rankings.
     """
-    return per_ranking(block_log_prob, data, location=location)
+    return per_ranking(block_log_prob, data, effects, location=location)
 
 
 def block_log_prob(block: Block, location: Slots) -> Float[Array, " column"]:

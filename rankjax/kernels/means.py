@@ -18,7 +18,19 @@ from rankjax.kernels.truncated import normal_quantile
 _OVERRELAXATION = 0.6
 
 
-def cell_means(state: State, lattice: Lattice) -> Float[Array, " cell"]:
+def slot_means(state: State, lattice: Lattice) -> Slots:
+    mean, features = _cell_means(state, lattice), lattice.features
+    if features is None or state.effects is None:
+        return slots.from_cells(lattice, mean)
+    mean += slots.take((features.item * state.effects[None]).sum(axis=1), lattice.item_of_cell)
+    if features.slot is None:
+        return slots.from_cells(lattice, mean)
+    within = (state.effects[-len(features.slot) :, None, None] * features.slot).sum(axis=0)
+    return slots.held(slots.from_cells(lattice, mean) + within)
+
+
+def _cell_means(state: State, lattice: Lattice) -> Float[Array, " cell"]:
+    """Without the features' effects."""
     location = state.location.values
     return location if state.bias is None else slots.take(location, lattice.item_of_cell) + state.bias
 
@@ -31,11 +43,11 @@ def update_means(
     precision: Slots,
     adaptation: ArrayLike,
 ) -> tuple[State, Float[Array, ""]]:
-    """Update the locations and biases. Also returns the sum of the squared standardised residuals."""
+    """Update the locations and biases. Also returns the sum of this device's squared standardised residuals."""
     lattice, cells = posterior.lattice, posterior.lattice.cells
     information = slots.sum_by_cell(lattice, precision)
     excess = slots.sum_by_cell(lattice, precision * residual) / information
-    peak = cell_means(state, lattice) + excess
+    peak = _cell_means(state, lattice) + excess
     if cells is None:
         state = replace(
             state,
@@ -43,8 +55,7 @@ def update_means(
         )
     else:
         state = _update_with_biases(stream, state, posterior, peak, information, adaptation)
-    mean = slots.from_cells(lattice, cell_means(state, lattice))
-    return state, jnp.sum(precision * (state.latent - mean) ** 2)
+    return state, jnp.sum(precision * (state.latent - slot_means(state, lattice)) ** 2)
 
 
 def _update_locations(
@@ -125,7 +136,8 @@ def stretch_biases(
 
     def log_likelihood(values: Array) -> Array:
         seen = latents.seen_log_prob(lattice, moved(values), kappa, posterior.bound)
-        return slots.add_up(slots.sum_by_ranking(lattice, slots.held(seen)), cells.of_ranking, cells.groups)
+        by_ranking = slots.sum_by_ranking(lattice, slots.held(seen))
+        return slots.total(lattice, slots.add_up(by_ranking, cells.of_ranking, cells.groups))
 
     walked = replace(scales, width=state.bias_widths[0], hyper_width=state.bias_widths[1])
     walked = update_hyper(stream, prior, walked, log_likelihood, lambda x: (0 * x, 0 * x), adaptation)

@@ -37,13 +37,15 @@ def normal_log_prob(
     scale: Float[ArrayLike, "..."],
     data: Rankings,
     *,
+    effects: Float[ArrayLike, " feature"] | None = None,
     points: int | None = None,
 ) -> Float[Array, " ranking"]:
     """The log-probability of each ranking when utilities are independent Normal(location, scale).
 
-    Ties are unordered, and counts are not applied. `points` overrides the size of the integration grid.
+    Ties are unordered, and counts are not applied. `effects` are those of the data's features within
+    rankings. `points` overrides the size of the integration grid.
     """
-    return per_ranking(partial(block_log_prob, points=points), data, location=location, scale=scale)
+    return per_ranking(partial(block_log_prob, points=points), data, effects, location=location, scale=scale)
 
 
 def block_log_prob(

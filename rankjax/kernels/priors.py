@@ -14,7 +14,7 @@ from numpyro.distributions import constraints, transforms
 
 from rankjax.data.errors import InputError
 from rankjax.kernels.random import Stream
-from rankjax.kernels.walks import metropolis, slice_sample
+from rankjax.kernels.walks import metropolis, once, slice_sample
 
 #: A distribution, or a NumPyro model without arguments that samples hyperparameters and returns one.
 PriorSource: TypeAlias = dist.Distribution | Callable[[], dist.Distribution]
@@ -50,14 +50,18 @@ class Prior(eqx.Module):
     def __init__(self, source: PriorSource, name: str, *, positive: bool) -> None:
         self.source, self.positive = source, positive
         found: list[Any] = []
-        jax.eval_shape(lambda: found.extend(_run(source, None, name)))
-        distribution, _, _, self.hyper_size = found
-        self.shape = distribution.shape()
-        self.joint = bool(distribution.event_shape)
-        self.normal = isinstance(_base(distribution), dist.Normal)
-        if distribution.support.is_discrete:
+
+        def inspect() -> None:
+            distribution, _, _, size = _run(source, None, name)
+            support, normal = distribution.support, isinstance(_base(distribution), dist.Normal)
+            found.extend([size, distribution.shape(), bool(distribution.event_shape), normal])
+            found.extend([support.is_discrete, support is constraints.real_vector])
+
+        jax.eval_shape(inspect)
+        self.hyper_size, self.shape, self.joint, self.normal, discrete, unconstrained = found
+        if discrete:
             raise InputError(f"the {name} prior must be continuous")
-        if self.joint and (positive or distribution.support is not constraints.real_vector):
+        if self.joint and (positive or not unconstrained):
             raise InputError(
                 f"the {name} prior cannot tie its values together; only unconstrained locations may be dependent"
             )
@@ -121,12 +125,14 @@ def update_hyper(
     score: Score,
     adaptation: ArrayLike,
     present: ArrayLike = True,
+    axis: str | None = None,
 ) -> Population:
     """Move the hyperparameters, and carry the values along.
 
     Each value keeps its standardised place in a normal approximation of its conditional posterior. A value
     that the data pins down stays put, as in a centred update, and one that it says little about follows the
     prior, as in a non-centred one. Where the approximation is exact, the values are integrated out.
+    With `axis`, each device holds some of the values.
     """
     if not prior.hyper_size:
         return population
@@ -154,10 +160,10 @@ def update_hyper(
         return (
             (hyper_density + log_prior, rest)
             if prior.joint
-            else (hyper_density, jnp.where(present, log_prior + rest, 0))
+            else (once(hyper_density, axis), jnp.where(present, log_prior + rest, 0))
         )
 
-    hyper, hyper_width = slice_sample(stream, log_density, population.hyper, population.hyper_width, adaptation)
+    hyper, hyper_width = slice_sample(stream, log_density, population.hyper, population.hyper_width, adaptation, axis)
     mode, width = approximate(hyper)
     values = jnp.where(present & (hyper != population.hyper).any(), mode + width * standardised, population.values)
     return Population(values, hyper, population.stretch, population.width, hyper_width)

@@ -7,10 +7,17 @@ from collections.abc import Iterator
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, UInt32
 
 #: The generator that fits use. On a CPU its numbers cost a third of those of JAX's default.
 GENERATOR = "philox4x32"
+
+
+def key_from(seed: UInt32[Array, " 2"]) -> PRNGKeyArray:
+    """A key for a fit. XLA cannot compile Philox's multiplication inside `shard_map`, so there it is Threefry's."""
+    if jax.sharding.get_abstract_mesh().manual_axes:
+        return jax.random.wrap_key_data(jnp.tile(seed, 2), impl="threefry4x32")
+    return jax.random.wrap_key_data(seed, impl=GENERATOR)
 
 
 def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
@@ -38,13 +45,20 @@ class Stream:
 
     _BLOCK = 192
 
-    def __init__(self, key: PRNGKeyArray, calls: Iterator[int] | None = None) -> None:
-        self._key, self._calls = key, calls or itertools.count(1)
+    def __init__(self, key: PRNGKeyArray, axis: str | None = None, calls: Iterator[int] | None = None) -> None:
+        self._key, self._axis, self._calls = key, axis, calls or itertools.count(1)
         self._block, self._used = jnp.zeros(0), 0
 
     def fork(self) -> "Stream":
         """An independent stream for a branch or a loop, whose block must not escape it."""
-        return Stream(self._key, self._calls)
+        return Stream(self._key, self._axis, self._calls)
+
+    def own(self) -> "Stream":
+        """A stream for this device's own rankers. The devices along `axis` get the same numbers from `self`."""
+        if self._axis is None:
+            return self
+        offset = (jax.lax.axis_index(self._axis) + 1).astype(jnp.uint32) * np.uint32(0x9E3779B9)
+        return Stream(offset_key(self._key, offset, word=-1), None, self._calls)
 
     def uniform(self, *shape: int) -> Float[Array, "..."]:
         size = math.prod(shape)

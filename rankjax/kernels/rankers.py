@@ -53,7 +53,7 @@ def shift_rankings(
     total = slots.sum_by_ranking(lattice, precision)
     scale = jax.lax.rsqrt(jnp.where(total > 0, total, 1.0))
     centre = slots.sum_by_ranking(lattice, precision * (mean - latent)) * scale**2
-    u = stream.uniform(len(total))
+    u = stream.own().uniform(len(total))
     if bound is None:
         standard = normal_quantile(u)
     else:
@@ -119,7 +119,7 @@ def update_noises(
         likelihood = log_likelihood(position, keeps_order=lattice.members is not None)
         return prior.log_prob(distribution, start + position[0]) + likelihood
 
-    u = stream.uniform(2, *noise.width.shape)
+    u = stream.own().uniform(2, *noise.width.shape)
     position, width = metropolis(
         u, log_density, jnp.zeros((3, len(start))), directions(lattice), noise.width, adaptation
     )
@@ -145,6 +145,7 @@ def update_noises(
         score,
         adaptation,
         lattice.present,
+        lattice.axis,
     )
     moved, _, _ = rescaled(jnp.exp(carried(noise.values)))
     return slots.held(jnp.where(slots.filled(lattice), moved, 0.0)), noise

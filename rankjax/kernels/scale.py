@@ -11,7 +11,7 @@ from rankjax.kernels.priors import Population
 from rankjax.kernels.random import Stream
 from rankjax.kernels.state import Posterior, State
 from rankjax.kernels.truncated import normal_quantile
-from rankjax.kernels.walks import metropolis
+from rankjax.kernels.walks import metropolis, once
 
 
 def update_offsets(stream: Stream, state: State, posterior: Posterior) -> State:
@@ -77,21 +77,29 @@ def update_scale(stream: Stream, state: State, posterior: Posterior, squares: Ar
             noise=noise and replace(noise, values=jnp.where(present, noise.values, 0.0)),
             kappa=positive(state.kappa, amount),
             bias_scale=positive(state.bias_scale, amount),
+            effects=None if state.effects is None else factor * state.effects,
             bias=None if state.bias is None else factor * state.bias,
         )
 
     def log_density(position: Array) -> list[Array]:
         moved, change = stretched(position), position[0] - position[1]
-        terms = [count * change - squares * jnp.expm1(2 * change) / 2 + len(state.location.values) * position[0]]
+        own = [count * change - squares * jnp.expm1(2 * change) / 2]
+        shared = [len(state.location.values) * position[0]]
+        if moved.effects is not None:
+            shared.append(position[0] - (moved.effects / posterior.effect_sd) ** 2 / 2)
         for name in ("location", "noise", "kappa", "bias_scale"):
             prior, population = getattr(posterior, name), getattr(moved, name)
             if prior is not None:
                 distribution, hyper_density = prior.at(population.hyper)
                 log_prob = prior.log_prob(distribution, population.values)
-                terms += [hyper_density, jnp.where(present, log_prob, 0.0) if name == "noise" else log_prob]
-        return terms
+                shared.append(hyper_density)
+                if name == "noise" and posterior.noise_per == "ranker":
+                    own.append(jnp.where(present, log_prob, 0.0))
+                else:
+                    shared.append(log_prob)
+        return own + [once(term, lattice.axis) for term in shared]
 
     directions = scale_directions(posterior)
     u = stream.uniform(2, len(directions))
-    position, width = metropolis(u, log_density, jnp.zeros(3), directions, state.scale_width, adaptation)
+    position, width = metropolis(u, log_density, jnp.zeros(3), directions, state.scale_width, adaptation, lattice.axis)
     return replace(stretched(position), scale_width=width)

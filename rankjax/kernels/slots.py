@@ -35,6 +35,11 @@ def add_up(values: Array, index: Int[Array, " entry"] | None, count: int) -> Arr
     return values if index is None else jax.ops.segment_sum(values, index, count, mode="promise_in_bounds")
 
 
+def total(lattice: Lattice, values: Array) -> Array:
+    """The sum over all devices, if the rankers are split between them."""
+    return values if lattice.axis is None else jax.lax.psum(values, lattice.axis)
+
+
 def filled(lattice: Lattice) -> Bool[Array, "height column"]:
     return lattice.cell < lattice.cell_count
 
@@ -71,9 +76,13 @@ def from_rankers(lattice: Lattice, values: Float[Array, " ranker"]) -> Slots:
 
 def sum_by_cell(lattice: Lattice, values: Slots) -> Float[Array, " cell"]:
     if lattice.complete and len(values) == 1:
-        return jnp.full(lattice.cell_count, jnp.sum(values[0], where=filled(lattice)[0]))
+        return jnp.full(lattice.cell_count, total(lattice, jnp.sum(values[0], where=filled(lattice)[0])))
     flat = join([jnp.broadcast_to(values, lattice.cell.shape).ravel(), jnp.zeros(1)])
-    return add_up(take(flat, lattice.run_slots).sum(axis=1), lattice.run_cell, lattice.cell_count)
+    return total(lattice, add_up(take(flat, lattice.run_slots).sum(axis=1), lattice.run_cell, lattice.cell_count))
+
+
+def sum_by_item(lattice: Lattice, values: Slots) -> Float[Array, " item"]:
+    return add_up(sum_by_cell(lattice, values), lattice.item_of_cell, len(lattice.item_set))
 
 
 def sum_by_ranking(lattice: Lattice, values: Slots | Tiers) -> Float[Array, " ranking"]:

@@ -22,16 +22,21 @@ class Posterior(eqx.Module):
     noise_per: Literal["ranker", "item", "shared"] = eqx.field(static=True)
     #: Utilities stay between -bound and bound.
     bound: float | None = eqx.field(static=True)
+    #: The prior standard deviation of a standardised feature's effect.
+    effect_sd: float = eqx.field(static=True)
 
 
 class State(eqx.Module):
     latent: Slots
+    #: What the features leave unexplained of each item's location.
     location: Population
+    #: Of the standardised features.
+    effects: Float[Array, " feature"] | None
     noise: Population | None
     kappa: Population | None
     bias_scale: Population | None
     bias: Float[Array, " cell"] | None
     scale_width: Float[Array, " direction"]
-    #: The widths of `_stretch_biases`: for the scales, and for their hyperparameters.
+    #: The widths of `stretch_biases`: for the scales, and for their hyperparameters.
     bias_widths: tuple[Array, Array] | None
     collapsed: collapsed.Tuning

@@ -41,12 +41,14 @@ def metropolis(
     directions: Float[ArrayLike, "direction dimension"],
     width: Float[Array, "direction *batch"],
     adaptation: Float[ArrayLike, ""],
+    axis: str | None = None,
 ) -> tuple[Float[Array, "dimension *batch"], Float[Array, "direction *batch"]]:
     """One step along each direction in turn. Returns the new position and the adapted widths.
 
     With a batch axis, its elements are independent problems and `log_density` gives a value for each.
     Without one, it gives any tree of terms. These are subtracted before they are summed, which keeps
-    float32 accurate over millions of them. A density of NaN is a rejection.
+    float32 accurate over millions of them. A density of NaN is a rejection. With `axis`, each device gives
+    its own terms; see `once`.
     """
     batch = position.shape[1:]
     lengths, thresholds = jax.lax.optimization_barrier((jumps(u[0], width), jnp.log(u[1])))
@@ -62,7 +64,7 @@ def metropolis(
         )
         proposal = position + direction * jump[None]
         proposed = jax.lax.optimization_barrier(log_density(proposal))
-        accept = (turn == 0) | (_gain(proposed, terms, joint=not batch) > threshold)
+        accept = (turn == 0) | (_gain(proposed, terms, axis, joint=not batch) > threshold)
         accept = jax.lax.optimization_barrier(accept.astype(float))
         terms = jax.tree.map(lambda new, old: jnp.where(accept > 0, new, old), proposed, terms)
         return (
@@ -82,6 +84,7 @@ def slice_sample(
     position: Float[Array, " dimension"],
     width: Float[Array, " dimension"],
     adaptation: Float[ArrayLike, ""],
+    axis: str | None = None,
 ) -> tuple[Float[Array, " dimension"], Float[Array, " dimension"]]:
     """One slice-sampling update of each coordinate (Neal, 2003), with `log_density` as in `metropolis`.
 
@@ -101,7 +104,7 @@ def slice_sample(
         current = jnp.arange(count) == carry.coordinate
         proposal = jax.lax.optimization_barrier(carry.position + current * jump)
         proposed = jax.lax.optimization_barrier(log_density(proposal))
-        accept = jax.lax.optimization_barrier((jump == 0) | (_gain(proposed, carry.terms, joint=True) > level))
+        accept = jax.lax.optimization_barrier((jump == 0) | (_gain(proposed, carry.terms, axis, joint=True) > level))
         shrunk = current[:, None] & (jnp.arange(3) == (jump > 0))[None]
         kept = jax.tree.map(
             lambda new, old: jnp.where(accept, new, old), (proposal, proposed), (carry.position, carry.terms)
@@ -113,9 +116,15 @@ def slice_sample(
     return last.position, jnp.minimum(width * jnp.exp(adaptation * (_TRIES - jnp.minimum(last.tries, 8)) / 5), 10.0)
 
 
-def _gain(proposed: Any, terms: Any, *, joint: bool) -> Array:
+def once(term: Array, axis: str | None) -> Array:
+    """A term of a density that all devices compute, so that their sum counts it once."""
+    return term if axis is None else jnp.where(jax.lax.axis_index(axis) == 0, term, 0.0)
+
+
+def _gain(proposed: Any, terms: Any, axis: str | None, *, joint: bool) -> Array:
     gains = jax.tree.leaves(jax.tree.map(jnp.subtract, proposed, terms))
-    return sum(gain.sum() if joint else gain for gain in gains)  # type: ignore[return-value]
+    gain = jnp.asarray(sum(gain.sum() if joint else gain for gain in gains))
+    return gain if axis is None else jax.lax.psum(gain, axis)
 
 
 def _blank(log_density: Callable[[Array], Any], position: Array) -> Any:

@@ -13,6 +13,7 @@ from rankjax.data.errors import InputError
 from rankjax.data.graph import Compared
 from rankjax.data.rankings import Rankings, Ties
 from rankjax.inference.options import Options
+from rankjax.inference.trace import aligned
 from rankjax.models.predictive import Predictive
 
 
@@ -31,6 +32,9 @@ class Estimate:
     items: dict[str, np.ndarray] = field(default_factory=dict)
     rankers: dict[str, np.ndarray] = field(default_factory=dict)
     biases: dict[str, np.ndarray] = field(default_factory=dict)
+    #: The table of the features' effects, and the items' mean of each item feature.
+    effects: dict[str, np.ndarray] = field(default_factory=dict)
+    feature_means: np.ndarray | None = None
     parameters: dict[str, dict[str, float]] = field(default_factory=dict)
     #: Figures for the top level of the JSON, such as the log-likelihood.
     scores: dict[str, Any] = field(default_factory=dict)
@@ -39,6 +43,8 @@ class Estimate:
     #: The course of an iterative method, with an entry "iteration".
     trace: dict[str, np.ndarray] = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)
+    #: What a Markov chain needs to go on.
+    snapshot: dict[str, Any] = field(default_factory=dict)
     converged: bool = True
     #: Reasons to doubt the result, and facts that help to read it.
     warnings: list[str] = field(default_factory=list)
@@ -46,12 +52,17 @@ class Estimate:
     #: Builds the distribution of a new ranking, which is put off because it may need compiling.
     predictive: Callable[[], Predictive] | None = None
 
+    def aligned(self, *names: str) -> dict[str, np.ndarray]:
+        """Of these quantities, where they exist, the (chain, draw, ...) draws that come from the same sweeps."""
+        elapsed = self.snapshot["sweeps"] - self.snapshot["warmup"] if self.snapshot else 0
+        return aligned({name: self.draws[name] for name in names if name in self.draws}, self.strides, elapsed)
+
 
 class Model(eqx.Module):
     """Settings, and no data."""
 
     name: str = eqx.field(kw_only=True)
-    #: The options of `fit` that mean something to this model.
+    #: The options of `fit` that mean something to this model, and "features" if it takes any.
     options: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod

@@ -1,7 +1,6 @@
 """Mallows's model: a ranking's probability is proportional to phi to the power of its distance from one order.
 
-A ranking is built place by place. With m items left, it skips v of the best of them with probability
-phi^v / (1 + phi + ... + phi^(m - 1)), and the skips add up to Kendall's distance.
+The sums of skips that fit it are those of `kernels.mallows`, here in float64.
 """
 
 from dataclasses import dataclass, replace
@@ -82,14 +81,14 @@ class Dispersion(Predictive):
     item_set: np.ndarray
     rate: np.ndarray
 
-    def pairwise(self) -> np.ndarray:
+    def pairwise(self, items: np.ndarray) -> np.ndarray:
         """Mao et al.'s equation 2, which depends only on how far apart the items are."""
         count = len(self.location)
-        check_pair_table(count, bytes_each=32)
+        check_pair_table(len(items), bytes_each=32)
         powers = np.exp(-self.rate * np.arange(count))
         totals = np.cumsum(powers)
         ahead = np.append(0.5, np.cumsum(np.arange(1, count) * powers[:-1]) / (totals[:-1] * totals[1:]))
-        apart = (self.location[:, None] - self.location[None]).astype(int)
+        apart = (self.location[items, None] - self.location[None, items]).astype(int)
         return np.where(apart > 0, ahead[np.abs(apart)], 1 - ahead[np.abs(apart)])
 
     def log_prob(self, data: Rankings) -> np.ndarray:

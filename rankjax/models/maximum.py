@@ -1,155 +1,202 @@
-"""What the maximum-likelihood models share: finding out whether an optimum exists, and its uncertainty."""
+"""Maximising a likelihood: the search for the optimum, and the uncertainty there."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 from scipy import linalg
 
 from rankjax.data.blocks import Block
-from rankjax.data.errors import InputError, listing
 from rankjax.data.graph import Compared
-from rankjax.inference import devices, objective
-from rankjax.inference.objective import Objective
+from rankjax.data.weave import AXIS
+from rankjax.inference import devices, objective, optimiser
+from rankjax.inference.checkpoint import iterate
+from rankjax.inference.objective import Kernel, Objective, Penalty
+from rankjax.inference.options import Options
+from rankjax.inference.placement import Placement
 
-#: The standard deviations of the normal penalties on a location, and on a log scale or log tie parameter.
-LOCATION_SD, LOG_SD = 3.0, 1.0
 #: Past this many parameters, the covariance matrix is never formed.
 _MAX_DENSE = 3000
 _DRAWS = 2000
-
-
-def make_objective(
-    blocks: tuple[Block, ...],
-    kernel: Callable[[Block, Array], Array],
-    item_set: np.ndarray,
-    *,
-    fields: int = 1,
-    extra: int = 0,
-) -> Objective:
-    """Unpenalised, for `fields` values for each item, centred in each set, and then `extra` free parameters."""
-    sets = int(item_set.max()) + 1
-    gauge = np.concatenate([*(1 + item_set + field * sets for field in range(fields)), np.zeros(extra)]).astype(
-        np.int32
-    )
-    count = np.tile(objective.appearances(blocks, len(item_set) + extra), fields)
-    blocks, gauges, penalty, counts = jax.device_put((blocks, gauge, np.zeros(len(gauge)), count))
-    return Objective(blocks, kernel, fields, gauges, fields * sets + 1, penalty, counts)
-
-
-def penalised(problem: Objective, items: int, *, locations: bool) -> Objective:
-    """With a penalty on all but the locations, and on those too if asked."""
-    penalty = np.where(np.arange(len(problem.gauge)) < items, locations / LOCATION_SD**2, 1 / LOG_SD**2)
-    return replace(problem, penalty=jax.device_put(penalty))
 
 
 @dataclass(frozen=True)
 class Solution:
     values: np.ndarray
     log_likelihood: float
-    #: F with covariance F F', or the standard errors alone if there are too many parameters for that.
+    #: The covariance is F F' for this (parameter, direction) factor F, plus independent errors of size `alone`.
+    #: Those are 0 unless there are too many parameters for a whole factor.
     factor: np.ndarray
+    alone: np.ndarray
+    #: The functions of the parameters that the independent errors leave unchanged.
+    dual: np.ndarray
     #: The parameters that the data does not determine.
     undetermined: np.ndarray
     #: How far a Newton step would still move each parameter.
     remaining: np.ndarray
     converged: bool = True
     evaluations: int = 0
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    trace: dict[str, np.ndarray] = field(default_factory=dict)
 
     def errors(self, report: Callable[[np.ndarray], np.ndarray] = lambda change: change) -> np.ndarray:
-        """Standard errors of a linear function of (..., parameter) changes."""
-        return self.factor if self.factor.ndim == 1 else np.linalg.norm(report(self.factor.T), axis=0)
+        """Standard errors of a linear map of (..., parameter) changes, which mixes in only `Problem.special` ones."""
+        return np.sqrt((report(self.factor.T) ** 2).sum(axis=0) + report(self.alone) ** 2)
 
-    def changes(self, key: PRNGKeyArray) -> np.ndarray:
+    def changes(self, generator: np.random.Generator) -> np.ndarray:
         """(1, draw, parameter) departures from the optimum, drawn from its normal approximation."""
-        count = int(np.clip(2**25 // len(self.values), 200, _DRAWS))
-        normal = devices.host_generator(key).standard_normal((1, count, len(self.values)), np.float32)
-        return normal * np.float32(self.factor) if self.factor.ndim == 1 else normal @ np.float32(self.factor.T)
+        count, factor = int(np.clip(2**25 // len(self.values), 200, _DRAWS)), self.factor.T.astype(np.float32)
+        normal = generator.standard_normal((1, count, len(factor)), np.float32)
+        if not self.alone.any():
+            return normal @ factor
+        alone = generator.standard_normal((1, count, len(self.values)), np.float32) * np.float32(self.alone)
+        return alone + (normal - alone @ np.float32(self.dual)) @ factor if len(factor) else alone
 
 
-def solve(
-    problem: Objective, items: int, key: PRNGKeyArray, *, cost: float, start: np.ndarray | None = None
-) -> Solution:
-    """Maximise. It stops early if a log scale or tie parameter runs off."""
-    size, dtype = len(problem.gauge), problem.count.dtype
-    limit = np.where(np.arange(size) < items, np.inf, _log_limit(problem)).astype(dtype)
-    start = np.zeros(size, dtype) if start is None else start.astype(dtype)
-    optimum = devices.compiled(objective.maximise, one_core=True)(problem, start, limit)
-    solution = examine(problem, items, np.asarray(optimum.position), key, cost=cost)
-    return replace(solution, converged=bool(optimum.converged), evaluations=int(optimum.evaluations))
+class Problem:
+    """A likelihood on its devices, for `fields` values for each item and `extra` that all rankings share.
 
+    `cost` is the kernel's work for a slot, where Plackett-Luce's is 1.
+    """
 
-def examine(problem: Objective, items: int, values: np.ndarray, key: PRNGKeyArray, *, cost: float) -> Solution:
-    """The log-likelihood and uncertainty at some values. `cost` is the kernel's work for a slot."""
-    size, dense = len(values), len(values) <= _MAX_DENSE
-    work = cost * sum(block.item.size * len(block.item) * problem.fields for block in problem.blocks)
-    # The observed information takes a pass for each slot. With plenty of data for every parameter, the outer
-    # product estimates the same matrix in one.
-    plenty = sum(len(block.row) for block in problem.blocks) >= 100 * size and float(problem.count.min()) >= 500
-    exact = not (plenty and work > 5e6)
-    found = devices.compiled(objective.curvature, one_core=True)(problem, values, exact=exact, dense=dense)
-    log_likelihood = sum(
-        float(np.asarray(b.weight, float) @ np.asarray(p, float))
-        for b, p in zip(problem.blocks, found.log_prob, strict=True)
-    )
-    gradient, is_log = np.asarray(found.gradient, float), np.arange(size) >= items
-    if not dense:
-        variance = np.asarray(
-            devices.compiled(objective.sampled_variances)(problem, values, found.information, key), float
+    def __init__(
+        self,
+        compared: Compared,
+        blocks: tuple[Block, ...],
+        kernel: Kernel,
+        key: PRNGKeyArray,
+        options: Options,
+        *,
+        fields: int = 1,
+        extra: int = 0,
+        cost: float = 1,
+    ) -> None:
+        self.compared, self.key, self.options, self.fields = compared, key, options, fields
+        self.items, self.effects = len(compared.items), len(compared.data.feature_names)
+        sets, shared = int(compared.set.max()) + 1, extra + self.effects
+        self.gauge: Any = np.concatenate(
+            [*(1 + compared.set + at * sets for at in range(fields)), [0] * shared]
+        ).astype(np.int32)
+        self.size, self.free = len(self.gauge), len(self.gauge) - fields * sets
+        #: The total weight of the rankings that involve each parameter.
+        count = sum(
+            np.bincount(np.minimum(row, self.items), b.weight, self.items + 1)
+            for b in blocks
+            for row in np.asarray(b.item)
         )
-        factor, remaining, flat = np.sqrt(np.abs(variance)), gradient * variance, ~(variance > 0)
-    else:
-        factor, flat = _factor(np.asarray(found.information, float), problem)
-        remaining, variance = factor @ (factor.T @ gradient), (factor**2).sum(axis=1)
-    undetermined = is_log & (flat | ~(variance < 9) | (np.abs(values) > _log_limit(problem) - 0.1))
-    # Once some scales have collapsed the curvature means little, and only they are to blame.
-    collapsed = is_log & (values < -2)
-    undetermined = collapsed if undetermined.any() and collapsed.any() else undetermined
-    return Solution(values.astype(float), log_likelihood, factor, undetermined, remaining)
+        count = np.asarray(count)[:-1]
+        self.count = np.concatenate(
+            [np.tile(count, fields), [compared.data.total] * extra, [count.sum()] * self.effects]
+        )
+        #: The parameters, and (parameter, direction) functions, whose covariance with all others is always exact.
+        self.special = list(range(fields * self.items, self.size))
+        self.directions = np.zeros((self.size, 0))
 
+        self.placement = Placement.of(options.devices)
+        shares, on_cpu = self.placement.shares, devices.on_cpu()
+        slots = max(2**17 if on_cpu else 2**23, 8 * self.size, self.size**2 // 8 * (self.size <= _MAX_DENSE))
+        static = (
+            kernel,
+            self.items,
+            fields,
+            extra,
+            fields * sets + 1,
+            1 if on_cpu else 2**20,
+            AXIS if shares > 1 else None,
+        )
+        self._objective = self.placement.put_data(
+            [
+                Objective(
+                    tuple(objective.in_chunks(block, share, shares, slots) for block in blocks), self.gauge, *static
+                )
+                for share in self.placement.own_shares
+            ]
+        )
+        self._work = cost * sum(block.item.size for block in blocks)
+        # The observed information takes a pass for each slot. With plenty of data for every parameter, the outer
+        # product estimates the same matrix in one.
+        plenty = sum(len(block.row) for block in blocks) >= 100 * self.size and self.count.min() >= 500
+        self._exact = not (plenty and cost * sum(b.item.size * (len(b.item) * fields + shared) for b in blocks) > 5e6)
 
-def _log_limit(problem: Objective) -> float:
-    """A scale 150 times from the typical one has run off. A tie parameter may be as rare as the data is large."""
-    return 5.0 if problem.fields > 1 else 30.0
+    @property
+    def limit(self) -> np.ndarray:
+        """Where a parameter has run off. A scale does at 150 times from the typical one."""
+        own = np.repeat([np.inf, 5.0][: self.fields], self.items)
+        return np.pad(own, (0, self.size - len(own)), constant_values=30.0)
 
+    def penalty(self, diagonal: np.ndarray | float = 0.0, relief: float = 0.0) -> Penalty:
+        parts: Any = (np.broadcast_to(diagonal, self.size) * 1.0, self.directions, np.array(relief))
+        return Penalty(*parts)
 
-def _factor(information: np.ndarray, problem: Objective) -> tuple[np.ndarray, np.ndarray]:
-    """A factor of the covariance of the centred parameters, and the parameters along which the fit is flat."""
-    gauge, penalty = np.asarray(problem.gauge), np.asarray(problem.penalty, float)
-    unit = (np.asarray(problem.count, float) + penalty) ** -0.5
-    averaging = (gauge[:, None] == gauge[None]) * (gauge > 0) / np.bincount(gauge)[gauge]
-    centring = np.eye(len(gauge)) - averaging
-    matrix = centring @ ((np.nan_to_num(information) + np.nan_to_num(information.T)) / 2 + np.diag(penalty)) @ centring
-    # Any curvature will do along the gauges, which are projected out again. Little keeps the matrix well scaled.
-    matrix += averaging * np.median(unit**-2) / 4
-    strength, direction = linalg.eigh(unit[:, None] * matrix * unit[None])
-    flat = (direction[:, strength < 2e-4] ** 2).sum(axis=1) > 0.2 / len(gauge)
-    floor = np.maximum(np.abs(direction.T) ** 2 @ (unit**2 * np.maximum(penalty, 1e-6)) / 10, 1e-12)
-    return centring @ (unit[:, None] * direction * np.maximum(strength, floor) ** -0.5), flat
+    def solve(self, penalty: Penalty, start: np.ndarray) -> Solution:
+        """Maximise. It stops early if a parameter runs off."""
+        placement, curvature = self.placement, self.count / 2 + np.asarray(penalty.diagonal)
+        steps = np.array(int(np.clip((2e8 if devices.on_cpu() else 2e10) / self._work, 1, 10_000)))
+        state = jax.tree.map(lambda x: np.broadcast_to(x, (placement.shares, 1, *x.shape)), optimiser.begin(start))
+        found = iterate(
+            placement,
+            self.options.checkpoint,
+            placement.put_state(state),
+            lambda state: placement.run(
+                objective.search, self._objective, state, penalty, curvature, self.limit, steps
+            ),
+        )
+        solution = self.examine(penalty, found.optimum)
+        return replace(solution, converged=bool(found.converged), evaluations=int(found.evaluations))
 
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        """Of (..., parameter) values."""
+        means = np.zeros((self.gauge.max() + 1, *values.shape[:-1]))
+        np.add.at(
+            means, self.gauge, values.T / np.bincount(self.gauge)[self.gauge].reshape(-1, *(1,) * (values.ndim - 1))
+        )
+        means[0] = 0
+        return values - means[self.gauge].T
 
-def no_optimum(compared: Compared, extreme: np.ndarray, undetermined: np.ndarray) -> str:
-    """Why a fit is regularised."""
-    names = np.array(compared.data.items, object)
-    if len(extreme):
-        reason = f"some items never lose to the rest, or never beat them ({listing(names[extreme])})"
-    else:
-        reason = f"the data does not determine the scales of {listing(names[undetermined])}, or they shrink to 0"
-    return f"No finite optimum exists, because {reason}. This fit is weakly regularised; read its intervals."
+    def examine(self, penalty: Penalty, values: np.ndarray) -> Solution:
+        """The log-likelihood and uncertainty at some values."""
+        dense, values, result = self.size <= _MAX_DENSE, self.centred(values), self.placement.result
+        found = result(objective.curvature, self._objective, values, self._exact, dense)
+        gradient = found.gradient - penalty.times(values)  # type: ignore[arg-type]
+        if dense:
+            factor, flat = self._factor(np.asarray(found.information, float), penalty)
+            alone, dual = np.zeros(self.size), factor[:, :0]
+        else:
+            along = np.zeros((len(self.special), self.size))
+            along[np.arange(len(along)), self.special] = 1
+            along = self.centred(np.vstack([along, self.directions.T]))
+            seed = devices.host_generator(self.key).integers(2**32, size=2, dtype=np.uint32)
+            variance, products = result(
+                objective.covariances, self._objective, penalty, values, found.information, along, seed
+            )
+            strength, rotation = linalg.eigh(along @ products.T)
+            root = rotation / np.sqrt(np.maximum(strength, 1e-30))
+            factor, dual, flat = products.T @ root, along.T @ root, ~(variance > 0)
+            alone = np.sqrt(np.maximum(np.abs(variance) - (factor**2).sum(axis=1), 0))
+            alone[self.special] = 0
+        variance = (factor**2).sum(axis=1) + alone**2
+        others = np.arange(self.size) >= self.items
+        undetermined = others & (flat | ~(variance < 9) | (np.abs(values) > self.limit - 0.1))
+        # Once some scales have collapsed the curvature means little, and only they are to blame.
+        collapsed = others & (self.gauge > 0) & (values < -2)
+        undetermined = collapsed if undetermined.any() and collapsed.any() else undetermined
+        remaining = factor @ (factor.T @ gradient) + alone**2 * gradient
+        return Solution(values, float(found.value), factor, alone, dual, undetermined, remaining)
 
-
-def reference_index(compared: Compared, reference: str | None) -> int | None:
-    if reference is None:
-        return None
-    if compared.set.any():
-        raise InputError("one reference item cannot serve several sets that were never compared; drop it")
-    return int(compared.data.index_of([reference])[0])
-
-
-def caveats(solution: Solution) -> tuple[list[str], list[str]]:
-    """Warnings and notes."""
-    stopped = f"Not converged after {solution.evaluations:,} iterations."
-    independent = "With this many items, the rank intervals treat the items' errors as independent."
-    return [stopped] * (not solution.converged), [independent] * (solution.factor.ndim == 1)
+    def _factor(self, information: np.ndarray, penalty: Penalty) -> tuple[np.ndarray, np.ndarray]:
+        """A factor of the covariance of the centred parameters, and the parameters along which the fit is flat."""
+        gauge, diagonal = self.gauge, np.asarray(penalty.diagonal)
+        prior = np.diag(diagonal) - np.asarray(penalty.relief) * self.directions @ self.directions.T
+        unit, information = self.count**-0.5, np.nan_to_num(information)
+        matrix = self.centred(self.centred((information + information.T) / 2 + prior).T)
+        # Any curvature will do along the gauges, which are projected out again. Little keeps the matrix well scaled.
+        matrix += (gauge[:, None] == gauge[None]) * (gauge > 0) / np.bincount(gauge)[gauge] * np.median(self.count) / 4
+        strength, direction = linalg.eigh(unit[:, None] * matrix * unit[None], driver="evd")
+        flat = (direction[:, strength < 2e-4] ** 2).sum(axis=1) > 0.2 / len(gauge)
+        floor = np.maximum(
+            direction.T**2 @ (unit**2 * np.maximum(diagonal - np.asarray(penalty.relief), 1e-6)) / 10, 1e-12
+        )
+        return self.centred((unit[:, None] * direction * np.maximum(strength, floor) ** -0.5).T).T, flat

@@ -2,27 +2,29 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from rankjax.data import graph, ragged
 from rankjax.data.blocks import Block
-from rankjax.data.errors import check_choice
+from rankjax.data.errors import InputError, check_choice
 from rankjax.data.graph import Compared
-from rankjax.data.lattice import lay_out
+from rankjax.data.rankings import Rankings
+from rankjax.data.weave import Loom
 from rankjax.inference import devices, em
-from rankjax.inference.objective import Objective
+from rankjax.inference.checkpoint import iterate
+from rankjax.inference.objective import Penalty
 from rankjax.inference.options import Options
+from rankjax.inference.placement import Placement
 from rankjax.kernels import normal
-from rankjax.kernels.random import GENERATOR
-from rankjax.models import maximum
+from rankjax.kernels.random import key_from
+from rankjax.models import likelihood_fit
 from rankjax.models.base import Estimate, Model
-from rankjax.models.maximum import Solution
+from rankjax.models.maximum import Problem, Solution
 from rankjax.models.predictive import NormalMixture
 
 # The likelihood's work for a slot, relative to Plackett-Luce's.
@@ -48,116 +50,92 @@ class NormalRUM(Model):
     reference: str | None = None
     name: str = eqx.field(default="normal-rum", init=False)
 
+    options: ClassVar = likelihood_fit.OPTIONS
+
     def __check_init__(self) -> None:
         check_choice("method", self.method, ("exact", "mcem"))
         check_choice("scales", self.scales, ("item", "shared"))
 
+    def latents(self, data: Rankings) -> em.Latents:
+        """What `functional.monte_carlo_em` runs on: a pytree of the data. Rankings with counts are not merged."""
+        return self._latents(graph.compared(data), Placement())[0]
+
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
-        reference, items = maximum.reference_index(compared, self.reference), len(compared.items)
         compared = replace(compared, data=graph.distinct(compared.data))
-        fields = 2 if self.scales == "item" else 1
-        normal.check_ties(compared.data.blocks.blocks, lambda slots: 100 + 4 * fields * slots)
-        problem = maximum.make_objective(compared.data.blocks.blocks, _kernel, compared.set, fields=fields)
-        extreme = graph.extremes(compared)
-        solve = partial(self._solve, compared=compared, key=key)
-        solution, extras = (None, {}) if len(extreme) else solve(problem)
-        regularised = []
-        if solution is None or solution.undetermined.any():
-            undetermined = extreme if solution is None else solution.undetermined[items:]
-            regularised = [maximum.no_optimum(compared, extreme, undetermined)]
-            solution, extras = solve(maximum.penalised(problem, items, locations=solution is None))
+        fields, blocks = 2 if self.scales == "item" else 1, compared.data.blocks.blocks
+        normal.check_ties(blocks, lambda slots: 100 + 4 * fields * slots)
+        problem = Problem(compared, blocks, _kernel, key, options, fields=fields, cost=_COST)
+        solve = None
+        if self.method == "mcem":
+            if options.start:
+                raise InputError("Monte Carlo EM cannot start from an earlier fit; use the method 'exact'")
+            shares = self._latents(compared, problem.placement)
+            solve = partial(_by_em, problem, problem.placement.put_data(shares), shares[0].lattice.cell.size)
+        found, _ = likelihood_fit.estimate(problem, self.reference, solve=solve)
+        scale = found.items.setdefault("scale", np.ones(problem.items))
+        effects = likelihood_fit.within_rankings(found, problem.effects)
+        effects = None if effects is None else effects[None]
+        return replace(found, predictive=partial(NormalMixture, found.location[None], scale[None], effects=effects))
 
-        location, log_scale = _split(solution.values, items)
-        origin, log_unit = (0.0, 0.0) if reference is None else (location[reference], log_scale[reference])
-        location, scale = (location - origin) / np.exp(log_unit), np.exp(log_scale - log_unit)
-
-        def report(change: np.ndarray) -> np.ndarray:
-            """The change in the reported locations and log scales, to first order."""
-            moved, stretched = _split(change, items)
-            if reference is not None:
-                moved = (moved - moved[..., reference, None]) / np.exp(log_unit) - location * stretched[
-                    ..., reference, None
-                ]
-                stretched = stretched - stretched[..., reference, None]
-            return np.concatenate([moved, stretched], axis=-1)
-
-        (moved, stretched), (location_sd, log_sd) = (
-            _split(report(solution.changes(key)), items),
-            _split(solution.errors(report), items),
-        )
-        warnings, notes = maximum.caveats(solution)
-        return Estimate(
-            location,
-            draws={"location": (location + moved).astype(np.float32)}
-            | ({"scale": (scale * np.exp(stretched)).astype(np.float32)} if fields > 1 else {}),
-            items={"location_sd": location_sd, "scale": scale} | ({"scale_sd": scale * log_sd} if fields > 1 else {}),
-            scores={
-                "log_likelihood": solution.log_likelihood,
-                **({"regularised": True} if regularised else {}),
-            },
-            free_parameters=len(solution.values) - problem.gauges + 1,
-            diagnostics={
-                "iterations": solution.evaluations,
-                **extras.get("diagnostics", {}),
-                "device": devices.device_name(),
-            },
-            trace=extras.get("trace", {}),
-            converged=solution.converged,
-            warnings=regularised + warnings,
-            notes=notes,
-            predictive=partial(NormalMixture, location[None], scale[None]),
-        )
-
-    def _solve(self, problem: Objective, compared: Compared, key: PRNGKeyArray) -> tuple[Solution, dict[str, Any]]:
-        items = len(compared.items)
-        if self.method == "exact":
-            return maximum.solve(problem, items, key, cost=_COST), {}
-        data = compared.data
-        copies = np.ceil(
-            data.weight * min(_CHAINS_PER_ITEM / np.median(problem.count), 2e5 / (data.weight @ data.length))
-        ).astype(int)
-        lattice = lay_out(
-            replace(data.take(ragged.owners(copies)), weight=np.ones(copies.sum()), ranker=None), compared.set
-        )
-        weight = np.pad(np.repeat(data.weight / copies, copies), (0, len(lattice.tier_count) - copies.sum()))
-        penalty = np.array([problem.penalty[0], problem.penalty[-1] * (problem.fields > 1)])
-        seed = devices.host_generator(key).integers(2**32, size=2, dtype=np.uint32)
-        run = partial(
-            devices.compiled(em.monte_carlo_em, one_core=True),
-            jax.random.wrap_key_data(jnp.asarray(seed), impl=GENERATOR),
-            lattice,
-            weight,
-            penalty,
-        )
-        # Monte Carlo error far below the standard errors is not worth waiting for.
-        tolerance = max(_TOLERANCE, 0.06 / np.median(problem.count) ** 0.5)
-        for share, batches in ((1.0, em.MAX_BATCHES // 8), (0.5, em.MAX_BATCHES)):
-            found = jax.device_get(run(np.asarray(share * tolerance), np.asarray(batches), per_item=problem.fields > 1))
-            solution = maximum.examine(problem, items, found.estimate[: problem.fields].ravel(), key, cost=_COST)
-            # EM can crawl so slowly that it seems to have stopped. The exact gradient tells the two apart.
-            close = bool((np.abs(solution.remaining) < np.maximum(_DISTANCE, solution.errors() / 10)).all())
-            if not close and share == 1 and not problem.penalty.any():
-                # It crawls for ever if a scale shrinks to 0.
-                limit = maximum.solve(problem, items, key, cost=_COST, start=solution.values)
-                solution = replace(solution, undetermined=limit.undetermined)
-            if close or solution.undetermined.any():
-                break
-        trace = found.trace[: int(found.batches)]
-        extras = {
-            "diagnostics": {"monte_carlo_error": float(found.error)},
-            "trace": {
-                "iteration": em.BATCH * np.arange(1, len(trace) + 1),
-                "location": trace[:, 0],
-                "scale": np.exp(trace[:, 1]),
-            },
-        }
-        return replace(solution, converged=close, evaluations=em.BATCH * len(trace)), extras
+    def _latents(self, compared: Compared, placement: Placement) -> list[em.Latents]:
+        if compared.design is not None:
+            raise InputError("Monte Carlo EM takes no features; use the method 'exact'")
+        data = compared.data.with_tails()
+        share = min(_CHAINS_PER_ITEM / _typical_count(data), 2e5 / (data.weight @ data.length))
+        copies = np.ceil(data.weight * share).astype(int)
+        copied = replace(data.take(ragged.owners(copies)), weight=np.ones(copies.sum()), ranker=None, ranker_names=())
+        loom, weight = Loom(copied, compared.set, devices=placement.shares), np.repeat(data.weight / copies, copies)
+        found = []
+        for index in placement.own_shares:
+            lattice, own = loom.lattice(index), weight[loom.shares[index].rows]
+            padded: Any = np.pad(own, (0, len(lattice.tier_count) - len(own)))
+            found.append(em.Latents(lattice, padded, self.scales == "item"))
+        return found
 
 
-def _kernel(block: Block, slots: Array) -> Array:
+def _typical_count(data: Rankings) -> float:
+    return float(np.median(np.bincount(data.item, data.weight[data.row])))
+
+
+def _by_em(problem: Problem, latents: em.Latents, size: int, penalty: Penalty, _: np.ndarray) -> Solution:
+    placement, precision = problem.placement, np.asarray(penalty.diagonal)[[0, -1]] * [1, problem.fields > 1]
+    seed = devices.host_generator(problem.key).integers(2**32, size=2, dtype=np.uint32)
+    steps = max((2**27 if devices.on_cpu() else 2**33) // (em.BATCH * size), 1)
+    # Monte Carlo error far below the standard errors is not worth waiting for.
+    tolerance = max(_TOLERANCE, 0.06 / np.median(problem.count) ** 0.5)
+    for share, batches in ((1.0, em.MAX_BATCHES // 8), (0.5, em.MAX_BATCHES)):
+        settings = tuple(map(np.asarray, (seed, precision, share * tolerance, batches, steps)))
+        advance = partial(lambda settings, course: placement.run(_advance, latents, course, *settings), settings)
+        found = iterate(placement, problem.options.checkpoint, placement.run(_begin, latents, None), advance)[2]
+        solution = problem.examine(penalty, found.estimate[: problem.fields].ravel())
+        # EM can crawl so slowly that it seems to have stopped. The exact gradient tells the two apart.
+        close = bool((np.abs(solution.remaining) < np.maximum(_DISTANCE, solution.errors() / 10)).all())
+        if not close and share == 1 and not precision.any():
+            # It crawls for ever if a scale shrinks to 0.
+            solution = replace(solution, undetermined=problem.solve(penalty, solution.values).undetermined)
+        if close or solution.undetermined.any():
+            break
+    trace = found.trace[: int(found.batches)]
+    return replace(
+        solution,
+        converged=close,
+        evaluations=em.BATCH * len(trace),
+        diagnostics={"monte_carlo_error": float(found.error)},
+        trace={
+            "iteration": em.BATCH * np.arange(1, len(trace) + 1),
+            "location": trace[:, 0],
+            "scale": np.exp(trace[:, 1]),
+        },
+    )
+
+
+def _begin(latents: em.Latents, _: None) -> em.Course:
+    return em.begin(latents)
+
+
+def _advance(latents: em.Latents, course: em.Course, seed: Array, *settings: Array) -> tuple[em.Course, Array]:
+    return em.proceed(latents, course, key_from(seed), *settings)
+
+
+def _kernel(block: Block, slots: Array, _: Array) -> Array:
     return normal.block_log_prob(block, slots[0], jnp.exp(slots[1]) if len(slots) > 1 else jnp.ones_like(slots[0]))
-
-
-def _split(values: np.ndarray, items: int) -> tuple[np.ndarray, np.ndarray]:
-    """The parts that belong to the locations and to the log scales, which are 0 if shared."""
-    return values[..., :items], values[..., items:] if values.shape[-1] > items else np.zeros_like(values)

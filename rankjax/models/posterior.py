@@ -1,5 +1,6 @@
-"""From the Gibbs sampler's states to reported draws, and from those to an estimate."""
+"""From the draws of a Thurstonian model to an estimate."""
 
+from dataclasses import replace
 from functools import partial
 
 import equinox as eqx
@@ -8,82 +9,42 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from rankjax.data.errors import InputError
-from rankjax.data.lattice import Lattice
+from rankjax.data.graph import Compared
 from rankjax.data.rankings import Rankings
 from rankjax.inference import devices
-from rankjax.inference.chains import Run
-from rankjax.inference.trace import aligned
-from rankjax.kernels import gibbs, slots
+from rankjax.inference.sampling import Run
+from rankjax.inference.trace import aligned, pooled
 from rankjax.kernels.priors import Prior
-from rankjax.kernels.state import Posterior, State
+from rankjax.kernels.state import Posterior
 from rankjax.models.base import Estimate, interval
 from rankjax.models.predictive import NormalMixture
 
-_POPULATIONS = ("location", "noise", "bias_scale")
 
-
-class Chain(eqx.Module):
-    """The Gibbs sampler as the chain driver wants it."""
-
-    posterior: Posterior
-    standardise: bool = eqx.field(static=True)
-
-    @property
-    def size(self) -> int:
-        return self.posterior.lattice.cell.size
-
-    def init(self, key: PRNGKeyArray) -> State:
-        return gibbs.init(key, self.posterior)
-
-    def step(self, key: PRNGKeyArray, state: State, adaptation: Array) -> State:
-        return gibbs.step(key, state, self.posterior, adaptation)
-
-    def record(self, state: State) -> dict[str, Array]:
-        """A state in the reported units. Hyperparameters stay in the units that their priors use."""
-        posterior, lattice = self.posterior, self.posterior.lattice
-        location, unit, values = state.location.values, jnp.ones(()), {}
-        if self.standardise or lattice.set_count > 1:
-            total, size = (
-                slots.add_up(x, lattice.item_set, lattice.set_count) for x in (location, jnp.ones_like(location))
-            )
-            location = location - (total / size)[lattice.item_set]
-        if state.noise is not None:
-            by_ranker = posterior.noise_per == "ranker"
-            log_unit = jnp.mean(state.noise.values, where=_informed(lattice) if by_ranker else None) * self.standardise
-            unit = jnp.exp(log_unit)
-            values["noise" if by_ranker else "scale"] = jnp.exp(state.noise.values - log_unit)
-            values |= {"_unit": unit, "_noise_hyper": state.noise.hyper}
-        values["location"] = location / unit
-        if state.kappa is not None:
-            values["kappa"] = jnp.exp(state.kappa.values[0]) / unit
-        if state.bias is not None and state.bias_scale is not None:
-            values |= {"bias": state.bias / unit, "bias_scale": jnp.exp(state.bias_scale.values) / unit}
-        for population in _POPULATIONS:
-            if (prior := getattr(posterior, population)) is not None:
-                for name, value in prior.named(getattr(state, population).hyper).items():
-                    if name in {*values, *_POPULATIONS, "bias", "scale", "kappa"} or name.startswith("_"):
-                        raise InputError(
-                            f"the name {name!r} in the {population} prior is already in use; choose another"
-                        )
-                    values[name] = value
-        return values
-
-
-def _informed(lattice: Lattice) -> Array:
-    """The rankers who ordered anything. The others' noises are draws from the prior, and set no unit."""
-    return slots.sum_by_ranker(lattice, (lattice.tier_count > 1) * 1.0) > 0
-
-
-def summarise(chain: Chain, run: Run, data: Rankings, key: PRNGKeyArray) -> Estimate:
+def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyArray) -> Estimate:
+    data, cells, strides = compared.data, posterior.lattice.cells, dict(run.strides)
     draws = {name: values for name, values in run.draws.items() if not name.startswith("_")}
-    location, cells = draws["location"], chain.posterior.lattice.cells
+    location, snapshot, effects = draws["location"], run.snapshot, {}
+    if (design := compared.design) is not None:
+        snapshot = snapshot | {"hidden": snapshot["hidden"] | {"effect": draws["effect"]}}
+        draws["effect"] = draws["effect"] / design.unit
+        low, high = np.quantile(draws["effect"], [0.025, 0.975], axis=(0, 1))
+        mean, deviation = draws["effect"].mean(axis=(0, 1)), draws["effect"].std(axis=(0, 1), ddof=1)
+        effects = {
+            "effect": mean,
+            "effect_sd": deviation,
+            "effect_low": low,
+            "effect_high": high,
+            "feature_sd": design.unit,
+        }
+    if "_new_item" in run.draws:
+        draws["new_item"] = devices.host_generator(key).normal(*np.moveaxis(run.draws["_new_item"], 2, 0))
+        strides["new_item"] = strides["_new_item"]
     items = {"location_sd": location.std(axis=(0, 1), ddof=1, dtype=float)}
     if "scale" in draws:
         items |= _medians("scale", draws["scale"])
     parameters = {}
     for name, values in draws.items():
-        if name not in ("location", "noise", "scale", "bias"):
+        if name not in ("location", "noise", "scale", "bias", "effect", "new_item"):
             for index in np.ndindex(values.shape[2:]):
                 inside = data.group_names[index[0]] if name == "bias_scale" else ", ".join(map(str, index))
                 found = interval(values[:, :, *index])
@@ -102,21 +63,33 @@ def summarise(chain: Chain, run: Run, data: Rankings, key: PRNGKeyArray) -> Esti
             "group": np.asarray(cells.group),
             **_medians("bias", draws["bias"]),
         }
+    rankers = {}
+    if summary := run.summaries.get("noise"):
+        rankers = {
+            f"noise{end}": np.asarray(x, float) for end, x in zip(("", "_low", "_high"), summary[2:], strict=True)
+        }
+    elif "noise" in draws:
+        rankers = _medians("noise", draws["noise"])
     shape = {"chains": len(location), "draws": location.shape[1], "sweeps": run.sweeps, "warmup": run.warmup}
-    advice = "Run longer with --draws or --max-sweeps (draws=, max_sweeps=)."
+    advice = "Run longer with --draws or --max-sweeps, or go on from a saved fit with --resume."
+    # Under bounds it is they, not the prior, that shape the noises, so a new ranker is like one of those seen.
+    noise_prior = posterior.noise if posterior.bound is None else None
     problems = run.verdict.problems
     return Estimate(
         location.mean(axis=(0, 1), dtype=float),
         draws=draws,
-        strides=run.strides,
+        strides=strides,
         items=items,
-        rankers=_medians("noise", draws["noise"]) if "noise" in draws else {},
+        rankers=rankers,
         biases=biases,
+        effects=effects,
+        feature_means=None if design is None else design.centre,
+        snapshot=snapshot,
         parameters=parameters,
-        diagnostics=run.verdict.figures | shape | {"device": devices.device_name()},
+        diagnostics=run.verdict.figures | shape,
         converged=not problems,
         warnings=[f"Not converged after {run.sweeps:,} sweeps: {'; '.join(problems)}. {advice}"] if problems else [],
-        predictive=partial(_new_ranker, run, chain.posterior, key),
+        predictive=partial(_new_ranker, replace(run, draws=run.draws | draws), noise_prior, data, key),
     )
 
 
@@ -127,26 +100,34 @@ def _medians(name: str, draws: np.ndarray) -> dict[str, np.ndarray]:
     return dict(zip((name, f"{name}_low", f"{name}_high"), np.concatenate(blocks).T.astype(float), strict=True))
 
 
-def _new_ranker(run: Run, posterior: Posterior, key: PRNGKeyArray) -> NormalMixture:
+def _new_ranker(run: Run, noise_prior: Prior | None, data: Rankings, key: PRNGKeyArray) -> NormalMixture:
     """The distribution of a ranking by a new ranker, who belongs to a new group if there are groups."""
-    # Under bounds it is they, not the prior, that shape the noises, so a new ranker is like one of those seen.
-    by_ranker = ["noise"] if posterior.bound is not None else ["_unit", "_noise_hyper"]
-    names = ["location", *(name for name in ("scale", "kappa", "bias_scale") if name in run.draws)]
-    names += by_ranker if "noise" in run.draws else []
-    draws = dict(zip(names, aligned(run.draws, run.strides, names), strict=True))
+    names: list[str] = [name for name in ("location", "scale", "kappa", "bias_scale", "effect") if name in run.draws]
+    names += [] if "noise" not in run.draws else ["noise"] if noise_prior is None else ["_unit", "_noise_hyper"]
+    elapsed = run.sweeps - run.snapshot["warmup"]
+    draws = pooled(aligned({name: run.draws[name] for name in names}, run.strides, elapsed))
+    if "noise" in draws:
+        # Each draw of the noises serves many draws of the rest, since few of them may have been kept.
+        draws = pooled(aligned({name: run.draws[name] for name in names[:-1]}, run.strides, elapsed)) | {
+            "noise": draws["noise"]
+        }
     count, generator = len(draws["location"]), devices.host_generator(key)
 
-    def any_of(values: np.ndarray) -> np.ndarray:
-        return values[np.arange(count), generator.integers(values.shape[1], size=count)][:, None]
+    def any_of(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+        return values[np.arange(count) * len(values) // count, generator.choice(among, count)][:, None]
 
     scale = draws.get("scale", np.ones((count, 1), np.float32))
     if "noise" in draws:
-        scale = any_of(draws["noise"][:, np.flatnonzero(_informed(posterior.lattice))])
-    elif "_unit" in draws and posterior.noise is not None:
-        scale = (np.asarray(_sample_noises(key, posterior.noise, draws["_noise_hyper"])) / draws["_unit"])[:, None]
+        rows = np.flatnonzero(data.with_tails().tier_count > 1)
+        scale = any_of(draws["noise"], rows if data.ranker is None else np.unique(data.ranker[rows]))
+    elif "_unit" in draws and noise_prior is not None:
+        # Padded, so that runs of different lengths share the compiled code.
+        hypers = np.pad(draws["_noise_hyper"], ((0, -count % 8192), (0, 0)))
+        scale = (np.asarray(_sample_noises(key, noise_prior, hypers))[:count] / draws["_unit"])[:, None]
     if "bias_scale" in draws:
-        scale = np.hypot(scale, any_of(draws["bias_scale"]))
-    return NormalMixture(draws["location"], np.clip(scale, 1e-6, 1e12), draws.get("kappa"))
+        scale = np.hypot(scale, any_of(draws["bias_scale"], np.arange(len(data.group_names))))
+    effects = draws["effect"][:, len(data.item_feature_names) :] if data.feature_names else None
+    return NormalMixture(draws["location"], np.clip(scale, 1e-6, 1e12), draws.get("kappa"), effects)
 
 
 @eqx.filter_jit

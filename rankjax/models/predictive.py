@@ -22,12 +22,12 @@ class Predictive(ABC):
     """Subclasses are dataclasses of arrays, so that they can be saved."""
 
     @abstractmethod
-    def pairwise(self) -> np.ndarray:
-        """P(item i comes before item j)."""
+    def pairwise(self, items: np.ndarray) -> np.ndarray:
+        """P(item i comes before item j), among these items."""
 
     @abstractmethod
     def log_prob(self, data: Rankings) -> np.ndarray:
-        """For each ranking of these same items."""
+        """For each ranking of these same items, with the same features within rankings."""
 
     @abstractmethod
     def sample(self, generator: np.random.Generator, count: int, items: np.ndarray) -> np.ndarray:
@@ -44,13 +44,15 @@ class NormalMixture(Predictive):
     scale: np.ndarray
     #: (component,), where ties are close.
     kappa: np.ndarray | None = None
+    #: (component, feature), of the features within rankings.
+    effects: np.ndarray | None = None
 
-    def pairwise(self) -> np.ndarray:
-        count = self.location.shape[1]
+    def pairwise(self, items: np.ndarray) -> np.ndarray:
+        count = len(items)
         check_pair_table(count, bytes_each=16)
-        chosen = evenly(len(self.location), max(2**27 // count**2, 200))
-        location = self.location[chosen].T
-        variance = np.broadcast_to(self.scale[chosen].T ** 2, location.shape)
+        chosen = evenly(len(self.location), max(2**27 // max(count, 1) ** 2, 200))
+        location = self.location[chosen][:, items].T
+        variance = np.broadcast_to(self.scale, self.location.shape)[chosen][:, items].T ** 2
         result = np.full((count, count), 0.5)
         for i in range(count - 1):
             before = special.ndtr((location[i] - location[i + 1 :]) / np.sqrt(variance[i] + variance[i + 1 :]))
@@ -67,7 +69,10 @@ class NormalMixture(Predictive):
         ]
         location = self.location[chosen]
         found = devices.compiled(_mixture_log_prob, one_core=True)(
-            location, np.broadcast_to(self.scale[chosen], location.shape), data
+            location,
+            np.broadcast_to(self.scale[chosen], location.shape),
+            None if self.effects is None else self.effects[chosen],
+            data,
         )
         return np.asarray(found, float)
 
@@ -78,11 +83,12 @@ class NormalMixture(Predictive):
         return ranks_of(utility, generator, None if self.kappa is None else self.kappa[chosen])
 
 
-def _mixture_log_prob(location: Array, scale: Array, data: Rankings) -> Array:
-    def add(total: Array, component: tuple[Array, Array]) -> tuple[Array, None]:
-        return jnp.logaddexp(total, normal_log_prob(*component, data)), None
+def _mixture_log_prob(location: Array, scale: Array, effects: Array | None, data: Rankings) -> Array:
+    def add(total: Array, component: tuple[Array, Array, Array | None]) -> tuple[Array, None]:
+        return jnp.logaddexp(total, normal_log_prob(*component[:2], data, effects=component[2])), None
 
-    return jax.lax.scan(add, jnp.full(len(data), -jnp.inf, float), (location, scale))[0] - np.log(len(location))
+    total = jax.lax.scan(add, jnp.full(len(data), -jnp.inf, float), (location, scale, effects))[0]
+    return total - np.log(len(location))
 
 
 def ranks_of(

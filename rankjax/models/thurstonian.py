@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 import equinox as eqx
@@ -12,19 +13,23 @@ from jaxtyping import PRNGKeyArray
 from rankjax.data import graph
 from rankjax.data.errors import InputError, check_choice
 from rankjax.data.graph import Compared
-from rankjax.data.lattice import lay_out
 from rankjax.data.rankings import Rankings, Ties
-from rankjax.inference import chains
+from rankjax.data.weave import Loom
 from rankjax.inference.options import Options
+from rankjax.inference.placement import Placement
+from rankjax.inference.sampling import Plan, sample
 from rankjax.kernels.priors import Prior, PriorSource
 from rankjax.kernels.state import Posterior
 from rankjax.models import priors
 from rankjax.models.base import Estimate, Model
-from rankjax.models.posterior import Chain, summarise
+from rankjax.models.chain import Chain, probe, starting_points
+from rankjax.models.posterior import summarise
 
 
 class Thurstonian(Model):
-    """A ranking is the order of utilities `location[item] + bias[item, group] + noise * Normal(0, 1)`.
+    """A ranking is the order of utilities
+
+        location[item] + bias[item, group] + features . effects + noise * Normal(0, 1)
 
     Args:
         noise: whether each "ranker" or each "item" has a noise, or all is "shared". By default each ranker
@@ -35,6 +40,7 @@ class Thurstonian(Model):
             arguments that samples hyperparameters and returns one. It may have a value for each item,
             ranker or group.
         kappa_prior: a distribution for the distance within which neighbours tend to tie.
+        effect_sd: the prior standard deviation of the effect of one standard deviation of a feature.
         bound: utilities stay between -bound and bound.
         standardise: whether results are centred, and divided by the geometric mean of the noises.
     """
@@ -48,9 +54,20 @@ class Thurstonian(Model):
     kappa_prior: PriorSource = priors.log_normal_kappa
     bound: float | None = None
     standardise: bool = True
+    effect_sd: float = 2.0
     name: str = eqx.field(default="thurstonian", kw_only=True)
 
-    options: ClassVar = ("chains", "warmup", "draws", "max_sweeps")
+    options: ClassVar = (
+        "chains",
+        "warmup",
+        "draws",
+        "max_sweeps",
+        "start",
+        "resume",
+        "devices",
+        "checkpoint",
+        "features",
+    )
 
     def __check_init__(self) -> None:
         check_choice("noise", self.noise, (None, "ranker", "item", "shared"))
@@ -60,8 +77,9 @@ class Thurstonian(Model):
         for name in ("location_prior", "noise_prior", "bias_scale_prior", "kappa_prior"):
             if not callable(getattr(self, name)):
                 raise InputError(f"{name} must be a NumPyro distribution, or a function that returns one")
-        if self.bound is not None and not (isinstance(self.bound, (int, float)) and self.bound > 0):
-            raise InputError(f"bound must be a positive number, not {self.bound!r}")
+        for name, value in (("bound", 1 if self.bound is None else self.bound), ("effect_sd", self.effect_sd)):
+            if not (isinstance(value, (int, float)) and value > 0):
+                raise InputError(f"{name} must be a positive number, not {value!r}")
         if self.noise == "shared" and self.noise_prior is not priors.learnt_diversity:
             raise InputError("a shared noise is the unit of the model and has no prior; use noise 'ranker' or 'item'")
 
@@ -96,23 +114,37 @@ class Thurstonian(Model):
 
     def posterior(self, data: Rankings) -> Posterior:
         """What `functional.gibbs_init` and `gibbs_step` sample: a pytree of the data and the priors."""
-        return self._posterior(graph.compared(data, ties_inform=self.ties_for(data) == "close"))[0]
+        part = graph.compared(data, ties_inform=self.ties_for(data) == "close")
+        return self._posteriors(part, graph.one_row_each(part), None)[0][0]
 
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
-        posterior, data = self._posterior(compared)
-        many = {"noise": data.ranker_count} if posterior.noise_per == "ranker" else {}
-        if posterior.lattice.cells is not None:
-            many |= {"bias": posterior.lattice.cell_count, "bias_scale": len(data.group_names)}
-        chain = Chain(posterior, self.standardise)
-        estimate = summarise(chain, chains.sample(chain, many, key, options), data, key)
+        data = graph.one_row_each(compared)
+        posteriors, placement, rankers = self._posteriors(compared, data, options.devices)
+        posterior, own = posteriors[0], [rankers[share] for share in placement.own_shares]
+        by_ranker = ("noise",) * (posterior.noise_per == "ranker")
+        plan = Plan(
+            [
+                Chain(p, self.standardise, starting_points(options.start, p, share))
+                for p, share in zip(posteriors, own, strict=True)
+            ],
+            placement,
+            many=by_ranker + ("bias", "bias_scale") * (posterior.bias_scale is not None),
+            by_ranker=by_ranker,
+            rankers=tuple(map(len, rankers)),
+            probe=probe(posterior) if options.checkpoint.active else [],
+        )
+        estimate = summarise(posterior, sample(plan, key, options), replace(compared, data=data), key)
+        estimate.diagnostics["device"] = placement.name
         if self.noise is None and posterior.noise_per == "shared":
             estimate.notes.append("No ranker gives more than one pair, so all rankers share one noise.")
         if isinstance(self.noise_prior, priors.GammaPrecision) and estimate.rankers:
             estimate.rankers["precision"] = (estimate.draws["noise"] ** -2).mean(axis=(0, 1), dtype=float)
         return estimate
 
-    def _posterior(self, compared: Compared) -> tuple[Posterior, Rankings]:
-        data = graph.one_row_each(compared)
+    def _posteriors(
+        self, compared: Compared, data: Rankings, devices: Any
+    ) -> tuple[list[Posterior], Placement, list[range]]:
+        """The posterior for each of this host's shares of the rankers, their placement, and every share's rankers."""
         if self.bias and data.group is None:
             raise InputError("bias needs groups; name their column with --group, or pass groups=")
         biased = len(data.group_names) > 1 if self.bias is None else self.bias
@@ -136,8 +168,14 @@ class Thurstonian(Model):
                     "use the default model, or ties 'unordered'"
                 )
         pad_rankers = noise is None or noise_per == "item" or noise.shape == ()
-        lattice = lay_out(data, compared.set, close=close, biased=biased, pad_rankers=pad_rankers)
-        return Posterior(lattice, location, noise, kappa, bias_scale, noise_per, self.bound), data
+        latents = len(data) * items if data.below else len(data.item)
+        placement = Placement.of(devices, latents=latents * pad_rankers)
+        if placement.shares > 1 and not pad_rankers:
+            raise InputError("a noise prior with a value for each ranker cannot be split; use a mesh of 'chains' only")
+        loom = Loom(data, compared.set, close=close, biased=biased, pad_rankers=pad_rankers, devices=placement.shares)
+        rest = (location, noise, kappa, bias_scale, noise_per, self.bound, float(self.effect_sd))
+        posteriors = [Posterior(loom.lattice(share), *rest) for share in placement.own_shares]
+        return posteriors, placement, [share.rankers for share in loom.shares]
 
 
 def _informs_noises(data: Rankings) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from jaxtyping import PRNGKeyArray
 from rankjax.data import graph, ragged
 from rankjax.data.build import Entries
 from rankjax.data.errors import InputError, check_choice, listing
+from rankjax.data.features import values_by_entry
 from rankjax.data.files.write import PathLike, csv_text, write_text
 from rankjax.data.limits import check_memory, check_pair_table
 from rankjax.data.rankings import Rankings
@@ -21,7 +22,7 @@ from rankjax.inference.devices import host_generator
 from rankjax.inference.diagnostics import classic_rhat
 from rankjax.models.base import Estimate
 from rankjax.models.predictive import Predictive
-from rankjax.results import summary
+from rankjax.results import prediction, summary
 from rankjax.results.ranks import discordant_pairs, ranks_within
 
 
@@ -95,7 +96,7 @@ class Fit:
         for name, values in self.estimate.items.items():
             table[name] = values[order]
         if "location" in self.estimate.draws:
-            low, high = np.quantile(self._ranks, [0.025, 0.975], axis=0, method="inverted_cdf")[:, order]
+            low, high = np.quantile(self.ranks, [0.025, 0.975], axis=0, method="inverted_cdf")[:, order]
             table["rank_low"], table["rank_high"] = np.minimum(low, rank), np.maximum(high, last)
         elif (last > rank).any():
             table["rank_low"], table["rank_high"] = rank, last
@@ -116,6 +117,21 @@ class Fit:
         return table.assign(
             item=self._names[table["item"]], group=np.array(self.data.group_names, object)[table["group"]]
         )
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """A row for each feature: how much one unit of it adds to a utility, with a 95% interval."""
+        data = self.data
+        kinds = ["item"] * len(data.item_feature_names) + ["ranking"] * len(data.feature_names)
+        names = {"feature": list(data.item_feature_names + data.feature_names), "of": kinds}
+        return pd.DataFrame(names | {name: np.asarray(x, float) for name, x in self.estimate.effects.items()})
+
+    def predict(self, features: Any = None) -> pd.DataFrame:
+        """Where new items would stand, given a table of their item features.
+
+        By default they are the data's items that have features but that nobody ranked.
+        """
+        return prediction.predict(self, features)
 
     @cached_property
     def draws(self) -> dict[str, np.ndarray]:
@@ -145,7 +161,7 @@ class Fit:
         chains = self.estimate.diagnostics.get("chains", 1)
         if chains < 2:
             return self.estimate.diagnostics
-        rhat = classic_rhat(self._ranks.reshape(chains, -1, len(self.placed)))
+        rhat = classic_rhat(self.ranks.reshape(chains, -1, len(self.placed)))
         return self.estimate.diagnostics | {"rhat_ranks": float(rhat.max())}
 
     @cached_property
@@ -154,23 +170,29 @@ class Fit:
             raise InputError(f"{self.model} gives an order only, and no probabilities")
         return self.estimate.predictive()
 
-    def pairwise(self) -> pd.DataFrame:
-        """P(a new ranker puts the row's item before the column's). It has no ties."""
-        return self._matrix(self.predictive.pairwise())
+    def pairwise(self, items: Sequence[Any] | None = None) -> pd.DataFrame:
+        """P(a new ranker puts the row's item before the column's), for all items or those named. It has no ties."""
+        index = np.arange(len(self.data.items)) if items is None else self.data.order_of(items)
+        among = np.searchsorted(self.placed, index[np.isin(index, self.placed)])
+        return self._matrix(self.predictive.pairwise(among), among, index)
 
     def superiority(self) -> pd.DataFrame:
         """P(the row's location is higher than the column's), given the data."""
         count = len(self.placed)
         check_pair_table(count, bytes_each=16)
-        ranks = np.ascontiguousarray(self._ranks.T)
-        return self._matrix(np.array([np.count_nonzero(row < ranks, axis=1) for row in ranks]) / ranks.shape[1])
+        ranks = np.ascontiguousarray(self.ranks.T)
+        return self._matrix(
+            np.array([np.count_nonzero(row < ranks, axis=1) for row in ranks]) / ranks.shape[1],
+            np.arange(count),
+            np.arange(len(self.data.items)),
+        )
 
     def rank_probabilities(self) -> pd.DataFrame:
         """P(the row's item has the column's rank in the consensus), given the data."""
         longest = int(np.bincount(self.item_set).max())
         check_memory("a table of all items and ranks", 16 * longest * len(self.placed))
-        counts = np.array([np.bincount(ranks - 1, minlength=longest) for ranks in self._ranks.T])
-        table = self._widen(counts.T / len(self._ranks)).T
+        counts = np.array([np.bincount(ranks - 1, minlength=longest) for ranks in self.ranks.T])
+        table = self._widen(counts.T / len(self.ranks)).T
         return pd.DataFrame(table, index=list(self.data.items), columns=range(1, longest + 1))
 
     def distance_to(self, truth: Sequence[Any]) -> np.ndarray:
@@ -178,7 +200,7 @@ class Fit:
 
         Only pairs that `truth` names, within one set, count. A model without draws gives one value.
         """
-        return self._distance(self._ranks if "location" in self.estimate.draws else self._places, truth)
+        return self._distance(self.ranks if "location" in self.estimate.draws else self._places, truth)
 
     def consensus_distance_to(self, truth: Sequence[Any]) -> int:
         """The number of pairs that the consensus orders against `truth`."""
@@ -195,6 +217,8 @@ class Fit:
         if unknown := sorted(mentioned - set(self._names)):
             raise InputError(f"the fit has no location for {listing(unknown)}")
         data = data.over(self._names.tolist())
+        if names := self.data.feature_names:
+            data = replace(data, features=values_by_entry(data, names), feature_names=names)
         if (spanning := graph.spans_sets(data, self.item_set)).any():
             raise InputError(
                 "this ranking mixes sets of items that the fit never compared", row=int(spanning.argmax()) + 1
@@ -233,6 +257,8 @@ class Fit:
             "unranked_items": self.unranked,
             "rankers": self.rankers.to_dict("records"),
             "biases": self.biases.to_dict("records"),
+            "effects": self.effects.to_dict("records"),
+            "predicted_items": self.predict().to_dict("records") if data.item_feature_names else None,
             "parameters": self.parameters,
             "diagnostics": self.diagnostics,
         }
@@ -246,6 +272,15 @@ class Fit:
             **{name: value for name, value in optional.items() if value},
         }
 
+    def to_datatree(self, *, log_likelihood: bool = True, draws: int | None = None) -> Any:
+        """The draws as an `xarray.DataTree` for ArviZ, with each ranking's log-likelihood unless that is declined.
+
+        `draws` thins each chain to at most so many. By default, enough remain for the log-likelihood to take seconds.
+        """
+        from rankjax.results.datatree import to_datatree
+
+        return to_datatree(self, log_likelihood, draws)
+
     def save(self, path: PathLike) -> None:
         """Write one file, whole or not at all, from which `rankjax.load` restores this fit."""
         from rankjax.results.storage import save
@@ -253,12 +288,12 @@ class Fit:
         save(self, path)
 
     def to_csv(self, path: PathLike, table: str = "items") -> None:
-        """Write "items", "rankers", "biases", "pairwise", "superiority" or "rank_probabilities" as CSV.
+        """Write "items", "rankers", "biases", "effects", "pairwise", "superiority" or "rank_probabilities" as CSV.
 
         A name that a spreadsheet would run as a formula gets a leading apostrophe.
         """
         matrices = ("pairwise", "superiority", "rank_probabilities")
-        check_choice("table", table, ("items", "rankers", "biases", *matrices))
+        check_choice("table", table, ("items", "rankers", "biases", "effects", *matrices))
         values = getattr(self, table)
         write_text(
             path,
@@ -294,8 +329,8 @@ class Fit:
         return np.repeat(place[first], size), np.repeat(place[first] + size - 1, size)
 
     @cached_property
-    def _ranks(self) -> np.ndarray:
-        """Each draw's (sample, item) ranks."""
+    def ranks(self) -> np.ndarray:
+        """Each draw's (sample, item) ranks, over the items that have a place."""
         if "location" not in self.estimate.draws:
             raise InputError(f"{self.model} gives one order, and no uncertainty about it")
         return ranks_within(self.estimate.draws["location"].reshape(-1, len(self.placed)), self.item_set)
@@ -313,9 +348,10 @@ class Fit:
         wide[..., self.placed] = values
         return wide
 
-    def _matrix(self, values: np.ndarray) -> pd.DataFrame:
+    def _matrix(self, values: np.ndarray, among: np.ndarray, index: np.ndarray) -> pd.DataFrame:
+        """From values for some of the placed items, to a table of the data's items at `index`."""
         np.fill_diagonal(values, 0.5)
-        values[self.item_set[:, None] != self.item_set[None]] = np.nan
-        return pd.DataFrame(
-            self._widen(self._widen(values).T).T, index=list(self.data.items), columns=list(self.data.items)
-        )
+        values[self.item_set[among, None] != self.item_set[None, among]] = np.nan
+        table = pd.DataFrame(values, self._names[among].tolist(), self._names[among].tolist(), copy=False)
+        names = [self.data.items[at] for at in index]
+        return table.reindex(index=names, columns=names)

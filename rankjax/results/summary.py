@@ -19,6 +19,8 @@ def describe(fit: Fit, *, command_line: bool = False) -> str:
     sections = [
         _heading(f"{fit.model}: ", fit.data),
         _items(fit.items if command_line else fit.items.head(_MAX_ITEMS), len(fit.items)),
+        _effects(fit.effects),
+        _predicted(fit.predict()) if fit.data.item_feature_names else "",
         _rankers(fit.rankers),
         _biases(fit.biases),
         _parameters(fit.parameters),
@@ -99,6 +101,21 @@ def _items(items: pd.DataFrame, total: int) -> str:
     return table(columns, ("item",)) + (
         f"\n... and {total - len(items):,} more in fit.items" if total > len(items) else ""
     )
+
+
+def _effects(effects: pd.DataFrame) -> str:
+    if effects.empty:
+        return ""
+    mean, low, high = ([f"{x:.3g}" for x in effects[f"effect{end}"]] for end in ("", "_low", "_high"))
+    columns = {"feature": effects["feature"], "effect": mean, "95% interval": _spans(low, high)}
+    return f"What one unit of each feature adds to a utility\n{table(columns, ('feature',))}"
+
+
+def _predicted(items: pd.DataFrame) -> str:
+    if items.empty:
+        return ""
+    title = f"Predicted from their features{f' (the first {_MAX_ITEMS})' * (len(items) > _MAX_ITEMS)}"
+    return f"{title}\n{_items(items.head(_MAX_ITEMS), 0)}"
 
 
 def _rankers(rankers: pd.DataFrame) -> str:

@@ -211,6 +211,7 @@ def long(reading: Reading) -> Entries:
     if scored:
         sign = 1 if reading.options.pop("lower_is_better", False) else -1
         rank, reading.found["unranked"] = sign * read_numbers(rank, "score", str(rank.name)), "absent"
+    features = {column.name: column for column in map(reading.feature, reading.features())}
     per_row = reading.per_row(counted=table.named("weight", "count") is not None and table.named("ranking") is not None)
     rankings = per_row["ranker"] if ranking is None else table.column(ranking)
     entries, found = build.from_long(
@@ -220,6 +221,7 @@ def long(reading: Reading) -> Entries:
         rank,
         *(per_row.get(role) for role in ("ranker", "group", "weight")),
         scored=scored,
+        features=features,
     )
     others = [table.names[at] for at in range(len(table.names)) if at not in reading.used and table.values(at)]
     if ranking is None and others and pd.DataFrame({"row": entries.row, "rank": entries.rank}).duplicated().any():

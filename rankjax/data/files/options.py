@@ -26,6 +26,9 @@ OPTIONS = {
     "loser": "pairs: the column of losers, instead of --left and --right",
     "tie": "pairs: with --loser, a column that says whether they tied",
     "counts": "pairs: LEFT_WINS,RIGHT_WINS[,TIES], columns of counts, instead of --winner",
+    "features": "columns with a feature of each row's item, as A,B in long tables or A_LEFT:A_RIGHT,... in pairs",
+    "position": "pairs: estimate the effect of being on the left, or at home",
+    "item_features": "a table with a row for each item: its name, then its features",
 }
 CHOICES: dict[str, tuple[Any, ...]] = {
     "layout": ("ranks", "orders", "long", "pairs", "scores"),
@@ -33,6 +36,7 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "ties": ("close", "unordered"),
     "repeats": ("error", "first"),
     "header": ("yes", "no", True, False),
+    "position": (True, False),
     "transpose": (True, False),
     "lower_is_better": (True, False),
 }

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ def pairs(reading: Reading) -> Entries:
     table = reading.table
     reading.notes.append("pairs")
     reading.found["unranked"] = "absent"
+    features = {name: _two_columns(reading, name) for name in reading.features()}
     if not reading.options.keys() & {"left", "right", "counts"} and (
         "loser" in reading.options or table.named("loser") is not None
     ):
@@ -35,13 +37,16 @@ def pairs(reading: Reading) -> Entries:
                 raise InputError(
                     f"the column {table.names[at]!r} mentions ties; mark them yes or no in a column named with --tie"
                 )
-        entries = build.from_pairs(winners, losers, None, None if tied is None else table.column(tied))
+        entries = build.from_pairs(winners, losers, None, None if tied is None else table.column(tied), features)
     else:
         sides = [
             reading.required(role, usual)
             for role, usual in zip(("left", "right"), pair_headings(table) or ("left", "right"), strict=True)
         ]
-        entries = build.from_pairs(table.column(sides[0]), table.column(sides[1]), None, None)
+        if reading.options.pop("position", False):
+            features["position"] = (np.ones(len(table.body)), np.zeros(len(table.body)))
+            reading.notes.append(f"position is 1 under {table.names[sides[0]]!r}")
+        entries = build.from_pairs(table.column(sides[0]), table.column(sides[1]), None, None, features)
         if "counts" in reading.options:
             return _counted_pairs(reading, entries)
         entries = _decided(
@@ -51,6 +56,13 @@ def pairs(reading: Reading) -> Entries:
         )
     reading.found |= {f"{role}s": values for role, values in reading.per_row().items()}
     return entries
+
+
+def _two_columns(reading: Reading, name: str) -> tuple[Any, Any]:
+    if name.count(":") != 1:
+        raise InputError(f"a feature of pairs has a column for each side; write {name!r} as LEFT:RIGHT")
+    left, right = name.split(":")
+    return reading.feature(left), reading.feature(right)
 
 
 def _decided(entries: Entries, outcome: pd.Series, headings: list[str]) -> Entries:
@@ -78,7 +90,10 @@ def _decided(entries: Entries, outcome: pd.Series, headings: list[str]) -> Entri
         raise InputError(cause, row=int(entries.row[2 * at]) + 1, column=str(outcome.name))
     answered = np.repeat(codes >= 0, 2)
     rank = (readings[0][:, None] == np.array([[1, 0]])).ravel().astype(float)
-    return replace(entries, row=entries.row[answered], item=entries.item[answered], rank=rank[answered])
+    features = {name: values[answered] for name, values in entries.features.items()}
+    return replace(
+        entries, row=entries.row[answered], item=entries.item[answered], rank=rank[answered], features=features
+    )
 
 
 def _counted_pairs(reading: Reading, entries: Entries) -> Entries:
@@ -98,4 +113,6 @@ def _counted_pairs(reading: Reading, entries: Entries) -> Entries:
         [np.resize(places, len(entries.row)) for places in ([0.0, 1.0], [1.0, 0.0], [0.0, 0.0])[:kinds]]
     )
     row = np.concatenate([entries.row + kind * rows for kind in range(kinds)])
-    return Entries(entries.items, kinds * rows, row, np.tile(entries.item, kinds), rank, np.tile(entries.row, kinds))
+    item, source = np.tile(entries.item, kinds), np.tile(entries.row, kinds)
+    features = {name: np.tile(values, kinds) for name, values in entries.features.items()}
+    return Entries(entries.items, kinds * rows, row, item, rank, source, features=features)

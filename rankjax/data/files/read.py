@@ -2,11 +2,14 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from rankjax.data import build
 from rankjax.data.cells import labels
@@ -33,39 +36,79 @@ def read(source: Any, **options: Any) -> Rankings:
     }
     for name in options.keys() & CHOICES.keys():
         check_choice(name, options[name], CHOICES[name])
-    is_path = isinstance(source, (str, os.PathLike))
-    try:
-        if not is_path and not hasattr(source, "read"):
-            return _from_grid(sources.from_frame(build.as_frame(source), "a data frame"), options)
-        content = _content(source)
-        if sources.is_workbook(content):
-            return _from_grid(sources.from_workbook(content, options.pop("sheet", None)), options)
-        if sources.is_parquet(content):
-            return _from_grid(sources.from_parquet(content), options)
-        text = sources.decode(content)
-        if not text or text.isspace():
-            raise InputError("the file is empty")
-        if preflib.looks_like(text) or (is_path and Path(source).suffix.lower() in preflib.SUFFIXES):
-            return _finish(*preflib.parse(text), options, "a PrefLib file")
-        return _from_grid(
-            sources.from_json_lines(text) if sources.is_json_lines(text) else sources.from_delimited(text),
-            options,
+    with _naming(source):
+        found = _open(source, options)
+        return (
+            _from_grid(found, options)
+            if isinstance(found, sources.Grid)
+            else _finish(*preflib.parse(found), options, "a PrefLib file")
         )
+
+
+def _open(source: Any, options: dict[str, Any]) -> sources.Grid | str:
+    """A table's cells, or the text of a PrefLib file."""
+    is_path = isinstance(source, (str, os.PathLike))
+    if not is_path and not hasattr(source, "read"):
+        return sources.from_frame(build.as_frame(source), "a data frame")
+    content = _content(source)
+    if sources.is_workbook(content):
+        return sources.from_workbook(content, options.pop("sheet", None))
+    if sources.is_parquet(content):
+        return sources.from_parquet(content)
+    text = sources.decode(content)
+    if not text or text.isspace():
+        raise InputError("the file is empty")
+    if preflib.looks_like(text) or (is_path and Path(source).suffix.lower() in preflib.SUFFIXES):
+        return text
+    return sources.from_json_lines(text) if sources.is_json_lines(text) else sources.from_delimited(text)
+
+
+@contextmanager
+def _naming(source: Any) -> Iterator[None]:
+    """Add a file's name to the errors that do not have one yet."""
+    try:
+        yield
     except InputError as error:
-        error.file = ("standard input" if source == "-" else str(source)) if is_path else None
+        if error.file is None and isinstance(source, (str, os.PathLike)):
+            error.file = "standard input" if source == "-" else str(source)
         raise
+
+
+def _with_item_features(data: Rankings, source: Any, *, declared: bool) -> Rankings:
+    """From a file whose first column names the items. Without names, rows follow the order that the data declared."""
+    if not isinstance(source, (str, os.PathLike)) and not hasattr(source, "read"):
+        return data.with_item_features(source)
+    with _naming(source):
+        if not isinstance(grid := _open(source, {}), sources.Grid):
+            raise InputError("expected a table with a row for each item")
+        table, _, _ = make_table(grid, None if grid.named else True, False, {"layout": "long"})
+        filled = [at for at in range(len(table.names)) if table.values(at)]
+        naming = table.named("item") if table.named("item") is not None else next(iter(filled), 0)
+        assert naming is not None
+        names = labels(table.column(naming))
+        named = naming == table.named("item") or not table.is_numeric(naming) or set(data.items) <= set(names)
+        if not named and not declared:
+            raise InputError(f"the first column must name the items: {listing(data.items, 4)}")
+        columns = [table.numbers(at) for at in filled if not named or at != naming]
+        if not columns:
+            raise InputError("expected a column that names the items, and one for each feature")
+        frame = pd.concat(columns, axis=1).set_axis(names if named else range(len(names)))
+        try:
+            data = data.with_item_features(frame)
+        except InputError as error:
+            error.row = error.row and int(table.body.index[error.row - 1])
+            raise
+    matched = "by name" if named else "by the order of the rows"
+    return replace(data, notes=(*data.notes, f"item features {listing(frame.columns, 4)}, matched {matched}"))
 
 
 def read_names(path: str, data: Rankings) -> list[str]:
     """An order of the data's items, from a file with a name on each line."""
-    try:
+    with _naming(path):
         names = [name for name in labels(sources.decode(_content(path)).split("\n")) if name]
         # A spreadsheet puts quotes around a name that holds a comma.
         names = [name if name in data.items else name.removeprefix('"').removesuffix('"') for name in names]
         data.order_of(names)
-    except InputError as error:
-        error.file = path
-        raise
     return names
 
 
@@ -98,8 +141,8 @@ def _from_grid(grid: sources.Grid, options: dict[str, Any]) -> Rankings:
         notes += reading.notes + [f"not used: {listing((table.names[at][:30] for at in unused), 6)}"] * bool(unused)
         data = _finish(entries, reading.found | {"notes": notes}, options, f"this table of {layout}")
     except InputError as error:
-        error.row = error.row and int(table.body.index[error.row - 1])
-        error.transposed = transpose
+        if error.file is None:
+            error.row, error.transposed = error.row and int(table.body.index[error.row - 1]), transpose
         raise
     return data if layout == "long" else replace(data, skipped=data.skipped + blanks)
 
@@ -108,6 +151,7 @@ def _finish(entries: build.Entries, found: dict[str, Any], options: dict[str, An
     meaning: dict[str, Any] = {name: options.pop(name) for name in ("unranked", "ties") if name in options}
     if not entries.distinct:
         meaning["repeats"] = options.pop("repeats", "error")
+    item_features = options.pop("item_features", None)
     if options:
         raise InputError(f"the option --{next(iter(options)).replace('_', '-')} does not apply to {kind}")
     if found.get("unranked", meaning.get("unranked")) != meaning.get("unranked", found.get("unranked")):
@@ -118,4 +162,5 @@ def _finish(entries: build.Entries, found: dict[str, Any], options: dict[str, An
         notes.append("items left out come after the listed ones" if data.below else "items left out were absent")
     if data.tailed.any():
         notes.append(f"{np.count_nonzero(data.in_tail):,} entries such as DNF finish behind the rest in unknown order")
-    return replace(data, notes=tuple(notes))
+    data = replace(data, notes=tuple(notes))
+    return data if item_features is None else _with_item_features(data, item_features, declared=entries.declared)

@@ -40,6 +40,18 @@ class Reading:
             )
         return column
 
+    def features(self) -> list[str]:
+        """What the option `features` lists. A heading may itself hold commas."""
+        given = self.options.pop("features", [])
+        if isinstance(given, str):
+            given = [given] if self.table.named(given.casefold()) is not None else given.split(",")
+        self.notes += [f"features from {listing(given)}"] * bool(given)
+        return [str(name).strip() for name in given]
+
+    def feature(self, name: str) -> pd.Series:
+        self.used.add(column := self.table.find(name, "features"))
+        return self.table.numbers(column)
+
     def per_row(self, *, counted: bool = True) -> dict[str, pd.Series]:
         """The ranker, group and weight of each row. If `counted`, a usual heading is enough for the weight."""
         names = [name.casefold() for name in self.table.names]

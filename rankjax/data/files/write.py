@@ -2,7 +2,9 @@
 
 import io
 import os
+import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from rankjax.data.cells import as_text
-from rankjax.data.errors import InputError, check_choice
+from rankjax.data.errors import InputError, check_choice, listing
+from rankjax.data.features import values_by_entry
 from rankjax.data.files import preflib
 from rankjax.data.files.read import read
 from rankjax.data.rankings import Rankings
@@ -24,7 +27,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     """A scratch path that replaces `path` once the block has finished."""
     target = Path(path).resolve()
     try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".rankjax-") as folder:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=_scratch_prefix(target)) as folder:
             scratch = Path(folder, target.name)
             yield scratch
             with scratch.open("rb+") as file:
@@ -32,6 +35,17 @@ def replacing(path: PathLike) -> Iterator[Path]:
             scratch.replace(target)
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error.strerror or error})") from error
+
+
+def _scratch_prefix(target: Path) -> str:
+    return f".rankjax-{zlib.crc32(os.fsencode(target.name)):08x}-"
+
+
+def remove_scratch(path: PathLike) -> None:
+    """Delete what a process that was killed inside `replacing` left behind."""
+    target = Path(path).resolve()
+    for folder in target.parent.glob(f"{_scratch_prefix(target)}*"):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def check_writable(path: PathLike) -> None:
@@ -65,6 +79,8 @@ def write(data: Rankings, path: PathLike, layout: str | None = None) -> None:
     """
     suffix = Path(path).suffix.lower()
     check_choice("the file's suffix", suffix, (".csv", *preflib.SUFFIXES))
+    if (data.feature_names or data.item_feature_names) and (suffix != ".csv" or layout not in (None, "long")):
+        raise InputError("only a CSV file in the layout 'long' can hold features")
     if suffix != ".csv" and layout is not None:
         raise InputError("a PrefLib file has only one layout")
     if suffix != ".csv":
@@ -115,9 +131,16 @@ def as_table(data: Rankings, layout: str) -> pd.DataFrame:
     if layout == "long":
         table = pd.DataFrame({"ranking": data.row + 1, "item": names[data.item], "rank": rank})
         table = table.assign(**{name: values[data.row] for name, values in extra.items()})
+        if features := data.item_feature_names + data.feature_names:
+            if clash := {name.casefold() for name in features} & {*table.columns, "ranker", "group", "weight"}:
+                raise InputError(f"a feature is called {clash.pop()!r}, like a column that is needed")
+            table[list(features)] = values_by_entry(data, features)
         # An item that nobody ranked gets a row without a rank, in the first ranking.
         unseen = np.delete(names, np.unique(data.item))
-        return pd.concat([table, table.iloc[[0] * len(unseen)].assign(item=unseen, rank="")])
+        rest = table.iloc[[0] * len(unseen)].assign(item=unseen, rank="")
+        if data.item_features is not None and len(unseen):
+            raise InputError(f"the features of items that nobody ranked would be lost: {listing(unseen)}")
+        return pd.concat([table, rest])
     if data.tailed.any() and layout != "ranks":
         raise InputError(f"the layout {layout!r} cannot hold items that finished in unknown order; use 'long'")
     if layout == "ranks":
