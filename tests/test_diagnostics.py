@@ -35,19 +35,30 @@ def test_diagnostics_match_arviz(draws):
 def test_many_sound_noises_pass_and_one_stuck_noise_fails():
     draws = {"location": autoregressive(0, (4, 1000, 5)), "noise": autoregressive(0.5, (4, 250, 20_000))}
     assert diagnose(draws["noise"]).rhat.max() > 1.01
-    assert not judge(draws.get, ["location"], ["noise"], final=False).problems
+    assert not judge(draws.get, ["location"], ["noise"], {}, final=False).problems
     draws["noise"][0, :, 7] += 4
-    assert "noise" in judge(draws.get, ["location"], ["noise"], final=False).problems[0]
+    assert "noise" in judge(draws.get, ["location"], ["noise"], {}, final=False).problems[0]
 
 
 def test_large_quantities_are_thinned_further_but_stay_aligned():
-    trace, shapes, end = Trace(max_draws=400, max_values=2 * 150 * 50), {"small": (), "large": (50,)}, 10
+    trace, end = Trace({"small": (), "large": (50,)}, chains=2, origin=10, sparse=("large",)), 10
     for target in (300, 900, 2500):
-        start, end = end, trace.plan(shapes, 2, origin=10, start=target // 6, end=target)
-        sweeps = np.arange(start + 1, end + 1)
-        trace.add(sweeps, [{"small": sweeps[None], "large": np.tile(sweeps[None, :, None], 50)}] * 2)
+        start, end = end, trace.plan(target // 6, target, most_draws=400, most_values=2 * 150 * 50)
+        for name, shape in (("small", (2, 1)), ("large", (2, 1, 50))):
+            sweeps = np.arange(start + 1, end + 1)
+            sweeps = sweeps[trace.wanted(name, sweeps)]
+            trace.add(name, sweeps, np.tile(sweeps.reshape(1, -1, *(1,) * (len(shape) - 2)), shape))
     draws = trace.drain()
     assert draws["large"].shape[1] <= 150 < draws["small"].shape[1] <= 400
-    small, large = aligned(draws, trace.strides, ["small", "large"])
-    assert (small == large[:, 0]).all()
-    assert small.min() > 2500 // 6
+    found = aligned(draws, trace.strides, end - 10)
+    assert (found["small"] == found["large"][..., 0]).all()
+    assert found["small"].min() > 2500 // 6
+
+
+def test_nested_rhat_passes_many_short_chains_and_fails_nests_that_differ():
+    draws = autoregressive(0.8, (256, 140, 3))[:, 100:]
+    assert array_stats.rhat(draws, chain_axis=0, draw_axis=1).min() > 1.1
+    assert diagnose(draws).rhat.max() < 1.01
+    draws[3::8, :, 0] += 1.5 * draws.std()
+    draws[..., 1] += np.linspace(0, 3, 40)
+    assert (diagnose(draws).rhat > 1.02).tolist() == [True, True, False]

@@ -16,7 +16,7 @@ import pytest
 
 import rankjax as rj
 from rankjax import functional
-from rankjax.data.lattice import lay_out
+from rankjax.data.weave import Loom
 from rankjax.inference.devices import compiled
 from rankjax.kernels import gibbs
 from rankjax.kernels.random import GENERATOR
@@ -256,7 +256,7 @@ def drift(case):
     options["pad_rankers"] = posterior.noise is None or posterior.noise.shape == ()
     item_set = case.item_set and np.array(case.item_set, np.int32)
     lattice = jax.tree.map(
-        lambda *x: np.stack(x), *(lay_out(rankings_of(case, r), item_set, **options) for r in world["ranks"])
+        lambda *x: np.stack(x), *(Loom(rankings_of(case, r), item_set, **options).lattice() for r in world["ranks"])
     )
     start = jax.device_get(exact_states(case, world, replace(posterior, lattice=lattice)))
     keys = jax.random.split(jax.random.key(1, impl=GENERATOR), REPLICATES)

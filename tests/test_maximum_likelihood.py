@@ -156,7 +156,7 @@ def test_standard_errors_without_the_matrix_match_those_with_it(monkeypatch):
 def test_the_outer_product_estimates_the_same_errors(monkeypatch):
     data = simulated(np.random.default_rng(3), 4000, np.linspace(1, -1, 9), np.resize(SCALE, 9))
     outer = rj.fit(rj.NormalRUM(), data).items["location_sd"]
-    monkeypatch.setattr(normal_rum, "_COST", 0)
+    monkeypatch.setattr(normal_rum, "_COST", 1e-3)
     exact = rj.fit(rj.NormalRUM(), data).items["location_sd"]
     assert not outer.equals(exact)
     np.testing.assert_allclose(outer, exact, rtol=0.06)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import rankjax as rj
-from rankjax.data import graph, lattice, pairs
+from rankjax.data import graph, pairs, weave
 
 Rankings, NAN = rj.Rankings, np.nan
 
@@ -110,7 +110,7 @@ def test_the_layouts_follow_the_entries_not_the_longest_ranking():
     rng = np.random.default_rng(0)
     orders = [*(rng.choice(2000, 5, replace=False).tolist() for _ in range(5000)), list(range(1000))]
     data = Rankings.from_orders(orders, unranked="absent", groups=rng.integers(500, size=len(orders)))
-    laid = lattice.lay_out(data, biased=True)
+    laid = weave.Loom(data, biased=True).lattice()
     assert laid.cell.size < 1.5 * len(data.item)
     assert laid.cell_count == len(set(zip(data.item, data.group[data.row], strict=True)))
     assert sum(block.item.size for block in data.blocks.blocks) < 1.5 * len(data.item)

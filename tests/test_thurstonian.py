@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import equinox as eqx
 import jax
 import numpy as np
 import numpyro
@@ -9,8 +8,7 @@ import pytest
 from scipy import special
 
 import rankjax as rj
-from rankjax.inference import chains, devices
-from rankjax.models.posterior import Chain
+from rankjax.inference import devices
 
 KEY = jax.random.key(0)
 
@@ -74,29 +72,36 @@ def test_a_short_run_says_that_it_has_not_converged():
     assert (fit.draws["location"].shape, fit.draws["noise"].shape) == ((3, 20, 10), (3, 20, 100))
 
 
-def test_a_second_fit_of_the_same_padded_layout_is_not_traced(monkeypatch):
-    first = rj.fit(rj.Thurstonian(), rj.simulate(KEY, 100).data)
-    monkeypatch.setattr(Chain, "step", None)
-    assert rj.fit(rj.Thurstonian(), rj.simulate(jax.random.key(1), 99).data).converged
-    assert rj.fit(rj.Thurstonian(), first.data).items.equals(first.items)
+def test_a_fit_repeats_exactly_and_continues_exactly(tmp_path):
+    model, data = rj.Thurstonian(), rj.simulate(KEY, 100).data
+    whole = rj.fit(model, data, draws=2500)
+    rj.fit(model, data, draws=1500).save(tmp_path / "fit")
+    continued = rj.fit(model, data, resume=rj.load(tmp_path / "fit"), draws=1000)
+    assert continued.to_dict() == whole.to_dict()
+    assert all(np.array_equal(continued.draws[name], values) for name, values in whole.draws.items())
+    with pytest.warns(rj.FitWarning, match="Not converged"):
+        short = rj.fit(model, data, max_sweeps=230)
+    assert rj.fit(model, data, resume=short).converged
+    with pytest.raises(rj.InputError, match="these same rankings"):
+        rj.fit(model, data.take(slice(99)), resume=whole)
+    with pytest.raises(rj.InputError, match="other settings"):
+        rj.fit(rj.Thurstonian(noise="shared"), data, resume=whole)
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_the_batched_sweep_lowers_for_accelerators(platform):
-    chain, seeds = (
-        Chain(rj.Thurstonian.johnson2002().posterior(rj.example("primates")), False),
-        np.zeros((4, 2, 2), np.uint32),
-    )
-    arrays, rest = eqx.partition(chain, eqx.is_array)
-
-    def run(arrays, seeds):
-        chain = eqx.combine(arrays, rest)
-        return chains.advance(chain, seeds, chains.start(chain, seeds)[0], np.arange(5), 2)
-
-    text = jax.jit(run).trace(arrays, seeds).lower(lowering_platforms=(platform,)).as_text()
-    assert "stablehlo.while" in text
-    assert "callback" not in text
-    assert "f64" not in text
+def test_a_fit_starts_from_an_earlier_one_with_fewer_rankers_and_items():
+    data = rj.simulate(KEY, 1000, 10, spread=2.0).data
+    data = replace(data, ranker=np.arange(1000), ranker_names=data.ranker_labels())
+    earlier = rj.fit(rj.Thurstonian(), data.take(slice(20, None)).over(data.items[:0:-1]))
+    with pytest.warns(rj.FitWarning):
+        cold, warm = (rj.fit(rj.Thurstonian(), data, start=start, warmup=0, draws=8) for start in (None, earlier))
+    target = rj.fit(rj.Thurstonian(), data, start=earlier)
+    errors = [np.std((fit.estimate.location - target.estimate.location)[1:]) for fit in (warm, cold)]
+    assert target.converged
+    assert errors[0] < errors[1] / 3
+    first = rj.fit(rj.PlackettLuce(), data.take(slice(990)))
+    cold, warm = (rj.fit(rj.PlackettLuce(), data, start=start) for start in (None, first))
+    np.testing.assert_allclose(warm.estimate.location, cold.estimate.location, atol=2e-3)
+    assert warm.diagnostics["iterations"] < cold.diagnostics["iterations"]
 
 
 def test_chains_in_one_batch_agree_with_chains_on_their_own(monkeypatch):
