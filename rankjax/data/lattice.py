@@ -75,6 +75,8 @@ class Lattice(eqx.Module):
     features: Features | None
     #: The axis of devices between which the rankers are split. Each then has a lattice of the same shape.
     axis: str | None = eqx.field(static=True)
+    #: If not 0, each ranking has one column, and heavy moves take so many at a time, to stay in a CPU's cache.
+    strip: int = eqx.field(static=True)
     set_count: int = eqx.field(static=True)
     #: Whether any ranking's tiers carry on in a second column.
     wrapped: bool = eqx.field(static=True)

@@ -1,5 +1,6 @@
 """Building the `Lattice` of some rankings, or one for each device's share of the rankers. Arrays stay on the host."""
 
+import math
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -59,7 +60,9 @@ class Loom:
         biased: bool = False,
         pad_rankers: bool = True,
         devices: int = 1,
+        cached: int = 0,
     ) -> None:
+        """`cached` is the number of slots that a CPU core works on best at once, or 0 for an accelerator."""
         data = data.with_tails()
         self.shares, self._close = shares(data, devices), close and data.has_ties
         self._item_set = _pad(np.zeros(len(data.items)) if item_set is None else item_set, len(data.items))
@@ -85,6 +88,12 @@ class Loom:
             )
         if not self._wrapped:
             self._sizes = self._sizes._replace(tier_columns=self._sizes.rankings)
+
+        self._strip, (_, _, columns, members, _) = 0, self._sizes
+        if cached and not self._wrapped and not members and columns * self._height > 4 * cached:
+            # The number of columns is padded, so it has a large power of two as a factor.
+            self._strip = math.gcd(columns, 2 ** round(np.log2(max(cached / self._height, columns / 2**13, 16))))
+            self._strip *= self._strip >= 16
 
     def _part(self, share: Share) -> Rankings:
         return self._data if len(self.shares) == 1 else self._data.take(share.rows)
@@ -147,6 +156,7 @@ class Loom:
             cells=cells,
             features=features,
             axis=AXIS if len(self.shares) > 1 else None,
+            strip=self._strip,
             set_count=int(self._item_set.max()) + 1,
             wrapped=self._wrapped,
             complete=self._data.complete and not (self._wrapped or members or cells),

@@ -104,10 +104,10 @@ class Chains:
         # A call takes a second or two, so that progress shows and signals are heard.
         batch, size = max(self.count // self._groups // placement.chain_groups, 1), samplers[0].size
         self._reach = (
-            max(2**25 // (batch * size), 4) if devices.on_cpu() else int(np.clip(2**33 // (batch * size), 4, 4000))
+            max(2**25 // (batch * size), 8) if devices.on_cpu() else int(np.clip(2**33 // (batch * size), 4, 4000))
         )
         room = (2**21 if devices.on_cpu() else 2**26) // (batch * sum(map(math.prod, self.shapes.values())))
-        self._capacity = min(max(room, 4), self._reach, 200)
+        self._capacity = min(max(room, 8), self._reach, 200)
         # A setting made by a `with` block belongs to its thread.
         self._wide = jax.config.values["jax_enable_x64"]
         self._call(0, np.zeros(1))  # Compile once, before the threads would each do so.

@@ -27,6 +27,11 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def cached_slots() -> int:
+    """How many latent values a move takes at once so that its work stays in a core's cache. 0 means all."""
+    return 2**15 if on_cpu() else 0
+
+
 def device_name() -> str:
     return f"CPU ({cores()} cores)" if on_cpu() else jax.devices()[0].device_kind
 

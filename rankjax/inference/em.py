@@ -94,7 +94,7 @@ def proceed(
         mean = slots.from_cells(lattice, location)
         noise = slots.from_cells(lattice, scale, empty=1.0) if per_item else jnp.ones((1, latent.shape[1]))
         latent = latents.sweep(stream, lattice, latent, mean, noise)
-        latent = rankers.shift_rankings(stream, lattice, latent, mean, noise, None)
+        latent = rankers.shift_rankings(stream.own(), lattice, latent, mean, noise, None)
         first, second = (slots.sum_by_cell(lattice, slot_weight * (latent - mean) ** power) for power in (1, 2))
 
         change = (first - penalty[0] * location * scale**2) / (count + penalty[0] * scale**2)

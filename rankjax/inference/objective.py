@@ -43,7 +43,7 @@ class Objective(eqx.Module):
     #: Each array has a first axis over chunks of the columns.
     blocks: tuple[Block, ...]
     #: Parameters with the same gauge are known only up to a common shift, and are centred. Gauge 0 is not.
-    gauge: Int[Array, " parameter"]
+    gauge: Int[Array | np.ndarray, " parameter"]
     kernel: Kernel = eqx.field(static=True)
     items: int = eqx.field(static=True)
     fields: int = eqx.field(static=True)
@@ -55,7 +55,7 @@ class Objective(eqx.Module):
     axis: str | None = eqx.field(static=True)
 
     def centred(self, values: Parameters) -> Parameters:
-        total, size = (add_up(x, self.gauge, self.gauges) for x in (values, jnp.ones_like(values)))
+        total, size = (add_up(x, jnp.asarray(self.gauge), self.gauges) for x in (values, jnp.ones_like(values)))
         return values - (total / jnp.maximum(size, 1)).at[0].set(0.0)[self.gauge]
 
     def rows(self, values: Array, block: Block) -> Float[Array, "row column"]:

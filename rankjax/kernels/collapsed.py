@@ -32,8 +32,9 @@ class Tuning(eqx.Module):
     gain: Float[Array, ""]
 
 
-def start(items: int) -> Tuning:
-    return Tuning(jnp.full((2, items), 0.1, float), jnp.ones(()))
+def start(lattice: Lattice) -> Tuning:
+    width = jnp.minimum(3 * jax.lax.rsqrt(slots.sum_by_item(lattice, jnp.ones((1, lattice.cell.shape[1])))), 0.1)
+    return Tuning(jnp.stack([width, width]), jnp.ones(()))
 
 
 def update(
@@ -58,33 +59,34 @@ def update(
     def by_item(values: Slots) -> Array:
         return slots.sum_by_item(lattice, slots.held(values))
 
-    def by_slot(values: Array) -> Slots:
-        return slots.from_cells(lattice, slots.take(values, item_of_cell))
-
     def move(latent: Slots, mean: Slots, values: Array, tuning: Tuning) -> tuple[Slots, Slots, Array, Tuning]:
-        shared = stream.fork()
-        own = shared.own()
-        floor, ceiling, loose = latents.room(own, lattice, latent, kappa, bound)
-        # Integrating out a narrow interval gains nothing, and its mass would be lost to rounding.
-        free = loose & (slots.tier_of(lattice) % 2 == parity) & (ceiling - floor > 0.1 * noise)
-
-        distribution, _ = prior.at(location.hyper)
+        shared, (distribution, _) = stream.fork(), prior.at(location.hyper)
         unit = jnp.minimum(prior.rough_normal(distribution)[1], 1.0)
         u = shared.uniform(2, items)
-        change = unit * jumps(u[0], tuning.width[parity])
-        shift = by_slot(change)
-        masses = log_mass(*((edge[None] - jnp.stack([mean, mean + shift])) / noise[None] for edge in (floor, ceiling)))
-        gain = by_item(jnp.where(free, masses[1] - masses[0], shift * (latent - mean - shift / 2) / noise**2))
-        gain += prior.log_prob(distribution, values + change) - prior.log_prob(distribution, values)
-        accept = gain > jnp.log(u[1])
+        proposal = unit * jumps(u[0], tuning.width[parity])
 
-        change = jnp.where(accept, change, 0.0)
-        mean += by_slot(change)
-        drawn = latents.between(own.uniform(*latent.shape), mean, noise, floor, ceiling)
+        def weigh(own: Stream, lattice: Lattice, latent: Slots, mean: Slots, noise: Slots) -> tuple[Slots, ...]:
+            floor, ceiling, loose = latents.room(own, lattice, latent, kappa, bound)
+            # Integrating out a narrow interval gains nothing, and its mass would be lost to rounding.
+            free = loose & (slots.tier_of(lattice) % 2 == parity) & (ceiling - floor > 0.1 * noise)
+            shift = slots.from_cells(lattice, slots.take(proposal, item_of_cell))
+            masses = log_mass(*((x[None] - jnp.stack([mean, mean + shift])) / noise[None] for x in (floor, ceiling)))
+            gain = jnp.where(free, masses[1] - masses[0], shift * (latent - mean - shift / 2) / noise**2)
+            return gain, jnp.where(free, floor, latent), jnp.where(free, ceiling, latent)
+
+        def redraw(own: Stream, lattice: Lattice, mean: Slots, noise: Slots, *room: Slots) -> tuple[Slots, Slots]:
+            mean += slots.from_cells(lattice, slots.take(change, item_of_cell))
+            return latents.between(own.uniform(*mean.shape), mean, noise, *room), mean
+
+        gains, *room = slots.in_strips(shared, lattice, weigh, latent, mean, noise)
+        gain = by_item(gains) + prior.log_prob(distribution, values + proposal) - prior.log_prob(distribution, values)
+        accept = gain > jnp.log(u[1])
+        change = jnp.where(accept, proposal, 0.0)
+        latent, mean = slots.in_strips(shared, lattice, redraw, mean, noise, *room)
         width = adapted(tuning.width[parity], accept, adaptation)
         pinning = jnp.max((unit * width) ** 2 * by_item(noise**-2)) / 6
         tuning = Tuning(tuning.width.at[parity].set(width), tuning.gain * (pinning / tuning.gain) ** (adaptation / 4))
-        return jnp.where(free, drawn, latent), mean, values + change, tuning
+        return latent, mean, values + change, tuning
 
     rate = jnp.where(jnp.asarray(adaptation) > 0, 1.0, jnp.maximum((tuning.gain - 3) / 30, _LEAST_RATE))
     chance = coin[1]

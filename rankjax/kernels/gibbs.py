@@ -47,7 +47,7 @@ def init(key: PRNGKeyArray, posterior: Posterior) -> State:
         bias=None if lattice.cells is None else jnp.zeros(lattice.cell_count),
         scale_width=jnp.full(len(scale_directions(posterior)), float(lattice.cell.size) ** -0.5, float),
         bias_widths=None if scales is None else (scales.width[:1], scales.hyper_width),
-        collapsed=collapsed.start(items),
+        collapsed=collapsed.start(lattice),
     )
 
 
@@ -59,7 +59,7 @@ def settle(key: PRNGKeyArray, state: State, posterior: Posterior, sweeps: int = 
 
     def sweep(number: Array, latent: Slots) -> Slots:
         stream = Stream(offset_key(key, number + 1), lattice.axis)
-        latent = rankers.shift_rankings(stream, lattice, latent, mean, noise, bound)
+        latent = rankers.shift_rankings(stream.own(), lattice, latent, mean, noise, bound)
         return latents.sweep(stream, lattice, latent, mean, noise, kappa, bound)
 
     return replace(state, latent=jax.lax.fori_loop(0, sweeps, sweep, state.latent))
@@ -99,16 +99,14 @@ def step(
             batch,
         )
         state = replace(state, location=location, collapsed=tuning)
-    state = replace(state, latent=rankers.shift_rankings(stream, lattice, latent, mean, noise, bound))
-    if (prior := posterior.noise) is not None and (noises := state.noise) is not None:
-        latent = state.latent
-        if posterior.noise_per == "ranker":
-            latent, noises = rankers.update_noises(
-                stream, lattice, latent, mean, prior, noises, kappa, bound, adaptation
-            )
-        else:
+    prior, noises = posterior.noise, state.noise
+    if posterior.noise_per == "ranker" and prior is not None and noises is not None:
+        latent, noises = rankers.update_noises(stream, lattice, latent, mean, prior, noises, kappa, bound, adaptation)
+    else:
+        latent = rankers.shift_rankings(stream.own(), lattice, latent, mean, noise, bound)
+        if prior is not None and noises is not None:
             noises = _update_item_noises(stream, lattice, latent - mean, prior, noises, adaptation)
-        state = replace(state, latent=latent, noise=noises)
+    state = replace(state, latent=latent, noise=noises)
     precision = _slot_noises(state, posterior) ** -2
     if state.effects is not None:
         state = update_effects(stream, state, posterior, state.latent - mean, precision)

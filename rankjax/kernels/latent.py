@@ -44,7 +44,12 @@ def sweep(
     bound: float | None = None,
 ) -> Slots:
     """One update of every latent utility. With `bound`, all stay between -bound and bound."""
-    stream = stream.own()
+    return slots.in_strips(stream, lattice, partial(_sweep, kappa=kappa, bound=bound), latent, mean, noise)
+
+
+def _sweep(
+    stream: Stream, lattice: Lattice, latent: Slots, mean: Slots, noise: Slots, kappa: Array | None, bound: float | None
+) -> Slots:
     top, bottom = slots.edges(lattice, latent)
     gap = _free_gaps(stream, lattice, top, bottom, kappa)
     residual, scale = (values[:, : lattice.tier_columns] for values in (latent - mean, noise))

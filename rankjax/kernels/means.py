@@ -13,6 +13,7 @@ from rankjax.kernels.random import Stream
 from rankjax.kernels.slots import Slots
 from rankjax.kernels.state import Posterior, State
 from rankjax.kernels.truncated import normal_quantile
+from rankjax.kernels.walks import once
 
 # Drawing a location on the far side of its conditional mean doubles its effective sample (Adler, 1981).
 _OVERRELAXATION = 0.6
@@ -43,11 +44,12 @@ def update_means(
     precision: Slots,
     adaptation: ArrayLike,
 ) -> tuple[State, Float[Array, ""]]:
-    """Update the locations and biases. Also returns the sum of this device's squared standardised residuals."""
+    """Update the locations and biases. Also returns this device's part of the sum of squared standardised residuals."""
     lattice, cells = posterior.lattice, posterior.lattice.cells
     information = slots.sum_by_cell(lattice, precision)
     excess = slots.sum_by_cell(lattice, precision * residual) / information
-    peak = _cell_means(state, lattice) + excess
+    before = _cell_means(state, lattice)
+    peak = before + excess
     if cells is None:
         state = replace(
             state,
@@ -55,7 +57,10 @@ def update_means(
         )
     else:
         state = _update_with_biases(stream, state, posterior, peak, information, adaptation)
-    return state, jnp.sum(precision * (state.latent - slot_means(state, lattice)) ** 2)
+    # The means move little beside the residuals, so correcting the old sum cancels nothing.
+    change = _cell_means(state, lattice) - before
+    correction = once(jnp.sum(information * change * (change - 2 * excess)), lattice.axis)
+    return state, jnp.sum(precision * residual**2) + correction
 
 
 def _update_locations(

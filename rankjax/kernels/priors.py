@@ -113,7 +113,7 @@ class Prior(eqx.Module):
             hyper,
             slope / jnp.maximum(slope @ slope, 1e-6),
             jnp.full(shape, 0.5, float),
-            jnp.ones_like(hyper),
+            jnp.full_like(hyper, min(1.0, 20 / size**0.5)),
         )
 
 

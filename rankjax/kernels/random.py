@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,8 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, UInt32
 
 #: The generator that fits use. On a CPU its numbers cost a third of those of JAX's default.
 GENERATOR = "philox4x32"
+# A key's last word is offset by _ODD times (call + _TURN * turn + _DEVICE * device), so no two offsets are equal.
+_ODD, _TURN, _DEVICE = 0x85EBCA6B, 2**7, 2**21
 
 
 def key_from(seed: UInt32[Array, " 2"]) -> PRNGKeyArray:
@@ -49,16 +52,18 @@ class Stream:
         self._key, self._axis, self._calls = key, axis, calls or itertools.count(1)
         self._block, self._used = jnp.zeros(0), 0
 
-    def fork(self) -> "Stream":
-        """An independent stream for a branch or a loop, whose block must not escape it."""
-        return Stream(self._key, self._axis, self._calls)
+    def fork(self, turn: ArrayLike | None = None) -> "Stream":
+        """An independent stream for a branch, or for one turn of a loop, whose block must not escape it."""
+        return Stream(self._key if turn is None else self._offset(turn, _TURN), self._axis, self._calls)
 
     def own(self) -> "Stream":
         """A stream for this device's own rankers. The devices along `axis` get the same numbers from `self`."""
         if self._axis is None:
             return self
-        offset = (jax.lax.axis_index(self._axis) + 1).astype(jnp.uint32) * np.uint32(0x9E3779B9)
-        return Stream(offset_key(self._key, offset, word=-1), None, self._calls)
+        return Stream(self._offset(jax.lax.axis_index(self._axis) + 1, _DEVICE), None, self._calls)
+
+    def _offset(self, number: Any, unit: int) -> PRNGKeyArray:
+        return offset_key(self._key, jnp.asarray(number, jnp.uint32) * np.uint32(unit * _ODD % 2**32), word=-1)
 
     def uniform(self, *shape: int) -> Float[Array, "..."]:
         size = math.prod(shape)
@@ -70,5 +75,5 @@ class Stream:
         return self._block[self._used - size : self._used].reshape(shape)
 
     def _generate(self, shape: tuple[int, ...]) -> Float[Array, "..."]:
-        key = offset_key(self._key, np.uint32(next(self._calls) * 0x85EBCA6B % 2**32), word=-1)
+        key = offset_key(self._key, np.uint32(next(self._calls) * _ODD % 2**32), word=-1)
         return jax.lax.optimization_barrier(uniform(key, shape))

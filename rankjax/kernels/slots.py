@@ -1,10 +1,16 @@
 """Moving values between the slots of a `Lattice` and its rankings, rankers, tiers and cells."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from rankjax.data.lattice import Lattice
+from rankjax.kernels.random import Stream
 
 Slots = Float[Array, "#height column"]
 Tiers = Float[Array, "#height tier_column"]
@@ -38,6 +44,37 @@ def add_up(values: Array, index: Int[Array, " entry"] | None, count: int) -> Arr
 def total(lattice: Lattice, values: Array) -> Array:
     """The sum over all devices, if the rankers are split between them."""
     return values if lattice.axis is None else jax.lax.psum(values, lattice.axis)
+
+
+def in_strips(stream: Stream, lattice: Lattice, move: Callable[..., Any], *arrays: Any) -> Any:
+    """`move(stream, lattice, *arrays)` for this device's rankings, where every array's last axis is the columns."""
+    width = lattice.strip
+    if not width:
+        return move(stream.own(), lattice, *arrays)
+    names = (
+        "cell",
+        "follows",
+        "first_tier",
+        "tier_count",
+        *["present"] * (lattice.present.shape == lattice.tier_count.shape),
+    )
+
+    @partial(jax.jit, inline=True)
+    def strip(number: Array, whole: Any) -> Any:
+        own, parts = jax.tree.map(lambda x: held(jax.lax.dynamic_slice_in_dim(x, number * width, width, -1)), whole)
+        narrow = replace(lattice, strip=0, axis=None, **dict(zip(names, own, strict=True)))
+        return jax.tree.map(held, move(stream.fork(number).own(), narrow, *parts))
+
+    def add(number: Array, results: Any) -> Any:
+        found = strip(number, whole)
+        return jax.tree.map(
+            lambda x, part: jax.lax.dynamic_update_slice_in_dim(x, part, number * width, -1), results, found
+        )
+
+    whole, columns = ([getattr(lattice, name) for name in names], arrays), lattice.cell.shape[1]
+    shapes = jax.eval_shape(strip, jnp.zeros((), int), whole)
+    empty = jax.tree.map(lambda x: jax.lax.empty((*x.shape[:-1], columns), x.dtype), shapes)
+    return jax.lax.fori_loop(jnp.zeros((), int), columns // width, add, empty)
 
 
 def filled(lattice: Lattice) -> Bool[Array, "height column"]:

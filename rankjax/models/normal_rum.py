@@ -84,7 +84,10 @@ class NormalRUM(Model):
         share = min(_CHAINS_PER_ITEM / _typical_count(data), 2e5 / (data.weight @ data.length))
         copies = np.ceil(data.weight * share).astype(int)
         copied = replace(data.take(ragged.owners(copies)), weight=np.ones(copies.sum()), ranker=None, ranker_names=())
-        loom, weight = Loom(copied, compared.set, devices=placement.shares), np.repeat(data.weight / copies, copies)
+        loom, weight = (
+            Loom(copied, compared.set, devices=placement.shares, cached=devices.cached_slots()),
+            np.repeat(data.weight / copies, copies),
+        )
         found = []
         for index in placement.own_shares:
             lattice, own = loom.lattice(index), weight[loom.shares[index].rows]

@@ -15,6 +15,7 @@ from rankjax.data.errors import InputError, check_choice
 from rankjax.data.graph import Compared
 from rankjax.data.rankings import Rankings, Ties
 from rankjax.data.weave import Loom
+from rankjax.inference.devices import cached_slots
 from rankjax.inference.options import Options
 from rankjax.inference.placement import Placement
 from rankjax.inference.sampling import Plan, sample
@@ -172,7 +173,15 @@ class Thurstonian(Model):
         placement = Placement.of(devices, latents=latents * pad_rankers)
         if placement.shares > 1 and not pad_rankers:
             raise InputError("a noise prior with a value for each ranker cannot be split; use a mesh of 'chains' only")
-        loom = Loom(data, compared.set, close=close, biased=biased, pad_rankers=pad_rankers, devices=placement.shares)
+        loom = Loom(
+            data,
+            compared.set,
+            close=close,
+            biased=biased,
+            pad_rankers=pad_rankers,
+            devices=placement.shares,
+            cached=cached_slots(),
+        )
         rest = (location, noise, kappa, bias_scale, noise_per, self.bound, float(self.effect_sd))
         posteriors = [Posterior(loom.lattice(share), *rest) for share in placement.own_shares]
         return posteriors, placement, [share.rankers for share in loom.shares]
