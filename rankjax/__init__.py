@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rankjax import analysis, distributions, functional, neural
+    from rankjax import analysis, distributions, functional, neural, plot
     from rankjax.comparison import Comparison, compare
     from rankjax.data.errors import FitWarning, InputError
     from rankjax.data.files.read import read
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rankjax.models.plackett_luce import PlackettLuce
     from rankjax.models.simulation import simulate
     from rankjax.models.thurstonian import Thurstonian
+    from rankjax.page import report
     from rankjax.results.fit import Fit
     from rankjax.results.storage import load
 
@@ -43,7 +44,9 @@ __all__ = [
     "functional",
     "load",
     "neural",
+    "plot",
     "read",
+    "report",
     "simulate",
     "write",
 ]
@@ -66,6 +69,7 @@ _HOMES = {
     "fit": "fitting",
     "load": "results.storage",
     "read": "data.files.read",
+    "report": "page",
     "simulate": "models.simulation",
     "write": "data.files.write",
 }

@@ -1,7 +1,7 @@
 """The papers' analyses of a fit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,14 @@ import pandas as pd
 from jaxtyping import PRNGKeyArray
 
 from rankjax import fitting
-from rankjax.data import pairs, ragged
-from rankjax.data.errors import InputError
+from rankjax.data import pairs
 from rankjax.data.rankings import Rankings
-from rankjax.inference.devices import host_generator
-from rankjax.inference.trace import pooled
 from rankjax.models.base import Model, interval
 from rankjax.models.borda import Borda
-from rankjax.models.predictive import evenly
 from rankjax.results.fit import Fit
-from rankjax.results.utilities import Utilities
+from rankjax.results.replicas import PredictedComparisons, predicted_comparisons
+
+__all__ = ["PredictedComparisons", "against_truth", "posterior_odds", "predicted_comparisons", "prior_sensitivity"]
 
 
 def against_truth(fit: Fit, truth: Sequence[Any], *, key: PRNGKeyArray | None = None) -> dict[str, Any]:
@@ -61,51 +59,6 @@ def posterior_odds(fit: Fit) -> pd.DataFrame:
     share = fit.superiority().loc[fit.consensus, fit.consensus]
     half = 0.5 / fit.draws["location"][..., 0].size
     return (share + half) / (1 - share + half)
-
-
-@dataclass(frozen=True)
-class PredictedComparisons:
-    """How many of the untied pairs within rankings the consensus puts in the order that was seen."""
-
-    predicted: float
-    comparisons: float
-    #: The same share in each replica of the data, drawn from the posterior with the same rankers and groups.
-    replicated: np.ndarray
-
-    @property
-    def share(self) -> float:
-        return self.predicted / self.comparisons
-
-    @property
-    def p_value(self) -> float:
-        """The share of replicas that are predicted no better. Near 0 or 1, the model misdescribes the data."""
-        return float(np.mean(self.replicated <= self.share))
-
-
-def predicted_comparisons(fit: Fit, *, key: PRNGKeyArray, replicas: int = 500) -> PredictedComparisons:
-    """Johnson et al.'s share of comparisons predicted, with its posterior predictive check."""
-    if not fit.estimate.strides:
-        raise InputError(f"this check needs the posterior of a Thurstonian model, not {fit.model}")
-    utilities = Utilities(fit)
-    data, consensus, generator = utilities.data, fit.estimate.location, host_generator(key)
-    draws = pooled(utilities.draws)
-
-    def replica(at: int) -> Rankings:
-        utility = generator.normal(*utilities.at({name: values[at] for name, values in draws.items()}))
-        order = np.lexsort((-utility, data.row))
-        apart = ragged.changes(data.row, data.tier)
-        if "kappa" in draws:
-            gap = -np.diff(utility[order], prepend=np.inf)
-            apart = np.where(data.in_tail, apart, gap > draws["kappa"][at] * generator.exponential(size=len(gap)))
-        return replace(data, item=data.item[order], tier=np.cumsum(apart))
-
-    def counts(rankings: Rankings) -> tuple[float, float]:
-        right, wrong = pairs.agreement(rankings, consensus)
-        return float(right.sum()), float(right.sum() + wrong.sum())
-
-    shares = np.array([counts(replica(at)) for at in evenly(len(draws["location"]), replicas)])
-    shares = shares[shares[:, 1] > 0]
-    return PredictedComparisons(*counts(data), shares[:, 0] / shares[:, 1])
 
 
 def prior_sensitivity(models: Mapping[str, Model], data: Rankings, **options: Any) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from rankjax.data import graph, pairs
 from rankjax.data.errors import FitWarning, InputError
+from rankjax.data.markup import display
 from rankjax.data.rankings import Rankings
 from rankjax.fitting import fit
 from rankjax.inference.devices import host_generator
@@ -57,6 +58,10 @@ class Comparison:
         return summary.describe_comparison(self.models, self.fits[self.best].data, self.folds, self.warnings)
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        heading = f"{self.folds}-fold comparison on {summary.size(self.fits[self.best].data)}"
+        return display(heading, pd.DataFrame(summary.comparison_table(self.models).columns), *self.warnings)
 
 
 def compare(

@@ -74,11 +74,14 @@ def test_the_command_line_overrides_the_config(run):
 
 
 @pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.stem)
-def test_the_shipped_configs_run(run, config):
+def test_the_shipped_configs_run(run, config, monkeypatch):
+    joined = []
+    monkeypatch.setattr("jax.distributed.initialize", lambda: joined.append(True))
     run("simulate --out data.csv")
     Path("ballots.csv").write_text("Choice 1,Choice 2\na,a\nb,a\nc,b\n")
     file = {"johnson2002": ROOT / "rankjax/data/primates.csv", "ballots": "ballots.csv"}.get(config.stem, "data.csv")
     assert run(f"fit {file} --config {config}")[0] == 0
+    assert bool(joined) == (config.stem == "cluster")
 
 
 @pytest.mark.parametrize(

@@ -25,9 +25,23 @@ def test_imports_point_one_way():
 
 
 def test_importing_loads_nothing_heavy_and_every_name_resolves():
-    check = "import sys, rankjax; assert not {'jax', 'pandas', 'numpyro'} & set(sys.modules)"
+    check = """
+import sys, rankjax
+assert not {"jax", "pandas", "numpyro"} & set(sys.modules)
+import jax
+settings = dict(jax.config.values)
+[getattr(rankjax, name) for name in rankjax.__all__ if name not in ("plot", "report")]
+assert not {"matplotlib", "xarray"} & set(sys.modules)
+assert not jax.live_arrays() and settings.items() <= jax.config.values.items()
+"""
     subprocess.run([sys.executable, "-c", check], check=True)
     assert all(getattr(rj, name) for name in rj.__all__)
+
+
+def test_the_manual_names_everything_public():
+    text = "".join((ROOT / "docs" / page).read_text() for page in ("api.md", "figures.md"))
+    modules = (rj, rj.functional, rj.distributions, rj.neural, rj.plot)
+    assert [name for module in modules for name in module.__all__ if not re.search(rf"[`.]{name}\b", text)] == []
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name)

@@ -1,6 +1,8 @@
 """The command line's arguments, and config files that stand in for them."""
 
 import argparse
+import shlex
+import sys
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -51,7 +53,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             )
         )
     arguments = parser.parse_args(argv)
-    arguments.settings = {}
+    arguments.settings, arguments.line = {}, shlex.join(["rankjax", *(sys.argv[1:] if argv is None else argv)])
     if getattr(arguments, "config", None):
         _apply_config(arguments, subparsers.choices[arguments.command], subparsers.choices["fit"])
     return arguments
@@ -65,6 +67,16 @@ def _add_common(parser: argparse.ArgumentParser, *, seed: bool = True) -> None:
     parser.add_argument("--json", action="store_true", default=None, help="print JSON instead of text")
     if seed:
         parser.add_argument("--seed", type=int, help="the random seed (default: 0)")
+
+
+def _add_page(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--report", metavar="PAGE.html", help="also write a page with the answer, figures and tables")
+
+
+def _add_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fit", help="a file that rankjax fit --out wrote")
+    parser.add_argument("--out", metavar="PAGE.html", required=True, help="the page to write")
+    parser.add_argument("--truth", metavar="FILE", help="the true order, a name on each line, to measure distances to")
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
@@ -107,6 +119,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--truth", metavar="FILE", help="the true order, a name on each line, to measure distances to")
     parser.add_argument("--out", metavar="FIT", help="save the fit to this file")
+    _add_page(parser)
     parser.add_argument("--csv", metavar="FOLDER", help="write the tables as CSV files into this folder")
     _add_reading(parser)
 
@@ -117,6 +130,7 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
         "--models", metavar="A,B,...", help="default: normal-rum, plackett-luce, mallows and thurstonian"
     )
     parser.add_argument("--folds", type=int, metavar="N", help="default: 5")
+    _add_page(parser)
     _add_reading(parser)
 
 
@@ -128,6 +142,7 @@ def _add_inspect(parser: argparse.ArgumentParser) -> None:
 
 def _add_demo(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("example", nargs="?", choices=("planets", "primates"), default="planets")
+    _add_page(parser)
     _add_common(parser)
 
 
@@ -151,6 +166,7 @@ _COMMANDS = {
     "fit": ("find the consensus of a file of rankings, how sure it is, and who is reliable", _add_fit),
     "compare": ("find which model predicts a file of rankings best", _add_compare),
     "inspect": ("show how a file is read, and what is in it", _add_inspect),
+    "report": ("write a page about a saved fit", _add_report),
     "simulate": ("write rankings drawn from the Thurstonian model", _add_simulate),
 }
 

@@ -32,7 +32,7 @@ def fit(arguments: Namespace) -> int:
         write.check_writable(arguments.csv)
         Path(arguments.csv).mkdir(exist_ok=True)
     inputs = [arguments.file, arguments.truth, arguments.config, arguments.item_features]
-    _check_outputs([arguments.out, arguments.checkpoint, *tables], inputs)
+    _check_outputs([arguments.out, arguments.checkpoint, arguments.report, *tables], inputs)
     data = rj.read(arguments.file, **_given(arguments, OPTIONS))
     truth = None if arguments.truth is None else read_names(arguments.truth, data)
     options = _given(arguments, [*RUN, "checkpoint", "checkpoint_interval"])
@@ -42,6 +42,7 @@ def fit(arguments: Namespace) -> int:
     result = rj.fit(model, data, key=_key(arguments), **options)
     if jax.process_index() > 0:
         return 0
+    result.settings["command"] = arguments.line
     if arguments.out:
         result.save(arguments.out)
     for path in tables:
@@ -52,20 +53,26 @@ def fit(arguments: Namespace) -> int:
 
 def compare(arguments: Namespace) -> int:
     models = arguments.models and [model_named(name.strip(), {}) for name in arguments.models.split(",")]
+    _check_outputs([arguments.report], [arguments.file, arguments.config, arguments.item_features])
     data = rj.read(arguments.file, **_given(arguments, OPTIONS))
     result = rj.compare(models, data, key=_key(arguments), **_given(arguments, ["folds"]))
     _print(result.to_dict() if arguments.json else summary.describe_comparison(result.models, data, result.folds, []))
+    if arguments.report:
+        result.fits[result.best].settings["command"] = arguments.line
+        rj.report(result, arguments.report)
     return _status(result)
 
 
 def demo(arguments: Namespace) -> int:
     from rankjax.examples import PLANETS
 
+    _check_outputs([arguments.report], [])
     planets = arguments.example == "planets"
     if not arguments.json:
         print(text.DEMOS[arguments.example], end="\n\n", flush=True)
     model = rj.Thurstonian() if planets else rj.Thurstonian.johnson2002(bias=False)
     result = rj.fit(model, rj.example(arguments.example), key=_key(arguments))
+    result.settings["command"] = arguments.line
     return _show(result, list(PLANETS) if planets else None, arguments)
 
 
@@ -77,6 +84,13 @@ def inspect(arguments: Namespace) -> int:
     facts = overview.overview(data)
     _print(facts if arguments.json else text.overview(facts))
     return 0
+
+
+def report(arguments: Namespace) -> int:
+    _check_outputs([arguments.out], [arguments.fit, arguments.truth])
+    result = rj.load(arguments.fit)
+    rj.report(result, arguments.out, truth=arguments.truth and read_names(arguments.truth, result.data))
+    return _status(result)
 
 
 def simulate(arguments: Namespace) -> int:
@@ -129,7 +143,7 @@ def _check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:
 def _print(result: str | dict[str, Any]) -> None:
     output = result if isinstance(result, str) else json.dumps(result, allow_nan=False)
     encoding = sys.stdout.encoding or "utf-8"
-    print(output.encode(encoding, "backslashreplace").decode(encoding))
+    print(output.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def _show(result: rj.Fit, truth: list[str] | None, arguments: Namespace) -> int:
@@ -142,6 +156,8 @@ def _show(result: rj.Fit, truth: list[str] | None, arguments: Namespace) -> int:
             summary.describe(result, command_line=True)
             + ("" if distances is None else f"\n\n{text.distances(distances, result)}")
         )
+    if arguments.report:
+        rj.report(result, arguments.report, truth=truth)
     return _status(result)
 
 

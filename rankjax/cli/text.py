@@ -4,7 +4,7 @@ from typing import Any
 
 from rankjax.data.errors import listing
 from rankjax.results.fit import Fit
-from rankjax.results.summary import count, paragraph, table
+from rankjax.results.summary import Table, count, paragraph
 
 DEMOS = {
     "planets": "Sixty simulated rankers of mixed skill order the planets by size. The model is not told the answer.",
@@ -23,10 +23,8 @@ def distances(found: dict[str, Any], fit: Fit) -> str:
         "median ranker": f"{people.median():g}",
     }
     rows |= {"worst ranker": f"{people.max():g}", "chance": f"{found['chance']:g}"}
-    return table(
-        {"Distance to the truth": rows, "pairs wrong": rows.values()},
-        ("Distance to the truth", "pairs wrong"),
-    )
+    columns = {"Distance to the truth": rows, "pairs wrong": rows.values()}
+    return str(Table("", columns, tuple(columns)))
 
 
 def overview(facts: dict[str, Any]) -> str:
@@ -55,6 +53,6 @@ def overview(facts: dict[str, Any]) -> str:
     sections = [
         map(paragraph, lines),
         ["The first rankings, first to last:", *first],
-        [table(columns, ("item",)) + rest],
+        [str(Table("", columns, ("item",))) + rest],
     ]
     return "\n\n".join("\n".join(section) for section in sections)

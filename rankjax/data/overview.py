@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rankjax.data import graph, ragged
+from rankjax.data import graph
 from rankjax.data.errors import InputError
 from rankjax.data.rankings import Rankings
 
@@ -27,18 +27,24 @@ def overview(data: Rankings) -> dict[str, Any]:
         )
     except InputError:
         sets, placed = [], np.zeros(0, int)
-    tied = np.unique(data.row[~ragged.changes(data.row, data.tier) & ~data.in_tail])
+    return outline(data) | {
+        "sets": sets,
+        "unranked_items": np.delete(names, placed).tolist(),
+        "coverage": sorted(coverage, key=lambda row: row.get("mean_rank", np.inf)),
+    }
+
+
+def outline(data: Rankings) -> dict[str, Any]:
+    """The part of the overview that needs no pass over the entries."""
+    tail = np.bincount(data.row[data.in_tail], minlength=len(data)) if data.tailed.any() else 0
     return {
         "read_as": list(data.notes),
         "rankings": data.total,
-        "items": len(names),
+        "items": len(data.items),
         "rankers": data.ranker_count,
         "groups": len(data.group_names),
         "skipped": data.skipped,
         "listed": {"min": int(data.length.min()), "max": int(data.length.max())},
-        "with_ties": float(data.weight[tied].sum()),
-        "sets": sets,
-        "unranked_items": np.delete(names, placed).tolist(),
+        "with_ties": float(data.weight[data.length - tail > data.tier_count - data.tailed].sum()),
         "first_rankings": [data.in_words(row) for row in range(min(len(data), 5))],
-        "coverage": sorted(coverage, key=lambda row: row.get("mean_rank", np.inf)),
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +19,7 @@ from rankjax.data.cells import labels
 from rankjax.data.errors import InputError, listing
 from rankjax.data.features import with_entry_features, with_item_features, with_tables
 from rankjax.data.limits import check_memory
+from rankjax.data.markup import display
 from rankjax.data.validate import validated
 
 Ties = Literal["close", "unordered"]
@@ -191,6 +193,15 @@ class Rankings:
         ]
         return f"Rankings({', '.join([f'{self.total:,} rankings of {len(self.items):,} items', *kinds])})"
 
+    def _repr_html_(self) -> str:
+        first = self.take(slice(10))
+        people = {"ranker": (first.ranker, self.ranker_names), "group": (first.group, self.group_names)}
+        table = {role: [names[at] for at in index] for role, (index, names) in people.items() if index is not None}
+        table |= {"count": [f"{x:g}" for x in first.weight]} if (self.weight != 1).any() else {}
+        table["first to last"] = [textwrap.shorten(first.in_words(row), 300) for row in range(len(first))]
+        rest = f"... and {len(self) - len(first):,} more rows" * (len(self) > len(first))
+        return display(repr(self), pd.DataFrame(table), rest, "; ".join(self.notes))
+
     @cached_property
     def start(self) -> np.ndarray:
         """Where each ranking's entries start, followed by the number of entries."""
@@ -241,6 +252,9 @@ class Rankings:
         """The rankers' names. Without given names they are numbered from 1, and a count of 7 is seven rankers."""
         return self.ranker_names or tuple(map(str, range(1, self.ranker_count + 1)))
 
+    def ranker_label(self, index: int) -> str:
+        return self.ranker_names[index] if self.ranker_names else str(index + 1)
+
     def index_of(self, names: Sequence[Any]) -> np.ndarray:
         """The positions of `names` in `items`."""
         position = {name: index for index, name in enumerate(self.items)}
@@ -260,7 +274,7 @@ class Rankings:
 
     def take(self, rows: Any) -> Rankings:
         """The rankings at these row indices, slice or mask. Items, rankers and groups keep their labels."""
-        rows = np.arange(len(self))[rows]
+        rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.arange(len(self))[rows]
         entries = ragged.ranges(self.start[rows], self.length[rows])
         return replace(
             self,

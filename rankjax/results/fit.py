@@ -305,6 +305,9 @@ class Fit:
 
     __repr__ = __str__
 
+    def _repr_html_(self) -> str:
+        return summary.describe_in_html(self)
+
     @cached_property
     def _names(self) -> np.ndarray:
         return np.array(self.data.items, object)[self.placed]

@@ -1,59 +1,125 @@
-"""A fit as text for people."""
+"""A fit as tables and sentences for people."""
 
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
+
+from rankjax.data.markup import display
 
 if TYPE_CHECKING:
     from rankjax.data.rankings import Rankings
     from rankjax.results.fit import Fit
 
-_MAX_ITEMS, _MAX_RANKERS, _MAX_PARAMETERS, _MAX_BIASES = 60, 10, 16, 5
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    #: The cells under each heading. Those named in `text` are aligned left, and the rest right.
+    columns: dict[str, Any]
+    text: tuple[str, ...]
+    #: The number of rows that are left out.
+    omitted: int = 0
+
+    @property
+    def rest(self) -> str:
+        return f"... and {self.omitted:,} more" * (self.omitted > 0)
+
+    def rows(self) -> Iterator[list[tuple[str, str]]]:
+        for cells in zip(*self.columns.values(), strict=True):
+            yield [(name, shortened(cell)) for name, cell in zip(self.columns, cells, strict=True)]
+
+    def __str__(self) -> str:
+        cells = {name: [name, *map(str, values)] for name, values in self.columns.items()}
+        widths = {name: max(map(len, column)) for name, column in cells.items()}
+        aligned = [
+            [(cell.ljust if name in self.text else cell.rjust)(widths[name]) for cell in column]
+            for name, column in cells.items()
+        ]
+        return "\n".join([*("  ".join(row).rstrip() for row in zip(*aligned, strict=True)), *filter(None, [self.rest])])
 
 
 def describe(fit: Fit, *, command_line: bool = False) -> str:
     """The command line lists every item, and prints the warnings elsewhere."""
+    items, *others = tables(fit, len(fit.data.items) if command_line else 60)
     sections = [
-        _heading(f"{fit.model}: ", fit.data),
-        _items(fit.items if command_line else fit.items.head(_MAX_ITEMS), len(fit.items)),
-        _effects(fit.effects),
-        _predicted(fit.predict()) if fit.data.item_feature_names else "",
-        _rankers(fit.rankers),
-        _biases(fit.biases),
-        _parameters(fit.parameters),
-        "\n".join(f"{name.replace('_', ' ')}: {_figure(value)}" for name, value in fit.estimate.scores.items()),
-        _verdict(fit),
-        "\n".join(paragraph(f"Note: {warning}") for warning in fit.warnings if not command_line),
+        heading(f"{fit.model}: ", fit.data),
+        str(items),
+        *(f"{table.title}\n{table}" for table in others),
+        paragraph(verdict(fit)),
+        "" if command_line else _notes(fit.warnings),
     ]
-    return "\n\n".join(section for section in sections if section)
+    return "\n\n".join(filter(None, sections))
+
+
+def describe_in_html(fit: Fit) -> str:
+    items, *others = tables(fit, 30)
+    folded = ((table.title, pd.DataFrame(table.columns)) for table in others)
+    return display(
+        f"{fit.model}: {size(fit.data)}", pd.DataFrame(items.columns), items.rest, verdict(fit), *fit.warnings, *folded
+    )
 
 
 def describe_comparison(models: pd.DataFrame, data: Rankings, folds: int, warnings: list[str]) -> str:
-    headings = {
-        "held_out_log_likelihood": "held-out log-likelihood",
-        "difference": "behind best",
-        "difference_se": "its s.e.",
-    }
-    headings |= {"pairwise_rmse": "pairwise error", "aic": "AIC", "bic": "BIC"}
+    sections = [heading(f"{folds}-fold comparison on ", data), str(comparison_table(models)), _notes(warnings)]
+    return "\n\n".join(filter(None, sections))
+
+
+def tables(fit: Fit, items: int, *, rankers: int = 10, others: int = 16) -> list[Table]:
+    """Those that this fit has, with at most so many rows."""
+    scores = {name.replace("_", " "): _figure(value) for name, value in fit.estimate.scores.items()}
+    found = [
+        _items("Items", fit.items, items),
+        _effects(fit.effects),
+        _items("Predicted from their features", fit.predict(), items) if fit.data.item_feature_names else None,
+        _rankers(fit, rankers),
+        _biases(fit.biases, others // 3),
+        _parameters(fit.parameters, others),
+        Table("Scores", {"score": list(scores), "value": list(scores.values())}, ("score",)) if scores else None,
+    ]
+    return [table for table in found if table is not None]
+
+
+def comparison_table(models: pd.DataFrame) -> Table:
+    headings = {"held_out_log_likelihood": "held-out log-likelihood", "difference": "behind best"}
+    headings |= {"difference_se": "its s.e.", "pairwise_rmse": "pairwise error", "aic": "AIC", "bic": "BIC"}
     columns = {"model": models["model"]} | {
         heading: ["" if pd.isna(x) else f"{x:.4f}" if name == "pairwise_rmse" else f"{x:,.1f}" for x in models[name]]
         for name, heading in headings.items()
         if name in models
     }
-    notes = "\n".join(paragraph(f"Note: {warning}") for warning in warnings)
-    return "\n\n".join(
-        filter(None, [_heading(f"{folds}-fold comparison on ", data), table(columns, ("model",)), notes])
-    )
+    return Table("Models, best first", columns, ("model",))
 
 
-def _heading(start: str, data: Rankings) -> str:
-    heading = f"{start}{count(data.total, 'ranking')} of {len(data.items):,} items"
-    heading += f" by {count(data.ranker_count, 'ranker')}" if data.ranker_names else ""
-    heading += f" ({count(data.skipped, 'blank response')} skipped)" if data.skipped else ""
-    return f"{heading}\n{paragraph('Read as: ' + '; '.join(data.notes))}" if data.notes else heading
+def size(data: Rankings) -> str:
+    rankers = f" by {count(data.ranker_count, 'ranker')}" if data.ranker_names else ""
+    return f"{count(data.total, 'ranking')} of {len(data.items):,} items{rankers}"
+
+
+def heading(start: str, data: Rankings) -> str:
+    line = start + size(data) + (f" ({count(data.skipped, 'blank response')} skipped)" if data.skipped else "")
+    return f"{line}\n{paragraph('Read as: ' + '; '.join(data.notes))}" if data.notes else line
+
+
+def verdict(fit: Fit) -> str:
+    return f"{'Converged' if fit.converged else 'NOT CONVERGED'}. {run(fit)}" if run(fit) else ""
+
+
+def run(fit: Fit) -> str:
+    """How long the fit ran, and where. Empty for a method that does not iterate."""
+    figures = fit.diagnostics
+    if "rhat_max" in figures:
+        ranks = f" ({figures['rhat_ranks']:.3f} on the ranks)" if "rhat_ranks" in figures else ""
+        return (
+            f"R-hat at most {figures['rhat_max']:.3f}{ranks}, effective size at least {figures['ess_min']:,.0f}; "
+            f"{count(figures['chains'], 'chain')} of {figures['sweeps']:,} sweeps on {figures['device']}."
+        )
+    return f"{count(figures['iterations'], 'iteration')} on {figures['device']}." if "iterations" in figures else ""
 
 
 def count(number: float, noun: str) -> str:
@@ -64,14 +130,18 @@ def paragraph(text: str) -> str:
     return textwrap.fill(text, 100, subsequent_indent="  ", break_on_hyphens=False)
 
 
-def table(columns: dict[str, Any], text: tuple[str, ...]) -> str:
-    """Columns under their headings. Those named in `text` are aligned left, and the rest right."""
-    cells = {name: [name, *map(str, values)] for name, values in columns.items()}
-    aligned = [
-        [(cell.ljust if name in text else cell.rjust)(max(map(len, column))) for cell in column]
-        for name, column in cells.items()
-    ]
-    return "\n".join("  ".join(row).rstrip() for row in zip(*aligned, strict=True))
+def shortened(name: Any, longest: int = 120) -> str:
+    """Cut in the middle, since either end may be what tells two names apart."""
+    name = str(name)
+    return (
+        name
+        if len(name) <= longest
+        else f"{name[: longest * 3 // 5]}\N{HORIZONTAL ELLIPSIS}{name[1 - longest * 2 // 5 :]}"
+    )
+
+
+def _notes(warnings: list[str]) -> str:
+    return "\n".join(paragraph(f"Note: {warning}") for warning in warnings)
 
 
 def _figure(value: Any) -> str:
@@ -80,83 +150,64 @@ def _figure(value: Any) -> str:
     return f"{value:,.3f}".rstrip("0").rstrip(".")
 
 
-def _fixed(values: Any) -> list[str]:
-    return [f"{value:z.2f}" for value in values]
+def _fixed(values: Any, form: str = "z.2f") -> list[str]:
+    return [format(value, form) for value in values]
 
 
 def _spans(low: Any, high: Any) -> list[str]:
     return [f"{a} to {b}" if a != b else f"{a}" for a, b in zip(low, high, strict=True)]
 
 
-def _items(items: pd.DataFrame, total: int) -> str:
+def _with_interval(table: Any, name: str, form: str = "z.2f") -> dict[str, list[str]]:
+    middle, low, high = (_fixed(table[f"{name}{end}"], form) for end in ("", "_low", "_high"))
+    return {name: middle, "95% interval": _spans(low, high)}
+
+
+def _items(title: str, table: pd.DataFrame, most: int) -> Table | None:
+    items = table.head(most)
     columns = {name: items[name] for name in ("set", "rank", "item") if name in items}
-    columns["location"] = _fixed(items["location"])
-    for name, heading in (("location_sd", "sd"), ("scale", "scale")):
+    for name, label in (("location", "location"), ("location_sd", "sd"), ("scale", "scale")):
         if name in items:
-            columns[heading] = _fixed(items[name])
+            columns[label] = _fixed(items[name])
     if "rank_low" in items:
-        columns["95% ranks" if "location_sd" in items else "shared ranks"] = _spans(
-            items["rank_low"], items["rank_high"]
-        )
-    return table(columns, ("item",)) + (
-        f"\n... and {total - len(items):,} more in fit.items" if total > len(items) else ""
-    )
+        label = "95% ranks" if "location_sd" in items else "shared ranks"
+        columns[label] = _spans(items["rank_low"], items["rank_high"])
+    return Table(title, columns, ("item",), len(table) - len(items)) if len(table) else None
 
 
-def _effects(effects: pd.DataFrame) -> str:
+def _effects(effects: pd.DataFrame) -> Table | None:
     if effects.empty:
-        return ""
-    mean, low, high = ([f"{x:.3g}" for x in effects[f"effect{end}"]] for end in ("", "_low", "_high"))
-    columns = {"feature": effects["feature"], "effect": mean, "95% interval": _spans(low, high)}
-    return f"What one unit of each feature adds to a utility\n{table(columns, ('feature',))}"
+        return None
+    columns = {"feature": effects["feature"], **_with_interval(effects, "effect", ".3g")}
+    return Table("What one unit of each feature adds to a utility", columns, ("feature",))
 
 
-def _predicted(items: pd.DataFrame) -> str:
-    if items.empty:
-        return ""
-    title = f"Predicted from their features{f' (the first {_MAX_ITEMS})' * (len(items) > _MAX_ITEMS)}"
-    return f"{title}\n{_items(items.head(_MAX_ITEMS), 0)}"
+def _rankers(fit: Fit, most: int) -> Table | None:
+    if len(noise := fit.estimate.rankers.get("noise", ())) < 2:
+        return None
+    order, title = np.argsort(noise, kind="stable"), "Rankers, most reliable first"
+    if len(order) > most:
+        title = f"The {most // 2} most and least reliable of {len(order):,} rankers"
+        order = np.append(order[: most // 2], order[-(most // 2) :])
+    shown = {name: values[order] for name, values in fit.estimate.rankers.items()}
+    columns = {"ranker": list(map(fit.data.ranker_label, order)), **_with_interval(shown, "noise")}
+    return Table(f"{title} (lower noise is more reliable)", columns, ("ranker",))
 
 
-def _rankers(rankers: pd.DataFrame) -> str:
-    if len(rankers) < 2:
-        return ""
-    shown, title = rankers.sort_values("noise", kind="stable"), "Rankers, most reliable first"
-    if len(shown) > _MAX_RANKERS:
-        shown = pd.concat([shown.head(_MAX_RANKERS // 2), shown.tail(_MAX_RANKERS // 2)])
-        title = f"The {_MAX_RANKERS // 2} most and least reliable of {len(rankers):,} rankers"
-    spans = _spans(_fixed(shown["noise_low"]), _fixed(shown["noise_high"]))
-    columns = {"ranker": shown["ranker"], "noise": _fixed(shown["noise"]), "95% interval": spans}
-    return f"{title} (lower noise is more reliable)\n{table(columns, ('ranker',))}"
-
-
-def _biases(biases: pd.DataFrame) -> str:
+def _biases(biases: pd.DataFrame, most: int) -> Table | None:
     if biases.empty:
-        return ""
-    shown = biases.loc[biases["bias"].abs().nlargest(_MAX_BIASES).index]
-    columns = {"item": shown["item"], "group": shown["group"], "bias": _fixed(shown["bias"])}
-    columns["95% interval"] = _spans(_fixed(shown["bias_low"]), _fixed(shown["bias_high"]))
-    return f"The largest of {len(biases):,} biases\n{table(columns, ('item', 'group'))}"
+        return None
+    shown = biases.loc[biases["bias"].abs().nlargest(most).index]
+    columns = {"item": shown["item"], "group": shown["group"], **_with_interval(shown, "bias")}
+    return Table(f"The largest of {len(biases):,} biases", columns, ("item", "group"))
 
 
-def _parameters(parameters: dict[str, dict[str, float]]) -> str:
+def _parameters(parameters: dict[str, dict[str, float]], most: int) -> Table | None:
     if not parameters:
-        return ""
-    shown = dict(sorted(parameters.items(), key=lambda pair: "[" in pair[0])[:_MAX_PARAMETERS])
+        return None
+    shown = dict(sorted(parameters.items(), key=lambda pair: "[" in pair[0])[:most])
     mean, low, high = (
         [f"{value.get(key, value.get('median')):.3g}" for value in shown.values()] for key in ("mean", "low", "high")
     )
-    rest = f"\n... and {len(parameters) - len(shown):,} more" if len(parameters) > len(shown) else ""
-    return table({"parameter": shown, "estimate": mean, "95% interval": _spans(low, high)}, ("parameter",)) + rest
-
-
-def _verdict(fit: Fit) -> str:
-    figures, verdict = fit.diagnostics, "Converged" if fit.converged else "NOT CONVERGED"
-    if "rhat_max" in figures:
-        ranks = f" ({figures['rhat_ranks']:.3f} on the ranks)" if "rhat_ranks" in figures else ""
-        return paragraph(
-            f"{verdict}: R-hat at most {figures['rhat_max']:.3f}{ranks}, effective size at least "
-            f"{figures['ess_min']:,.0f}; {count(figures['chains'], 'chain')} of {figures['sweeps']:,} sweeps "
-            f"on {figures['device']}."
-        )
-    return f"{verdict} after {count(figures['iterations'], 'iteration')}." if "iterations" in figures else ""
+    columns = {"parameter": list(shown), "estimate": mean, "95% interval": _spans(low, high)}
+    return Table("Other parameters", columns, ("parameter",), len(parameters) - len(shown))

@@ -1,0 +1,162 @@
+"""A report: one HTML page that needs no network."""
+
+import base64
+import io
+import json
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from rankjax import analysis, plot
+from rankjax.comparison import Comparison
+from rankjax.data import overview
+from rankjax.data.files.write import PathLike, check_writable, write_text
+from rankjax.page import words
+from rankjax.results import summary
+from rankjax.results.fit import Fit
+
+# Figures show this many items, or fewer in a matrix, and the table of items this many.
+_ROWS, _MATRIX, _TABLE = 60, 20, 2000
+
+
+@dataclass(frozen=True)
+class _Picture:
+    title: str
+    caption: str
+    source: str
+    #: In inches.
+    width: float
+
+
+def report(result: Fit | Comparison, path: PathLike, *, truth: Sequence[Any] | None = None) -> None:
+    """Write a page that opens with the answer in plain words, and goes on to figures, tables and settings.
+
+    `truth` names the items in their true order, first to last, if that is known.
+    """
+    check_writable(path)
+    comparison = result if isinstance(result, Comparison) else None
+    fit = result.fits[result.best] if isinstance(result, Comparison) else result
+    check = analysis.predicted_comparisons(fit)
+    tables = summary.tables(fit, _TABLE, rankers=200, others=100)
+    if comparison is not None:
+        tables.insert(0, summary.comparison_table(comparison.models))
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True, trim_blocks=True)
+    facts = overview.outline(fit.data)
+    settings = {name: value for name, value in fit.settings.items() if name != "command"}
+    page = environment.get_template("page.html").render(
+        heading=summary.size(fit.data),
+        fit=fit,
+        converged=result.converged,
+        answers=words.answers(fit, check, comparison, truth),
+        order=words.order(fit),
+        notes=fit.warnings if comparison is None else comparison.warnings + fit.warnings[len(fit.estimate.warnings) :],
+        pictures=[_draw(*each) for each in _figures(fit, check, comparison, truth)],
+        tables=tables,
+        facts=facts,
+        command=fit.settings.get("command"),
+        settings=json.dumps({"name": fit.model, **settings}, indent=2, ensure_ascii=False),
+        versions=", ".join(f"{name} {version(name)}" for name in ("rankjax", "jax")),
+    )
+    write_text(path, page)
+
+
+def _figures(
+    fit: Fit, check: analysis.PredictedComparisons, comparison: Comparison | None, truth: Sequence[Any] | None
+) -> list[tuple[str, str, Callable[[Figure], Any]]]:
+    """The title, caption and drawing of each figure that this result has."""
+    draws, found = fit.estimate.draws, []
+
+    def add(wanted: Any, title: str, caption: str, draw: Callable[..., Any], *of: Any, **options: Any) -> None:
+        if wanted:
+            found.append((title, caption, lambda figure: draw(*(of or (fit,)), ax=figure, **options)))
+
+    add(
+        comparison,
+        "The models",
+        "Zero is the best model. A line that reaches it is as good, as far as the data can tell.",
+        plot.comparison,
+        comparison,
+    )
+    add(True, "The consensus", "Items further right are ranked earlier.", plot.consensus, top=_ROWS)
+    add(
+        "location" in draws,
+        "How sure the ranks are",
+        "The chance that each item has each rank.",
+        plot.rank_probabilities,
+        top=_MATRIX,
+    )
+    add(
+        "scale" in draws,
+        "Which items divide opinion",
+        "The wider the curve, the more opinions differ.",
+        plot.utilities,
+        top=_ROWS,
+    )
+    add(
+        "noise" in draws and fit.data.ranker_count > 1,
+        "Who is reliable",
+        "A ranker with low noise stays close to the consensus.",
+        plot.noises,
+    )
+    add("effect" in draws, "The features", "A feature to the right of zero moves an item earlier.", plot.effects)
+    add(
+        "bias" in draws,
+        "Group biases",
+        "Blue is earlier than the consensus, and red later. A dot marks a clear bias; grey pairs were never seen.",
+        plot.biases,
+        top=_ROWS,
+    )
+    add(truth, "Distance to the truth", "Further left is better.", plot.distances, fit, truth)
+    add(
+        truth and "noise" in draws,
+        "Noise and accuracy",
+        "Noise is found without the truth.",
+        plot.noise_accuracy,
+        fit,
+        truth,
+    )
+    add(
+        fit.estimate.predictive,
+        "Pair by pair",
+        "How often the row's item comes before the column's, for a new ranker and in the data.",
+        plot.pairwise,
+        comparison or fit,
+        top=_MATRIX,
+    )
+    add(
+        len(check.replicated),
+        "The data beside replicas",
+        "If the model is adequate, the line falls among the bars.",
+        plot.predictive_check,
+        check,
+    )
+    add(
+        "sweeps" in fit.estimate.diagnostics,
+        "The chains",
+        "The quantities that mixed worst. The colours should overlap, without drift.",
+        plot.chains,
+    )
+    add(
+        fit.estimate.trace,
+        "Monte Carlo EM",
+        "The lines should be level in the shaded part, which is averaged.",
+        plot.em,
+    )
+    return found
+
+
+def _draw(title: str, caption: str, draw: Callable[[Figure], Any]) -> _Picture:
+    """As an image, in which no script can run. Text stays text, so the browser has a font for any alphabet."""
+    figure, file = Figure(), io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "rankjax"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        draw(figure)
+        figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None, "Type": None, "Format": None})
+    source = f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
+    return _Picture(title, caption, source, figure.get_figwidth())

@@ -1,0 +1,176 @@
+"""A result in plain words."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rankjax import analysis
+from rankjax.comparison import Comparison
+from rankjax.results import summary
+from rankjax.results.fit import Fit
+
+#: Neighbours are told apart if the first is ahead with at least this probability.
+_SURE = 0.95
+_LISTED = 12
+
+
+def _quoted(name: Any) -> str:
+    return f"\N{LEFT DOUBLE QUOTATION MARK}{summary.shortened(name)}\N{RIGHT DOUBLE QUOTATION MARK}"
+
+
+def _and(parts: Iterable[str]) -> str:
+    *others, last = parts
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _ahead(fit: Fit) -> np.ndarray:
+    """For each item of the consensus but the last, the chance that it is ahead of the next. NaN between sets."""
+    table = fit.items
+    index = np.searchsorted(fit.placed, fit.data.index_of(table["item"].tolist()))
+    ahead = np.where(np.diff(table["rank"]) == 0, 0.5, 1.0)
+    if "location" in fit.estimate.draws:
+        ahead = (fit.ranks[:, index[:-1]] < fit.ranks[:, index[1:]]).mean(axis=0)
+    return np.where(np.diff(fit.item_set[index]) == 0, ahead, np.nan)
+
+
+def order(fit: Fit) -> list[dict[str, Any]]:
+    """The first items of the consensus, each with whether it is too close to the next to call."""
+    rows = fit.items.head(_LISTED if len(fit.items) > _LISTED + 3 else None).to_dict("records")
+    for row, ahead in zip(rows, [*_ahead(fit), np.nan], strict=False):
+        row |= {"item": summary.shortened(row["item"]), "close": ahead < _SURE}
+    return rows
+
+
+def answers(
+    fit: Fit, check: analysis.PredictedComparisons, comparison: Comparison | None, truth: Sequence[Any] | None
+) -> dict[str, str]:
+    """A few sentences under each heading that applies."""
+    found = {
+        "Consensus": _consensus(fit),
+        "Too close to call": _neighbours(fit),
+        "Best model": comparison and _best(comparison),
+        "Convergence": _convergence(fit),
+        "Fit to the data": _adequacy(check),
+        "Rankers": _rankers(fit),
+        "Divided opinion": _divisive(fit),
+        "Features": _features(fit),
+        "The truth": truth and _truth(fit, truth),
+    }
+    return {heading: str(text) for heading, text in found.items() if text}
+
+
+def _consensus(fit: Fit) -> str:
+    names, sets = fit.sets[0], len(fit.sets)
+    start = f"The items fall into {sets:,} sets that were never compared. In the first, " * (sets > 1)
+    chance = ""
+    if "location" in fit.estimate.draws:
+        first = np.mean(fit.ranks[:, np.searchsorted(fit.placed, fit.data.index_of(names[:1])[0])] == 1)
+        chance = f" (with a probability of {'over 99%' if first > 0.99 else f'{first:.0%}'})"
+    elif fit.items["rank"].iloc[1] == 1:
+        return f"{start}{_and(map(_quoted, names[: int(fit.items['rank_high'].iloc[0])][:6]))} share first place."
+    last = f", and {_quoted(names[-1])} is last" * (len(names) > 3)
+    return f"{start}{_quoted(names[0])} comes first{chance}, ahead of {_and(map(_quoted, names[1:3]))}{last}."
+
+
+def _neighbours(fit: Fit) -> str:
+    names, ahead = fit.consensus, _ahead(fit)
+    close = np.flatnonzero(ahead < _SURE)
+    if "location" not in fit.estimate.draws and not len(close):
+        return f"The {fit.model} model gives one order, and does not say how sure it is."
+    if not len(close):
+        return f"None. Each item is ahead of the next with a probability of at least {_SURE:.0%}."
+    runs, rank = np.split(close, np.flatnonzero(np.diff(close) > 1) + 1), fit.items["rank"]
+    parts = []
+    for run in runs[:3]:
+        first, last = _quoted(names[run[0]]), _quoted(names[run[-1] + 1])
+        several = f"the {len(run) + 1} items from {first}, at rank {rank[run[0]]}, to {last}"
+        parts.append(several if len(run) > 1 else f"{first} and {last}")
+    more = f"; and {summary.count(len(runs) - 3, 'more such group')}" * (len(runs) > 3)
+    rule = f" Within these, no item is ahead of the next with a probability of {_SURE:.0%}."
+    return (
+        f"These neighbours cannot be told apart: {'; '.join(parts)}{more}.{rule * ('location' in fit.estimate.draws)}"
+    )
+
+
+def _best(comparison: Comparison) -> str:
+    others = comparison.models[1:]
+    rivals = others["model"][others["difference"] > -2 * others["difference_se"]]
+    text = f"Of {summary.count(len(comparison.models), 'model')}, {comparison.best} predicts held-out rankings best"
+    text += (
+        f", but not clearly better than {_and(rivals)}."
+        if len(rivals)
+        else ", by a clear margin."
+        if len(others)
+        else "."
+    )
+    return f"{text} The rest of this page describes its fit."
+
+
+def _convergence(fit: Fit) -> str:
+    if not fit.converged:
+        return "The fit did not converge. Treat every figure here as provisional."
+    if fit.estimate.scores.get("optimal") is False:
+        return "This is the best order that was found, but a better one may exist."
+    return f"The fit converged. {summary.run(fit)}" if summary.run(fit) else "The result is exact."
+
+
+def _adequacy(check: analysis.PredictedComparisons) -> str:
+    sample = "a sample of " * check.sampled
+    text = f"The consensus agrees with {check.share:.0%} of {sample}{check.comparisons:,.0f} comparisons."
+    text += " Chance would give 50%."
+    if not len(check.replicated):
+        return text
+    error, usual = 100 * check.error, 100 * float(np.median(check.replicated_error))
+    text += (
+        f" The model is off by {error:.1f} percentage points in how often one item is put before another, "
+        f"where luck alone would give about {usual:.1f}."
+    )
+    if check.error > np.quantile(check.replicated_error, 0.99) or not check.p_value > 0.005:
+        return f"{text} So the data has patterns that this model misses, and its intervals may be too narrow."
+    return f"{text} On these checks, the model describes the data well."
+
+
+def _rankers(fit: Fit) -> str:
+    found = fit.estimate.rankers
+    if not found or len(found["noise"]) < 2:
+        return ""
+    noise, count = found["noise"], len(found["noise"])
+    typical = np.median(noise)
+    better, worse = int((found["noise_high"] < typical).sum()), int((found["noise_low"] > typical).sum())
+    if not better and not worse:
+        return f"None of the {count:,} rankers is clearly more or less reliable than the typical one."
+    best, worst = (_quoted(fit.data.ranker_label(int(at))) for at in (noise.argmin(), noise.argmax()))
+    return (
+        f"Of {count:,} rankers, {better:,} can be called more reliable than the typical one, and {worse:,} less. "
+        f"Ranker {best} has the lowest noise, and ranker {worst} the highest."
+    )
+
+
+def _divisive(fit: Fit) -> str:
+    if "scale" not in fit.estimate.draws:
+        return ""
+    most, least = (_quoted(fit.items["item"][at]) for at in (fit.items["scale"].idxmax(), fit.items["scale"].idxmin()))
+    return f"Opinions differ most about {most}, and least about {least}."
+
+
+def _features(fit: Fit) -> str:
+    if (table := fit.effects).empty:
+        return ""
+    parts = [
+        f"More of {_and(map(_quoted, names[:5]))} goes with {place} place."
+        for names, place in (
+            (table["feature"][table["effect_low"] > 0], "an earlier"),
+            (table["feature"][table["effect_high"] < 0], "a later"),
+        )
+        if len(names)
+    ]
+    return " ".join(parts) or "No feature has a clear effect."
+
+
+def _truth(fit: Fit, truth: Sequence[Any]) -> str:
+    found = analysis.against_truth(fit, truth)
+    return (
+        f"The consensus has {found['consensus']:,} of {2 * found['chance']:,.0f} pairs in the wrong order. "
+        f"The Borda count has {found['borda']:,}, and the median ranker {found['rankers']['distance'].median():,g}."
+    )

@@ -1,0 +1,135 @@
+"""What the figures share: axes, colours, names and rows."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rankjax.data.errors import InputError
+from rankjax.results.fit import Fit
+
+# Okabe and Ito's colours, which colour-blind readers tell apart. Shapes or dashes repeat every distinction.
+BLUE, ORANGE, GREEN, RED, SKY, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#6B6B6B"
+COLOURS, MARKERS = (BLUE, ORANGE, GREEN, RED, SKY, PINK), "osD^vP"
+#: In inches, points and characters.
+WIDTH, ROW, SMALL, _LONGEST = 5.6, 0.2, 9, 28
+#: A figure shows at most this many items, unless `top` says otherwise.
+MOST = 300
+Target = Axes | Figure | Sequence[Any] | np.ndarray | None
+
+
+def panels(target: Target, size: tuple[float, float], rows: int = 1, columns: int = 1, **keywords: Any) -> Any:
+    """The figure and a (row, column) array of axes."""
+    if target is None:
+        from matplotlib import pyplot
+
+        target = pyplot.figure()
+    if isinstance(target, Figure):
+        target.set_size_inches(size)
+        target.set_layout_engine("constrained")
+        target = target.subplots(rows, columns, **keywords)
+    axes = np.array(target, object)
+    if axes.size != rows * columns:
+        raise InputError(f"this figure needs {rows} x {columns} axes, not {axes.size}")
+    for ax in axes.flat:
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.tick_params(labelsize=SMALL)
+    return axes.flat[0].get_figure(root=True), axes.reshape(rows, columns)
+
+
+def panel(target: Target, height: float = 3.2, width: float = WIDTH) -> tuple[Figure, Axes]:
+    figure, axes = panels(target, (width, height))
+    return figure, axes[0, 0]
+
+
+def row_panel(target: Target, names: Iterable[Any], row: float = ROW) -> tuple[Figure, Axes]:
+    """Axes with a named row for each, the first at the top."""
+    names = list(names)
+    figure, ax = panel(target, 1.0 + max(row * len(names), 0.9))
+    name_ticks(ax, "y", names)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.spines["left"].set_visible(False)
+    ax.grid(color="0.92")
+    ax.set_axisbelow(True)
+    ax.tick_params(axis="x", top=len(names) > 40, labeltop=len(names) > 40)
+    return figure, ax
+
+
+def text(name: Any, longest: int = _LONGEST) -> str:
+    """A name for matplotlib: never read as mathematics, and shortened in the middle, since both ends may matter."""
+    name = "".join(letter if letter.isprintable() else " " for letter in str(name))
+    if len(name) > longest:
+        name = f"{name[: longest * 3 // 5]}\N{HORIZONTAL ELLIPSIS}{name[-(longest * 2 // 5 - 1) :]}"
+    return name.replace("$", r"\$")
+
+
+def name_ticks(
+    ax: Axes, axis: Literal["x", "y"], names: Sequence[Any], *, longest: int = _LONGEST, size: float = SMALL
+) -> None:
+    """Name every position, or as many as there is room for."""
+    box = ax.get_window_extent()
+    room = (box.width if axis == "x" else box.height) / ax.figure.dpi * 72 / (1.05 * size)
+    shown = range(0, len(names), max(int(np.ceil(len(names) / room)), 1))
+    labels = [text(names[at], longest) for at in shown]
+    upright = axis == "y" or max(map(len, labels)) * len(labels) * 0.75 < room
+    getattr(ax, f"set_{axis}ticks")(shown, labels, fontsize=size, rotation=0 if upright else 90)
+    ax.tick_params(axis=axis, length=0)
+
+
+def plain_log(ax: Axes, axis: str) -> None:
+    """A logarithmic axis with ordinary numbers. Call it after drawing."""
+    getattr(ax, f"set_{axis}scale")("log")
+    own, (low, high) = getattr(ax, f"{axis}axis"), getattr(ax, f"get_{axis}lim")()
+    if high / low < 3:
+        own.set_major_locator(ticker.MaxNLocator(5))
+    else:
+        own.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,)))
+    own.set_major_formatter("{x:g}")
+    own.set_minor_locator(ticker.NullLocator())
+
+
+def leading(fit: Fit, top: int | None, most: int = MOST) -> tuple[pd.DataFrame, np.ndarray]:
+    """The first rows of the table of items, and their positions among the items that have a place."""
+    if top is not None and top < 2:
+        raise InputError(f"top must be at least 2, not {top}")
+    table = fit.items.head(top or most)
+    return table, np.searchsorted(fit.placed, fit.data.index_of(table["item"].tolist()))
+
+
+def say_if_cut(ax: Axes, shown: int, fit: Fit) -> None:
+    if shown < len(fit.placed):
+        ax.set_title(f"The first {shown:,} of {len(fit.placed):,} items", fontsize=SMALL, loc="right", color=GREY)
+
+
+def divide_sets(ax: Axes, table: pd.DataFrame) -> None:
+    for at in np.flatnonzero(np.diff(table["set"])) if "set" in table else ():
+        ax.axhline(at + 0.5, color="black", linewidth=0.8, linestyle="--")
+
+
+def draws_of(fit: Fit, name: str) -> np.ndarray:
+    """(sample, ...) draws."""
+    if name not in fit.estimate.draws:
+        raise InputError(f"this figure needs draws of {name!r}, and this {fit.model} fit has none")
+    values = fit.estimate.draws[name]
+    return values.reshape(-1, *values.shape[2:])
+
+
+def intervals(ax: Axes, middle: Any, low: Any, high: Any) -> None:
+    rows = np.arange(len(middle))
+    ax.hlines(rows, low, high, color=BLUE, linewidth=1.3)
+    ax.plot(middle, rows, "o", color=BLUE, markerfacecolor="white", markersize=5, markeredgewidth=1.3)
+
+
+def legend(ax: Axes, handles: list[Any], labels: Iterable[Any], columns: int = 3) -> None:
+    """Above the axes, where it hides nothing."""
+    place: dict[str, Any] = {
+        "loc": "lower center",
+        "bbox_to_anchor": (0.5, 1.0),
+        "ncols": columns,
+        "columnspacing": 1.2,
+    }
+    ax.legend(handles, [text(label, 40) for label in labels], fontsize=SMALL, frameon=False, **place)
