@@ -61,7 +61,8 @@ def update(
 
     def move(latent: Slots, mean: Slots, values: Array, tuning: Tuning) -> tuple[Slots, Slots, Array, Tuning]:
         shared, (distribution, _) = stream.fork(), prior.at(location.hyper)
-        unit = jnp.minimum(prior.rough_normal(distribution)[1], 1.0)
+        # A learnt spread is the locations' own scale. A fixed one may be vague.
+        unit = jnp.minimum(prior.rough_normal(distribution)[1], jnp.inf if prior.hyper_size else 1.0)
         u = shared.uniform(2, items)
         proposal = unit * jumps(u[0], tuning.width[parity])
 

@@ -103,10 +103,11 @@ def update_noises(
         def log_density(position: Array) -> Array:
             return prior.log_prob(distribution, start + position[0]) + log_likelihood(position, lattice.members is None)
 
+        # Steps follow the prior's width, or the noises would freeze whenever the hyperparameters pull them together.
+        unit = jax.lax.rsqrt(prior.rough_normal(distribution)[1] ** -2 + 1 + moments.freedom / 4)[None]
         u, origin = stream.uniform(2, *width.shape), jnp.zeros((3, len(start)))
-        return _Walked(
-            latent, moments, centres, *metropolis(u, log_density, origin, directions(lattice), width, adaptation)
-        )
+        position, tuned = metropolis(u, log_density, origin, directions(lattice), width * unit, adaptation)
+        return _Walked(latent, moments, centres, position, jnp.where(jnp.asarray(adaptation) > 0, tuned / unit, width))
 
     # Strips of columns are strips of rankers only where each gave one ranking and all have the same prior.
     separate = lattice.ranker is None and not prior.shape

@@ -13,6 +13,7 @@ from rankjax.kernels.random import Stream
 _ACCEPTANCE = 0.33
 # The number of tries that a slice's width is tuned to need, and the number after which the update stays put.
 _TRIES, _MAX_TRIES = 2.5, 20
+_WIDE_SHARE, _WIDE = 0.15, 30
 
 
 class _Slice(NamedTuple):
@@ -89,11 +90,14 @@ def slice_sample(
     """One slice-sampling update of each coordinate (Neal, 2003), with `log_density` as in `metropolis`.
 
     It shrinks its interval to fit, so it does not stall where the density narrows, as a random walk would.
+    Now and then it starts far wider than it was tuned to, so that it does not crawl where the density widens.
     """
     log_density = jax.jit(log_density, inline=True)
     count = len(position)
-    u = stream.uniform(count, 2 + _MAX_TRIES)
-    brackets = jnp.stack([-u[:, 0] * width, (1 - u[:, 0]) * width, jnp.log(u[:, 1])], axis=1)
+    u = stream.uniform(count, 3 + _MAX_TRIES)
+    wide = u[:, -1] < _WIDE_SHARE
+    reach = jnp.where(wide, jnp.minimum(_WIDE * width, 10.0), width)
+    brackets = jnp.stack([-u[:, 0] * reach, (1 - u[:, 0]) * reach, jnp.log(u[:, 1])], axis=1)
 
     # One loop serves all coordinates. Its first turn evaluates the start, as in `metropolis`.
     def attempt(carry: _Slice) -> _Slice:
@@ -113,7 +117,9 @@ def slice_sample(
 
     first = _Slice(jnp.array(-1), jnp.zeros(count, int), brackets, position, _blank(log_density, position))
     last = jax.lax.while_loop(lambda carry: carry.coordinate < count, attempt, first)
-    return last.position, jnp.minimum(width * jnp.exp(adaptation * (_TRIES - jnp.minimum(last.tries, 8)) / 5), 10.0)
+    return last.position, jnp.minimum(
+        width * jnp.exp(adaptation * ~wide * (_TRIES - jnp.minimum(last.tries, 8)) / 5), 10.0
+    )
 
 
 def once(term: Array, axis: str | None) -> Array:
