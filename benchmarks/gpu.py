@@ -1,19 +1,21 @@
 """Check and time rankjax on an accelerator. It needs no network and no JAGS, and runs small on a CPU.
 
-python benchmarks/gpu.py
+python benchmarks/gpu.py [--minutes 8] [--only TEXT] [--profile FOLDER]
 
-Work is sized to take a few minutes, and whatever has not started after six is skipped and named. The exit
-status is 1 if a check fails.
+Whatever has not started when the time is up is skipped and named. The exit status is 1 if a check fails.
 """
 
+import argparse
 import math
 import sys
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 
 import jax
 import numpy as np
+import nuts
 from common import KEY, first_and_warm, header, row, sampling, table, timed, worst_ess
 from scipy import stats
 
@@ -50,29 +52,51 @@ def primates() -> Result:
 
 def throughput(rankers: int, items: int, chains: int, sweeps: int) -> Result:
     draws, sweep, compiling = sampling(rj.Thurstonian(), rj.simulate(KEY, rankers, items).data, sweeps, chains)
-    rate, ess = chains * rankers * items / sweep / 1e6, worst_ess(draws, ["location"]) / (sweeps * sweep)
+    rate, ess = chains * rankers * items / sweep, worst_ess(draws, ["location"]) / (sweeps * sweep)
+    # The least that an update can move is to read and write its utility, and to read its item.
+    share = 12 * rate / bandwidth()
     return (
-        f"{rate:,.0f} M latent updates/s, "
-        f"{ess:,.0f} effective draws/s of the worst location, compiled in {compiling:.1f} s",
+        f"{rate / 1e6:,.0f} M latent updates/s, {share:.1%} of what memory allows; "
+        f"{ess:,.0f} effective draws/s of the worst location; compiled in {compiling:.1f} s",
         bool(np.isfinite(draws["location"]).all()),
     )
 
 
+def bandwidth() -> float:
+    """Bytes read and written in a second."""
+    values = jax.numpy.ones(2**26)
+    twenty = jax.jit(lambda x: jax.lax.fori_loop(0, 20, lambda _, x: jax.lax.optimization_barrier(x + 1), x))
+    return 40 * values.nbytes / first_and_warm(lambda: twenty(values), 1)[2]
+
+
+def against_nuts(rankers: int, chains: int) -> Result:
+    data = rj.simulate(KEY, rankers, 10).data
+    draws, sweep, _ = sampling(rj.Thurstonian.lee2014(), data, 1000, chains)
+    theirs, seconds = nuts.run(data, 100, chains)
+    ours, peer = worst_ess(draws) / (1000 * sweep), worst_ess(theirs) / seconds
+    return f"{ours:,.0f} effective draws/s, and {peer:,.1f} by NUTS", bool(np.isfinite(ours))
+
+
 def recovery(rankers: int, items: int) -> Result:
     truth = rj.simulate(KEY, rankers, items)
-    fit, seconds = timed(lambda: rj.fit(rj.Thurstonian(), truth.data))
-    planted = (truth.location - truth.location.mean()) / np.exp(np.log(truth.noise).mean())
-    worst = float(np.max(np.abs(fit.estimate.location - planted) / fit.estimate.items["location_sd"]))
+    fit, seconds = timed(lambda: rj.fit(rj.Thurstonian(), truth.data, chains=4))
+    unit, noise = np.exp(np.log(truth.noise).mean()), fit.estimate.rankers
+    errors = (fit.estimate.location - (truth.location - truth.location.mean()) / unit) / fit.estimate.items[
+        "location_sd"
+    ]
+    diversity = abs(fit.draws["diversity"].mean() - 0.5) / fit.draws["diversity"].std()
+    covered = np.mean((noise["noise_low"] < truth.noise / unit) & (truth.noise / unit < noise["noise_high"]))
     return (
-        f"{seconds:.1f} s with compiling, {fit.diagnostics['sweeps']} sweeps, worst location {worst:.1f} sd off",
-        fit.converged and worst < 4.5,
+        f"{seconds:.1f} s with compiling, {fit.diagnostics['sweeps']} sweeps; the worst location is "
+        f"{abs(errors).max():.1f} sd off and the diversity {diversity:.1f}; noises covered: {covered:.1%}",
+        bool(fit.converged and max(abs(errors).max(), diversity) < 4 and 0.93 < covered < 0.97),
     )
 
 
 def likelihood(model: rj.NormalRUM | rj.PlackettLuce, rankers: int) -> Result:
     rng, location = np.random.default_rng(0), np.linspace(1, -1, 10)
     noise = rng.gumbel if isinstance(model, rj.PlackettLuce) else rng.normal
-    data = rj.Rankings.from_orders(np.argsort(-noise(location, size=(rankers, 10)), axis=1))
+    data = rj.Rankings.from_scores(noise(location, size=(rankers, 10)))
     fit, first, warm = first_and_warm(lambda: rj.fit(model, data), 1)
     error = np.abs(fit.estimate.location - location)
     return f"{warm:.2f} s, first call {first:.1f} s", fit.converged and bool(
@@ -81,26 +105,36 @@ def likelihood(model: rj.NormalRUM | rj.PlackettLuce, rankers: int) -> Result:
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=8)
+    parser.add_argument("--only", default="", help="run only the jobs whose name holds this text")
+    parser.add_argument("--profile", help="write a trace of JAX's profiler into this folder")
+    arguments = parser.parse_args()
     header()
-    large, chains = (5000, 4) if on_cpu() else (1_000_000, 64)
+    large, chains = (5000, 2) if on_cpu() else (1_000_000, 128)
     jobs: dict[str, Callable[[], Result]] = {
         "truncated normal": truncated_normal,
         "Normal likelihood of 30 equal items": equal_items,
-        f"sweep, 1000 x 10, {chains} chains": partial(throughput, 1000, 10, chains, 1000),
+        "primates, with ties": primates,
         f"sweep, {large:,} x 20, 4 chains": partial(throughput, large, 20, 4, 200),
+        f"whole fit, {large:,} x 20, 4 chains": partial(recovery, large, 20),
         f"Normal RUM, {large:,} x 10": partial(likelihood, rj.NormalRUM(), large),
         f"Normal RUM by MC-EM, {large:,} x 10": partial(likelihood, rj.NormalRUM("mcem"), large),
-        f"Plackett-Luce, {large:,} x 10": partial(likelihood, rj.PlackettLuce(), large),
-        "primates, with ties": primates,
-        f"planted locations, {large // 5:,} x 20": partial(recovery, large // 5, 20),
+        f"Plackett-Luce, {10 * large:,} x 10": partial(likelihood, rj.PlackettLuce(), 10 * large),
+        f"sweep, 1000 x 10, {chains} chains": partial(throughput, 1000, 10, chains, 1000),
+        f"sweep, {10 * large:,} x 20, 2 chains": partial(throughput, 10 * large, 20, 2, 40),
+        f"lee2014 beside NUTS, 100 x 10, {chains} chains": partial(against_nuts, 100, chains),
     }
     table("job", "result", "check")
-    deadline, failed = time.monotonic() + 360, False
+    deadline, failed = time.monotonic() + 60 * arguments.minutes, False
     for name, job in jobs.items():
+        if arguments.only not in name:
+            continue
         if time.monotonic() > deadline:
             row(name, "skipped for lack of time", "")
             continue
-        text, passed = job()
+        with jax.profiler.trace(arguments.profile) if arguments.profile else nullcontext():
+            text, passed = job()
         failed |= not passed
         row(name, text, "passed" if passed else "FAILED")
         jax.clear_caches()

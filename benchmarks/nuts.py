@@ -12,6 +12,7 @@ from jags import standardised
 from numpyro.infer import hmc, util
 
 import rankjax as rj
+from rankjax.inference.devices import on_cpu
 
 
 def model(orders: jax.Array) -> None:
@@ -25,11 +26,11 @@ def model(orders: jax.Array) -> None:
 
 
 def run(data: rj.Rankings, draws: int, chains: int = 2) -> tuple[dict[str, np.ndarray], float]:
-    """Draws, and the seconds that they took after compilation and warm-up. Each chain has a thread."""
+    """Draws, and the seconds that they took after compilation and warm-up. A CPU gives each chain a thread."""
     orders = jnp.asarray(data.item.reshape(len(data), -1))
     start, potential, constrain, _ = util.initialize_model(jax.random.PRNGKey(0), model, model_args=(orders,))
     init, step = hmc.hmc(potential)
-    states = [init(start, draws, rng_key=jax.random.PRNGKey(chain)) for chain in range(chains)]
+    keys = jax.random.split(jax.random.PRNGKey(0), chains)
 
     def draw(state: hmc.HMCState, _: None) -> tuple[hmc.HMCState, tuple[jax.Array, jax.Array]]:
         state = step(state)
@@ -37,6 +38,12 @@ def run(data: rj.Rankings, draws: int, chains: int = 2) -> tuple[dict[str, np.nd
         return state, (values["location"], values["noise"])
 
     advance = jax.jit(lambda state: jax.lax.scan(draw, state, length=draws))
+    if not on_cpu():
+        advance = jax.jit(jax.vmap(advance))
+        state, _ = jax.block_until_ready(advance(jax.vmap(lambda key: init(start, draws, rng_key=key))(keys)))
+        found, seconds = timed(lambda: advance(state)[1])
+        return standardised(*map(np.asarray, found)), seconds
+    states = [init(start, draws, rng_key=key) for key in keys]
     with ThreadPoolExecutor(chains) as pool:
         warm = [state for state, _ in pool.map(lambda state: jax.block_until_ready(advance(state)), states)]
         found, seconds = timed(lambda: list(pool.map(lambda state: jax.block_until_ready(advance(state))[1], warm)))

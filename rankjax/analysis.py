@@ -22,9 +22,9 @@ __all__ = ["PredictedComparisons", "against_truth", "posterior_odds", "predicted
 def against_truth(fit: Fit, truth: Sequence[Any], *, key: PRNGKeyArray | None = None) -> dict[str, Any]:
     """Kendall distances to a known order, as in Lee et al.: the model's, Borda's, chance's and each ranker's.
 
-    A pair that a ranker tied, left out or never saw counts as half wrong, as a guess would. Rankers who gave
-    several rankings, or ranked subsets, are better compared by `accuracy`: the share of their own pairs that
-    are right.
+    A pair that a ranker tied, or left unranked below, counts as half wrong, as a guess would. The distance of one
+    who saw a subset, or gave several rankings, is scaled to all pairs. `accuracy` is the share of their untied pairs
+    that are right.
     """
     data, result = fit.data, {"consensus": fit.consensus_distance_to(truth)}
     index = data.index_of(truth)
@@ -33,12 +33,15 @@ def against_truth(fit: Fit, truth: Sequence[Any], *, key: PRNGKeyArray | None = 
     sizes = np.bincount(fit.item_set[np.isin(fit.placed, index)])
     total = int(sizes @ (sizes - 1)) // 2
     right, wrong = pairs.agreement(data, location)
+    known = len(index) if data.below else np.add.reduceat(np.isfinite(location[data.item]), data.start[:-1], dtype=int)
+    counts = [right, wrong, np.broadcast_to(known * (known - 1) / 2, len(data))]
     if data.ranker is not None:
-        right, wrong = (np.bincount(data.ranker, data.weight * x, data.ranker_count) for x in (right, wrong))
+        counts = [np.bincount(data.ranker, data.weight * x, data.ranker_count) for x in counts]
     elif data.whole_counts:
-        right, wrong = (np.repeat(x, data.weight.astype(int)) for x in (right, wrong))
+        counts = [np.repeat(x, data.weight.astype(int)) for x in counts]
+    right, wrong, seen = counts
     accuracy = np.divide(right, right + wrong, out=np.full(len(right), 0.5), where=right + wrong > 0)
-    distance = wrong + (total - right - wrong) / 2 if (right + wrong <= total).all() else total * (1 - accuracy)
+    distance = (total + (wrong - right) * total / np.maximum(seen, 1e-300)) / 2
     posterior = {"posterior": interval(fit.distance_to(truth))} if "location" in fit.draws else {}
     return {
         **result,

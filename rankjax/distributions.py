@@ -42,7 +42,11 @@ class _Orders(constraints.Constraint):
 
     def feasible_like(self, prototype: Any) -> Array:
         offered = jnp.ones(self.items, bool) if self.offered is None else self.offered
-        utility = jnp.zeros((*prototype.shape[:-1], self.items))
+        utility = jnp.zeros(
+            jnp.broadcast_shapes(
+                (*prototype.shape[:-1], 1), offered.shape, (*jnp.shape(0 if self.top is None else self.top), 1)
+            )
+        )
         return _order_of(utility, prototype.shape[-1], self.top, offered).astype(prototype.dtype)
 
     def tree_flatten(self) -> Any:
@@ -114,7 +118,7 @@ class NormalRanking(_Ranking):
     `scale` broadcasts against `location`, so one noise for each ranking has shape (ranking, 1).
     """
 
-    arg_constraints = {"location": constraints.real, "scale": constraints.positive}  # noqa: RUF012
+    arg_constraints = {"location": constraints.real_vector, "scale": constraints.independent(constraints.positive, 1)}  # noqa: RUF012
     _kernel = normal.block_log_prob
 
     def __init__(
@@ -126,7 +130,7 @@ class NormalRanking(_Ranking):
         offered: Bool[ArrayLike, "*#batch item"] | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        self.location, self.scale = jnp.asarray(location, float), jnp.asarray(scale, float)
+        self.location, self.scale = (jnp.atleast_1d(jnp.asarray(x, float)) for x in (location, scale))
         super().__init__(jnp.broadcast_shapes(self.location.shape, self.scale.shape), top, offered, validate_args)
 
     def _values(self) -> tuple[Array, ...]:
@@ -140,7 +144,7 @@ class NormalRanking(_Ranking):
 class PlackettLuce(_Ranking):
     """Each place goes to a remaining item in proportion to exp(location)."""
 
-    arg_constraints = {"location": constraints.real}  # noqa: RUF012
+    arg_constraints = {"location": constraints.real_vector}  # noqa: RUF012
     _kernel = luce.block_log_prob
 
     def __init__(
@@ -167,7 +171,10 @@ class Mallows(_Ranking):
     `phi` lies in (0, 1], where 1 is chance. With `offered`, distances count only the items on offer.
     """
 
-    arg_constraints = {"order": constraints.nonnegative_integer, "phi": constraints.unit_interval}  # noqa: RUF012
+    arg_constraints = {
+        "order": constraints.independent(constraints.nonnegative_integer, 1),
+        "phi": constraints.unit_interval,
+    }
     _kernel = mallows.block_log_prob
 
     def __init__(

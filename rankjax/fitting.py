@@ -84,8 +84,12 @@ def fit(
 
 
 def _earlier(earlier: Fit, model: Model, part: Compared) -> Earlier:
-    if earlier.model != model.name or earlier.settings["model"].items() - model.settings().items():
-        raise InputError(f"the earlier fit is of another model, or has other settings, than this {model.name}")
+    if earlier.model != model.name:
+        raise InputError(f"the earlier fit is of the model {earlier.model}, not {model.name}; repeat its options")
+    if changed := sorted(earlier.settings["model"].items() - model.settings().items(), key=str):
+        raise InputError(
+            f"the earlier fit has other settings, such as {changed[0][0]} = {changed[0][1]!r}; repeat them"
+        )
     items = pd.Index(np.array(earlier.data.items, object)[earlier.placed]).get_indexer(pd.Index(part.data.items))
     rankers = np.zeros(0, int)
     if earlier.estimate.rankers:

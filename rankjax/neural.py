@@ -113,10 +113,10 @@ def train(
     for epoch_key in jax.random.split(key, epochs):
         network, state, loss = _epoch(network, state, lists, epoch_key, optimiser, *settings)
         losses.append(float(loss))
-        if not np.isfinite(losses[-1]):
-            raise FloatingPointError("the loss is not finite; check the features, the scales and the learning rate")
         if validation is not None:
             held_out.append(float(_mean_loss(eqx.nn.inference_mode(network), validation, *settings)))
+        if not np.isfinite(losses + held_out).all():
+            raise FloatingPointError("the loss is not finite; check the features, the scales and the learning rate")
         best = network if validation is None or held_out[-1] == min(held_out) else best
     return Training(eqx.nn.inference_mode(best), np.array(losses), None if validation is None else np.array(held_out))
 

@@ -45,8 +45,8 @@ def on_two_hosts(folder, host):
     sampling.SUMMARISED_PAST = 100
     options = {"devices": jax.make_mesh((2,), ("rankers",)), "chains": 2, "draws": 1000, "checkpoint": folder / "run"}
     rj.fit(rj.Thurstonian(), plain(), **options).save(folder / f"gibbs{host}")
-    rj.fit(rj.NormalRUM(), plain(), devices="all").save(folder / f"normal{host}")
     rj.fit(rj.Thurstonian(), plain(), **options).save(folder / f"resumed{host}")
+    rj.fit(rj.NormalRUM(), plain(), devices="all").save(folder / f"normal{host}")
 
 
 if __name__ == "__main__":

@@ -87,19 +87,21 @@ def test_ctrl_c_at_every_step_loses_nothing(model, tmp_path, monkeypatch):
 def test_a_checkpoint_of_another_fit_is_refused_and_kept(tmp_path):
     data, path = rj.simulate(KEY, 100, 10).data, tmp_path / "run"
 
-    def model(width):
-        return rj.Thurstonian(location_prior=lambda: dist.Normal(0.0, width))
+    def model(direction):
+        return rj.Thurstonian(location_prior=lambda: dist.Normal(direction * np.linspace(-1, 1, 10), 1.0))
 
-    rj.fit(model(1.0), data, checkpoint=path)
+    fit = rj.fit(model(1.0), data, checkpoint=path)
     before = path.read_bytes()
     for what, call in {
         "data": lambda: rj.fit(model(1.0), data.take(slice(1, None)), checkpoint=path),
         "settings": lambda: rj.fit(model(1.0), data, key=jax.random.key(1), checkpoint=path),
-        "priors": lambda: rj.fit(model(2.0), data, checkpoint=path),
+        "priors": lambda: rj.fit(model(-1.0), data, checkpoint=path),
     }.items():
         with pytest.raises(rj.InputError, match=f"checkpoint of a fit with other {what}"):
             call()
     assert path.read_bytes() == before
+    with pytest.raises(rj.InputError, match="other priors"):
+        rj.fit(model(-1.0), data, resume=fit)
     with pytest.raises(rj.InputError, match="is a checkpoint, not a saved fit"):
         rj.load(path)
     path.write_text("notes")

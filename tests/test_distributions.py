@@ -7,7 +7,9 @@ import numpyro
 import numpyro.distributions as dist
 import optax
 import pytest
+from numpyro.contrib.control_flow import scan
 from numpyro.infer import MCMC, NUTS, SVI, Predictive, Trace_ELBO, autoguide
+from numpyro.infer.util import log_density
 from oracles import kendall, luce_order_log_prob, normal_order_log_prob
 from scipy import stats
 
@@ -137,3 +139,16 @@ def test_svi_recovers_what_predictive_simulated(family):
     guide = autoguide.AutoDelta(model)
     found = SVI(model, guide, optax.adam(0.05), Trace_ELBO()).run(KEY, 200, orders, progress_bar=False)
     np.testing.assert_allclose(guide.median(found.params)["value"], truth, atol=0.05 if family is Mallows else 0.2)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_distribution_works_under_numpyros_scan_and_mask(family):
+    orders = np.array(list(permutations(range(4)))[:4])
+
+    def model():
+        scan(lambda _, order: (None, numpyro.sample("order", FAMILIES[family](), obs=order)), None, orders)
+
+    expected = np.log([exact(family, tuple(order)) for order in orders])
+    assert jax.jit(lambda: log_density(model, (), {}, {})[0])() == pytest.approx(expected.sum(), abs=2e-3)
+    masked = FAMILIES[family](offered=np.ones((2, 4), bool)).mask(np.array([False, True]))
+    np.testing.assert_allclose(jax.jit(masked.log_prob)(orders[0]), [0, expected[0]], atol=1e-3)

@@ -152,3 +152,21 @@ def test_the_tree_holds_each_rankings_likelihood_and_arviz_accepts_it():
     fit = rj.fit(MODELS[2], data)
     # Leaving one out costs about as much as there are parameters.
     assert 6 < fit.log_likelihood - arviz_stats.loo(fit.to_datatree()).elpd < 18
+
+
+def test_a_file_of_item_features_may_have_an_index_and_its_names_anywhere():
+    ranks = {"a": [1, 2], "b": [2, 1], "c": [3, 3]}
+    data = rj.read(ranks, item_features=io.StringIO(",id,price,name\n2,7,4,c\n0,8,2.5,a\n1,9,3,b\n"))
+    assert (data.item_feature_names, data.item_features.ravel().tolist()) == (("price",), [2.5, 3, 4])
+    with pytest.raises(rj.InputError, match=r"row 3.*thousands or decimals"):
+        rj.read(ranks, item_features=io.StringIO("item;price\na;950\nb;1.500\nc;700\n"))
+
+
+def test_numbered_items_are_matched_by_name_and_new_ones_are_never_on_offer():
+    data = rj.Rankings.from_orders([[2, 0], [1, 2]], unranked="below").over(["2", "0", "1"])
+    data = data.with_item_features({"item": [0, 1, 2, 3], "x": [0, 10, 20, 30]})
+    assert data.item_features.ravel().tolist() == [20, 0, 10, 30]
+    top = rj.Rankings.from_orders([["a"], ["b"]], unranked="below").with_item_features(
+        {"item": list("abz"), "x": [1, 2, 3]}
+    )
+    assert top.to_orders()[2].tolist() == [[True, True, False]] * 2

@@ -131,3 +131,15 @@ def test_new_data_of_the_same_shape_is_not_traced_again():
 def test_a_parameter_of_the_wrong_length_is_refused():
     with pytest.raises(ValueError, match="location has shape"):
         functional.plackett_luce_log_prob(np.zeros(2), in_order(3))
+
+
+@pytest.mark.parametrize("scale", [1e-2, 1e-4])
+def test_items_that_are_very_far_apart_are_as_accurate_as_close_ones(scale):
+    """Two close pairs and a tie, far from one another, and a tail further down."""
+    location = np.array([3, 3 - scale, 1, 1 + scale, -1, -1, -3, -5])
+    data = rj.Rankings.from_orders(
+        [[0, 1, 2, 3, (4, 5)], [3, 2, 0, 1]], list("abcdefgh"), tails=[[6, 7], []], unranked="absent"
+    )
+    found = jax.jit(functional.normal_log_prob)(location, scale, data)
+    assert found[0] == pytest.approx(special.log_ndtr(np.array([1, -1]) / 2**0.5).sum(), abs=0.01)
+    assert found[1] == pytest.approx(-2 / scale**2, rel=0.05)

@@ -166,3 +166,11 @@ def test_ties_that_would_take_hours_are_refused_at_once():
     data = rj.Rankings.from_scores(np.random.default_rng(0).integers(6, size=(200, 60)))
     with pytest.raises(rj.InputError, match=r"past the limit.*plackett-luce"):
         rj.fit(rj.NormalRUM(), data)
+
+
+def test_errors_without_the_matrix_hold_in_small_sets(monkeypatch):
+    first = np.random.default_rng(0).integers(40, size=4000)
+    data = rj.Rankings.from_pairs(first, first ^ 1)
+    dense = rj.fit(rj.PlackettLuce(), data).estimate.items["location_sd"]
+    monkeypatch.setattr("rankjax.models.maximum._MAX_DENSE", 5)
+    np.testing.assert_allclose(rj.fit(rj.PlackettLuce(), data).estimate.items["location_sd"], dense, rtol=0.05)

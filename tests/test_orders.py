@@ -94,3 +94,11 @@ def test_mallows_on_unanimous_and_unsuitable_data():
     assert 0 < phi["low"] < phi["mean"] < phi["high"]
     with pytest.raises(rj.InputError, match="complete and top-k"):
         rj.fit(rj.Mallows(), rj.example("primates"))
+
+
+def test_kemeny_says_when_other_orders_are_as_good():
+    assert "'b', 'c'." in rj.fit(rj.Kemeny(), rj.Rankings.from_orders([list("abcd"), list("acbd")])).warnings[
+        0
+    ].replace("'c', 'b'", "'b', 'c'")
+    assert rj.fit(rj.Kemeny(), rj.Rankings.from_orders([list("abc"), list("bca"), list("cab")])).warnings
+    assert not rj.fit(rj.Kemeny(), rj.Rankings.from_orders([list("abcd"), list("acbd"), list("abdc")])).warnings

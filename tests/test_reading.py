@@ -327,3 +327,14 @@ def test_arbitrary_text_gives_rankings_or_our_own_error(content, options):
         return
     assert len(data) > 0
     assert np.isin(data.item, np.arange(len(data.items))).all()
+
+
+def test_cells_that_only_look_like_names_or_counts_are_not_taken_for_them():
+    for text in ("Ann: a > b > c\nBob: b > a > c\n", "Choice 1;Choice 2;Choice 3\na;b=c;\nb;a;c\n"):
+        with pytest.raises(rj.InputError, match="does not look like one item"):
+            rj.read(io.StringIO(text), unranked="below", layout="orders", header=text.startswith("C"))
+    films = rj.read(
+        io.StringIO("Alien: Covenant > Covenant\nCovenant > Alien: Covenant\n"), layout="orders", header=False
+    )
+    assert films.items == ("Alien: Covenant", "Covenant")
+    assert rj.read(io.StringIO("a,b,c,weight,height\n1,2,3,70,180\n2,1,3,64,171\n3,1,2,81,169\n")).total == 3

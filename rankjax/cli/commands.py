@@ -21,12 +21,14 @@ from rankjax.data.files.read import read_names
 from rankjax.models import model_named
 from rankjax.results import summary
 
+_MOST_PAIRWISE = 500
+
 
 def fit(arguments: Namespace) -> int:
     model = model_named(arguments.model or "thurstonian", arguments.settings | _given(arguments, SETTINGS))
     if arguments.distributed:
         _join_hosts()
-    names = ("items", "rankers", "biases", "effects")
+    names = ("items", "rankers", "biases", "effects", "pairwise")
     tables = [str(Path(arguments.csv, f"{name}.csv")) for name in names] if arguments.csv else []
     if arguments.csv and not Path(arguments.csv).exists():
         write.check_writable(arguments.csv)
@@ -46,8 +48,9 @@ def fit(arguments: Namespace) -> int:
     if arguments.out:
         result.save(arguments.out)
     for path in tables:
-        if len(getattr(result, Path(path).stem)):
-            result.to_csv(path, Path(path).stem)
+        name, small = Path(path).stem, len(data.items) <= _MOST_PAIRWISE
+        if (result.estimate.predictive and small) if name == "pairwise" else len(getattr(result, name)):
+            result.to_csv(path, name)
     return _show(result, truth, arguments)
 
 

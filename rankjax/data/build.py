@@ -66,7 +66,7 @@ def feature_values(column: pd.Series, name: str, rows: np.ndarray | None = None)
     try:
         return read_numbers(column, "feature", name)
     except InputError as error:
-        error.cause += "; give a category as columns of 0 and 1"
+        error.cause += "; write plain numbers, give a category as columns of 0 and 1, or leave the column out"
         error.row = error.row if rows is None else int(rows[(error.row or 1) - 1]) + 1
         raise
 

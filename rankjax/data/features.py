@@ -30,6 +30,7 @@ def item_table(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
         numbered = [f"feature {at + 1}" for at in frame.columns]
         frame = frame.set_axis(names if names and len(names) == len(numbered) else numbered, axis=1)
     frame = frame.set_axis(labels(frame.columns), axis=1)
+    named = "item" in frame.columns or not frame.index.equals(pd.RangeIndex(len(frame)))
     frame = frame.set_index("item") if "item" in frame.columns else frame
     if missing := [name for name in names or () if name not in frame.columns]:
         raise InputError(f"the table lacks the feature {listing(missing)}; it has {listing(frame.columns, 20)}")
@@ -38,7 +39,7 @@ def item_table(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
     numbers = pd.DataFrame({name: feature_values(frame[name], name) for name in names or frame.columns})
     if numbers.empty:
         raise InputError("the table of item features has no features")
-    if not frame.index.equals(pd.RangeIndex(len(frame))):
+    if named or frame.index.name is not None:
         numbers.index = pd.Index(labels(frame.index), dtype=object)
         if numbers.index.has_duplicates:
             row = int(numbers.index.duplicated().argmax())
@@ -57,9 +58,9 @@ def with_item_features(data: Rankings, table: Any) -> Rankings:
     if missing := [name for name in data.items if name not in numbers.index]:
         raise InputError(f"there are no features for {listing(missing)}; the table has {listing(numbers.index)}")
     if new := tuple(numbers.index.difference(pd.Index(data.items), sort=False)):
-        known = data.item_features
-        known = None if known is None else np.pad(known, ((0, len(new)), (0, 0)), constant_values=np.nan)
-        data = replace(data, items=data.items + new, item_features=known, below=data.below and not data.complete)
+        # They are absent from every ranking, like any item that no ranking lists, even where the rest come below.
+        listed = [data.items[at] for at in np.flatnonzero(np.bincount(data.item))]
+        data = (data.over(listed) if data.below else data).over(data.items + new)
     return _adding(data, tuple(numbers.columns), numbers.loc[list(data.items)].to_numpy(), "item_feature")
 
 

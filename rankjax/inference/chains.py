@@ -34,14 +34,19 @@ class Sampler(Protocol):
     def record(self, state: Any) -> dict[str, Array]:
         """What to keep of a state. A name that starts with an underscore is kept but not judged."""
 
+    def probe(self) -> Array:
+        """Numbers that tell this sampler from another with the same settings."""
 
-def start(sampler: Sampler, seeds: UInt32[Array, "chain 2"], summed: tuple[str, ...]) -> tuple[Carry, dict[str, Array]]:
-    """The chains' first states, and what is recorded of them."""
 
-    def chain(_: str | None, seed: Array) -> tuple[Carry, dict[str, Array]]:
+def start(
+    sampler: Sampler, seeds: UInt32[Array, "chain 2"], summed: tuple[str, ...]
+) -> tuple[Carry, dict[str, Array], Array]:
+    """The chains' first states, what is recorded of them, and the sampler's probe."""
+
+    def chain(_: str | None, seed: Array) -> tuple[Carry, dict[str, Array], Array]:
         state = sampler.init(key_from(seed))
         values = sampler.record(state)
-        return (state, {name: Moments.of(values[name], jnp.zeros(())) for name in summed}), values
+        return (state, {name: Moments.of(values[name], jnp.zeros(())) for name in summed}), values, sampler.probe()
 
     return _each_chain(chain, seeds)
 
@@ -99,7 +104,8 @@ class Chains:
         started = [
             placement.call(start, self._sampler, placement.put_state(x), summed) for x in self._split(seeds[:, :, 0])
         ]
-        self._carries = [carry for carry, _ in started]
+        self._carries = [carry for carry, *_ in started]
+        self.probe = placement.fetch(started[0][2])[0, 0].tolist()
         self.shapes = {name: values.shape[2:] for name, values in started[0][1].items()}
         # A call takes a second or two, so that progress shows and signals are heard.
         batch, size = max(self.count // self._groups // placement.chain_groups, 1), samplers[0].size

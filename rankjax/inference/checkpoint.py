@@ -58,6 +58,8 @@ class Checkpoint:
         """Begin a stage, and return its snapshot if there is one."""
         self._stage += 1
         saved = self._stages.get(str(self._stage))
+        if self.active and placement.anywhere(saved is None) & placement.anywhere(saved is not None):
+            raise InputError(f"only some of the hosts see {self._path}; put it on a file system that they share")
         self.expect(saved is None or saved["shares"] == placement.shares, "devices")
         return saved
 
@@ -73,6 +75,8 @@ class Checkpoint:
             if not placement.several_hosts or jax.process_index() == 0:
                 remove_scratch(self._path)
                 archive.save(self._path, "checkpoint", FORMAT, {"identity": self._identity, "stages": stages})
+            # No host goes on, perhaps to read the file, before it is written.
+            placement.anywhere(False)
             now = time.monotonic()
             self._due = now + (max(INTERVAL, 20 * (now - began)) if self._interval is None else self._interval)
         if stop:

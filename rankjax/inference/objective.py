@@ -224,4 +224,7 @@ def covariances(
 
     targets = jnp.concatenate([jax.lax.map(noise, jax.random.split(key_from(seed), draws)), along])
     solved, back = jax.lax.map(solve, (targets, jnp.where(jnp.arange(len(targets)) < draws, 1e-2, 1e-3)))
-    return 1 / diagonal + ((solved - back / diagonal[None])[:draws] ** 2).mean(axis=0), solved[draws:]
+    # Centring takes a share of each parameter's own conditional spread away.
+    size = add_up(jnp.ones_like(values), jnp.asarray(objective.gauge), objective.gauges).at[0].set(jnp.inf)
+    kept = 1 - 1 / size[objective.gauge]
+    return kept**2 / diagonal + ((solved - back * (kept / diagonal)[None])[:draws] ** 2).mean(axis=0), solved[draws:]

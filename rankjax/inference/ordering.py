@@ -31,6 +31,16 @@ def score(wins: np.ndarray, order: np.ndarray) -> float:
     return float(np.tril(wins[np.ix_(order, order)], -1).sum())
 
 
+def movable(wins: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """The items that could take another place at no cost. `order` must hold one set of items."""
+    ordered = wins[np.ix_(order, order)]
+    passed = np.cumsum(ordered - ordered.T, axis=1)
+    # Moving behind the item at a column costs the margins passed on the way. The extra column is the front.
+    free = np.abs(np.pad(passed, ((0, 0), (1, 0))) - np.diag(passed)[:, None]) <= 1e-9 * wins.max()
+    # Staying put is counted twice: behind the item before, and behind itself.
+    return order[free.sum(axis=1) > 2]
+
+
 def best_order(wins: np.ndarray, key: PRNGKeyArray) -> Ordering:
     """Parts that no majority cycle joins can be ordered one by one, which often leaves little to search."""
     margin, deadline = wins - wins.T, time.monotonic() + SECONDS

@@ -42,8 +42,11 @@ class Placement:
             grid = chosen[:, None] if by_ranker else chosen[None]
         if grid.size == 1 and grid.item() == jax.local_devices()[0]:
             return cls()
-        if len({device.process_index for device in grid.flat}) not in (1, jax.process_count()):
-            raise InputError("the devices must be those of one process, or include some of every process")
+        if {device.process_index for device in grid.flat} not in (
+            {jax.process_index()},
+            set(range(jax.process_count())),
+        ):
+            raise InputError("the devices must be this process's own, or include some of every process")
         return cls(Mesh(grid, (AXIS, _CHAINS)))
 
     @property
@@ -131,7 +134,7 @@ def _devices(wanted: Any) -> list[Any]:
     if isinstance(wanted, str) and wanted == "all":
         return jax.devices()
     if isinstance(wanted, Integral) and 1 <= int(wanted) <= jax.device_count():
-        return jax.devices()[: int(wanted)]
+        return (jax.local_devices() if int(wanted) <= jax.local_device_count() else jax.devices())[: int(wanted)]
     if isinstance(wanted, (list, tuple)) and wanted and all(isinstance(each, jax.Device) for each in wanted):  # type: ignore[arg-type]
         return list(wanted)
     raise InputError(

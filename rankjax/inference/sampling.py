@@ -1,7 +1,7 @@
 """The course of a run of chains: warm up, draw, and stop once converged."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -38,8 +38,6 @@ class Plan:
     #: The positive quantities with a value for each ranker, and the number of rankers in each share.
     by_ranker: tuple[str, ...] = ()
     rankers: tuple[int, ...] = ()
-    #: Numbers that tell this sampler from another with the same settings, for checkpoints.
-    probe: list[float] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ def _seeds(plan: Plan, key: PRNGKeyArray, asked: int | None) -> np.ndarray:
     each = 1 if devices.on_cpu() else 2 ** int(np.log2(np.clip(2**21 / size, 1, 128)))
     count = -(-(asked or max(4, each * groups)) // groups) * groups
     if asked and count != asked:
-        raise InputError(f"{asked} chains cannot be shared equally by {groups} devices; ask for {count}, or for none")
+        raise InputError(f"{asked} chains cannot be shared equally by {groups} devices; change either number")
     if devices.on_cpu():
         check_memory(
             f"running {count:,} chains", (60 * min(count, devices.cores()) + 8 * count) * size * len(plan.samplers)
@@ -85,16 +83,18 @@ class _Course:
     def __init__(self, plan: Plan, key: PRNGKeyArray, options: Options, bar: tqdm) -> None:
         self.plan, self.options, self.bar = plan, options, bar
         earlier, stored = options.resume, options.checkpoint.next_stage(plan.placement)
-        if stored is not None:
-            options.checkpoint.expect(np.allclose(stored["probe"], plan.probe, rtol=1e-4), "priors")
         saved = stored or (earlier and earlier.snapshot)
         if saved and tuple(saved["rankers"]) != plan.rankers:
             raise InputError(f"that fit split its rankers between {len(saved['rankers'])} devices; continue it so too")
-        self.seeds = saved["seeds"] if saved else _seeds(plan, key, options.chains)
+        self.seeds = _seeds(plan, key, len(saved["seeds"]) if saved else options.chains)
+        self.seeds = saved["seeds"] if saved else self.seeds
         usual = _WARMUP // (2 if options.start else 1)
         warmup = saved["warmup"] if saved else usual if options.warmup is None else options.warmup
         self.summed = plan.by_ranker if sum(plan.rankers) > SUMMARISED_PAST else ()
         self.chains = Chains(plan.samplers, plan.placement, self.seeds, warmup, self.summed)
+        if saved and not np.allclose(saved["probe"], self.chains.probe, rtol=1e-4, atol=1e-5):
+            options.checkpoint.expect(not stored, "priors")
+            raise InputError("the earlier fit has other priors, so its chains cannot go on; use start")
         shapes = self.chains.shapes | {name: (sum(plan.rankers),) for name in plan.by_ranker}
         self.trace = Trace(shapes, len(self.seeds), warmup, sparse=self.summed)
         #: The running moments of each finished span of sweeps, by its first and last.
@@ -106,13 +106,9 @@ class _Course:
         self.cap = done + (options.max_sweeps or int(np.clip(1e10 / size, 10_000, 400_000)))
         if saved:
             self._restore(saved, stored["draws"] if stored else earlier.draws | earlier.snapshot["hidden"])  # type: ignore[union-attr]
-        if earlier and not stored:
-            more = options.draws * self.trace.stride if options.draws else done - self.trace.start
-            self._plan(
-                min(done + more, self.cap) if not options.draws else done + more,
-                self.trace.count + (options.draws or 0),
-            )
-        elif not stored:
+        if earlier and not stored and options.draws:
+            self._plan(done + options.draws * self.trace.stride, self.trace.count + options.draws)
+        elif not saved:
             first = max(
                 min(
                     max(_FIRST_DRAWS * 4 // len(self.seeds), 100) if len(self.seeds) >= MANY_CHAINS else _FIRST_DRAWS,
@@ -182,7 +178,7 @@ class _Course:
         return {
             "seeds": self.seeds,
             "rankers": self.plan.rankers,
-            "probe": self.plan.probe,
+            "probe": self.chains.probe,
             "warmup": self.chains.warmup,
             "sweeps": self.chains.sweeps,
             "discarded": self.trace.start,

@@ -53,6 +53,7 @@ def update_effects(stream: Stream, state: State, posterior: Posterior, residual:
         return prior.log_prob(distribution, values).sum() + (((values - centre) / width) ** 2).sum() / 2
 
     accept = prior.normal or excess(moved) - excess(location) > jnp.log(stream.uniform())
+    accept &= jnp.isfinite(change).all()
     location = jnp.where(accept, moved, location)
     effects = jnp.where(accept, state.effects + change, state.effects)
     return replace(state, effects=effects, location=replace(state.location, values=location))

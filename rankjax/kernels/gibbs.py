@@ -112,15 +112,20 @@ def step(
         state = update_effects(stream, state, posterior, state.latent - mean, precision)
         mean = slot_means(state, lattice)
     state, squares = update_means(stream, state, posterior, state.latent - mean, precision, adaptation)
-    state = stretch_biases(stream, state, posterior, kappa, adaptation)
+    # The next move loops until all devices accept, so they must start it from the same numbers.
+    state = stretch_biases(
+        stream, state if state.bias is None else _agreed(state, posterior), posterior, kappa, adaptation
+    )
     # Bounds hold the overall offset and scale in place, and the other moves then suffice.
     if bound is None:
         state = update_scale(stream, update_offsets(stream, state, posterior), posterior, squares, adaptation)
-    return state if lattice.axis is None else _agreed(state, posterior)
+    return _agreed(state, posterior)
 
 
 def _agreed(state: State, posterior: Posterior) -> State:
     """Every device computes the shared parameters, and a GPU's sums may round differently on each."""
+    if posterior.lattice.axis is None:
+        return state
     noise = state.noise if posterior.noise_per == "ranker" else None
     shared = jax.lax.pmax(replace(state, latent=None, noise=None if noise else state.noise), posterior.lattice.axis)  # type: ignore[arg-type]
     return replace(shared, latent=state.latent, noise=noise or shared.noise)

@@ -58,12 +58,30 @@ def block_log_prob(
         return log_cdf((location[0] - location[1]) * jax.lax.rsqrt(scale[0] ** 2 + scale[1] ** 2))[0]
     # Only differences matter, and float32 resolves them best near 0.
     location = location - jax.lax.stop_gradient(location[:1])
+    location += _closing(block, *jax.lax.stop_gradient((location, scale)))
     points = points or _default_points(block)
     if block.members == 1:
         size = max(min(512, 2**22 // (points * len(filled))), 16)
         return in_chunks(partial(_strict, block.tiers, points), size, location, scale, filled)
     tied = jax.checkpoint(partial(_tied, block.tiers, block.members, points))
     return in_chunks(tied, max(2**19 // (points**2 * block.members), 1), location, scale, filled)
+
+
+def _closing(block: Block, location: Slots, scale: Slots) -> Slots:
+    """Shifts that close the gaps which no utility crosses. That changes no probability, and spares the grid."""
+    reach = _reach(len(location)) + 1
+    low, high = (block.split(jnp.where(block.filled, sign * location + reach * scale, -jnp.inf)) for sign in (-1, 1))
+    rest = high[1].max(axis=0, initial=-jnp.inf)
+
+    def before(extreme: Array, own: Array) -> tuple[Array, Array]:
+        return jnp.maximum(extreme, own), extreme
+
+    lowest, above = jax.lax.scan(before, jnp.full_like(rest, -jnp.inf), low[0].max(axis=1))
+    _, below = jax.lax.scan(before, rest, high[0].max(axis=1), reverse=True)
+    gaps = -jnp.concatenate([above + jnp.maximum(below, high[0].max(axis=1)), (lowest + rest)[None]])
+    shift = jnp.cumsum(jnp.where((gaps > 0) & (gaps < jnp.inf), gaps, 0.0), axis=0)
+    shift = shift[np.minimum(np.arange(len(location)) // block.members, block.tiers)]
+    return jnp.where(block.filled, shift, 0.0)
 
 
 def _default_points(block: Block) -> int:

@@ -1,5 +1,7 @@
 """The Gibbs sampler as the chain driver wants it: where it starts, and what is recorded of it."""
 
+import math
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -85,6 +87,17 @@ class Chain(eqx.Module):
                     values[name] = value
         return values
 
+    def probe(self) -> Array:
+        """Each prior's density at an uneven point, which tells apart functions that have the same name."""
+        found = []
+        for name in (*_POPULATIONS, "kappa"):
+            if (prior := getattr(self.posterior, name)) is not None:
+                hyper, values = (np.sin(np.arange(size) + 1.0) for size in (prior.hyper_size, math.prod(prior.shape)))
+                distribution, hyper_density = prior.at(jnp.asarray(hyper))
+                terms = jnp.nan_to_num(prior.log_prob(distribution, jnp.asarray(values)), neginf=-7.0)
+                found += [hyper_density, terms.mean()]
+        return jnp.stack(found)
+
     def _mean_of_rankers(self, values: Array) -> Array:
         """Over those who ordered anything. The others' noises are draws from the prior, and set no unit."""
         lattice = self.posterior.lattice
@@ -111,13 +124,3 @@ def starting_points(earlier: Earlier | None, posterior: Posterior, rankers: rang
     elif posterior.noise_per == "item" and "scale" in earlier.draws:
         points["noise.values"], matches["noise.values"] = states["noise.values"][0], earlier.item
     return points | {name: np.where(at < 0, np.nan, points[name][:, at]) for name, at in matches.items()}
-
-
-def probe(posterior: Posterior) -> list[float]:
-    """Each prior's density at one point, which tells apart functions that have the same name."""
-    found = []
-    for name in (*_POPULATIONS, "kappa"):
-        if (prior := getattr(posterior, name)) is not None:
-            distribution, hyper_density = prior.at(np.full(prior.hyper_size, 0.3, np.float32))
-            found.append(hyper_density + prior.log_prob(distribution, np.full(prior.shape, 0.7, np.float32)).sum())
-    return np.nan_to_num(np.array(found, float)).tolist()

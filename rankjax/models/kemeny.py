@@ -5,9 +5,10 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from rankjax.data import graph, pairs, ragged
+from rankjax.data.errors import listing
 from rankjax.data.graph import Compared
 from rankjax.inference.options import Options
-from rankjax.inference.ordering import best_order
+from rankjax.inference.ordering import best_order, movable
 from rankjax.models.base import Estimate, Model
 
 
@@ -20,18 +21,21 @@ class Kemeny(Model):
     name: str = eqx.field(default="kemeny", init=False)
 
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
-        found = best_order(pairs.wins(graph.distinct(compared.data)), key)
+        found = best_order(wins := pairs.wins(graph.distinct(compared.data)), key)
         order = found.order[np.argsort(compared.set[found.order], kind="stable")]
         location = np.empty(len(order))
         location[order] = -1.0 - ragged.positions(np.bincount(compared.set))
         score = int(found.score) if found.score.is_integer() else found.score
+        sets = np.split(order, np.cumsum(np.bincount(compared.set))[:-1])
+        loose = [compared.data.items[at] for members in sets for at in movable(wins, members)]
+        notes = [f"Other orders are just as good. These could each take another place: {listing(loose)}."] * bool(loose)
         if found.optimal:
-            return Estimate(location, scores={"kemeny_score": score, "optimal": True})
+            return Estimate(location, scores={"kemeny_score": score, "optimal": True}, notes=notes)
         note = (
             f"This order is not proved optimal: it scores {score:,.10g}, and none is below {found.lower_bound:,.10g}."
         )
         return Estimate(
             location,
             scores={"kemeny_score": score, "optimal": False, "lower_bound": found.lower_bound},
-            notes=[note],
+            notes=[note, *notes],
         )

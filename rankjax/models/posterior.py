@@ -71,7 +71,7 @@ def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyAr
     elif "noise" in draws:
         rankers = _medians("noise", draws["noise"])
     shape = {"chains": len(location), "draws": location.shape[1], "sweeps": run.sweeps, "warmup": run.warmup}
-    advice = "Run longer with --draws or --max-sweeps, or go on from a saved fit with --resume."
+    advice = "Run longer with --draws or --max-sweeps, or go on with --resume (draws=, max_sweeps=, resume=)."
     # Under bounds it is they, not the prior, that shape the noises, so a new ranker is like one of those seen.
     noise_prior = posterior.noise if posterior.bound is None else None
     problems = run.verdict.problems

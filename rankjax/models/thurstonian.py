@@ -23,7 +23,7 @@ from rankjax.kernels.priors import Prior, PriorSource
 from rankjax.kernels.state import Posterior
 from rankjax.models import priors
 from rankjax.models.base import Estimate, Model
-from rankjax.models.chain import Chain, probe, starting_points
+from rankjax.models.chain import Chain, starting_points
 from rankjax.models.posterior import summarise
 
 
@@ -132,7 +132,6 @@ class Thurstonian(Model):
             many=by_ranker + ("bias", "bias_scale") * (posterior.bias_scale is not None),
             by_ranker=by_ranker,
             rankers=tuple(map(len, rankers)),
-            probe=probe(posterior) if options.checkpoint.active else [],
         )
         estimate = summarise(posterior, sample(plan, key, options), replace(compared, data=data), key)
         estimate.diagnostics["device"] = placement.name

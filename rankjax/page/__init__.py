@@ -132,7 +132,7 @@ def _figures(
     add(
         len(check.replicated),
         "The data beside replicas",
-        "If the model is adequate, the line falls among the bars.",
+        "A line left of the bars means that the model is wrong. One to their right is usual with little data.",
         plot.predictive_check,
         check,
     )

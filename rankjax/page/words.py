@@ -70,7 +70,12 @@ def _consensus(fit: Fit) -> str:
     elif fit.items["rank"].iloc[1] == 1:
         return f"{start}{_and(map(_quoted, names[: int(fit.items['rank_high'].iloc[0])][:6]))} share first place."
     last = f", and {_quoted(names[-1])} is last" * (len(names) > 3)
-    return f"{start}{_quoted(names[0])} comes first{chance}, ahead of {_and(map(_quoted, names[1:3]))}{last}."
+    level = (
+        fit.data.feature_names and f" This is with all items level on {_and(map(_quoted, fit.data.feature_names[:5]))}."
+    )
+    return (
+        f"{start}{_quoted(names[0])} comes first{chance}, ahead of {_and(map(_quoted, names[1:3]))}{last}.{level or ''}"
+    )
 
 
 def _neighbours(fit: Fit) -> str:
@@ -84,12 +89,12 @@ def _neighbours(fit: Fit) -> str:
     parts = []
     for run in runs[:3]:
         first, last = _quoted(names[run[0]]), _quoted(names[run[-1] + 1])
-        several = f"the {len(run) + 1} items from {first}, at rank {rank[run[0]]}, to {last}"
+        several = f"each item from {first}, at rank {rank[run[0]]}, to {last}, and the one next to it"
         parts.append(several if len(run) > 1 else f"{first} and {last}")
     more = f"; and {summary.count(len(runs) - 3, 'more such group')}" * (len(runs) > 3)
-    rule = f" Within these, no item is ahead of the next with a probability of {_SURE:.0%}."
+    apart = " Items further apart may well differ; see their intervals of ranks." * (max(map(len, runs)) > 1)
     return (
-        f"These neighbours cannot be told apart: {'; '.join(parts)}{more}.{rule * ('location' in fit.estimate.draws)}"
+        f"These neighbours cannot be told apart: {'; '.join(parts)}{more}.{apart * ('location' in fit.estimate.draws)}"
     )
 
 
@@ -112,13 +117,12 @@ def _convergence(fit: Fit) -> str:
         return "The fit did not converge. Treat every figure here as provisional."
     if fit.estimate.scores.get("optimal") is False:
         return "This is the best order that was found, but a better one may exist."
-    return f"The fit converged. {summary.run(fit)}" if summary.run(fit) else "The result is exact."
+    return f"The fit converged. {summary.run(fit)}" if summary.run(fit) else "This method has nothing to converge."
 
 
 def _adequacy(check: analysis.PredictedComparisons) -> str:
     sample = "a sample of " * check.sampled
     text = f"The consensus agrees with {check.share:.0%} of {sample}{check.comparisons:,.0f} comparisons."
-    text += " Chance would give 50%."
     if not len(check.replicated):
         return text
     error, usual = 100 * check.error, 100 * float(np.median(check.replicated_error))
@@ -126,9 +130,13 @@ def _adequacy(check: analysis.PredictedComparisons) -> str:
         f" The model is off by {error:.1f} percentage points in how often one item is put before another, "
         f"where luck alone would give about {usual:.1f}."
     )
-    if check.error > np.quantile(check.replicated_error, 0.99) or not check.p_value > 0.005:
+    if camps := check.variety > max(
+        np.quantile(check.replicated_variety, 0.995), 1.05 * check.replicated_variety.mean()
+    ):
+        text += " Rankings differ in how far they agree with the consensus more than the model allows, as if in camps."
+    if camps or check.error > np.quantile(check.replicated_error, 0.99) or check.p_value <= 0.005:
         return f"{text} So the data has patterns that this model misses, and its intervals may be too narrow."
-    return f"{text} On these checks, the model describes the data well."
+    return f"{text} These checks find no sign that the model is wrong."
 
 
 def _rankers(fit: Fit) -> str:
@@ -150,6 +158,9 @@ def _rankers(fit: Fit) -> str:
 def _divisive(fit: Fit) -> str:
     if "scale" not in fit.estimate.draws:
         return ""
+    low, high = np.quantile(fit.estimate.draws["scale"], [0.005, 0.995], axis=(0, 1))
+    if low.max() < high.min():
+        return "No item clearly divides opinion more than another."
     most, least = (_quoted(fit.items["item"][at]) for at in (fit.items["scale"].idxmax(), fit.items["scale"].idxmin()))
     return f"Opinions differ most about {most}, and least about {least}."
 

@@ -1,6 +1,7 @@
 """What the figures share: axes, colours, names and rows."""
 
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 
 from rankjax.data.errors import InputError
 from rankjax.results.fit import Fit
+from rankjax.results.summary import shortened
 
 # Okabe and Ito's colours, which colour-blind readers tell apart. Shapes or dashes repeat every distinction.
 BLUE, ORANGE, GREEN, RED, SKY, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#6B6B6B"
@@ -49,7 +51,8 @@ def panel(target: Target, height: float = 3.2, width: float = WIDTH) -> tuple[Fi
 def row_panel(target: Target, names: Iterable[Any], row: float = ROW) -> tuple[Figure, Axes]:
     """Axes with a named row for each, the first at the top."""
     names = list(names)
-    figure, ax = panel(target, 1.0 + max(row * len(names), 0.9))
+    two_lines = len(names) <= 30 and max(len(str(name)) for name in names) > _LONGEST
+    figure, ax = panel(target, 1.0 + max(max(row, 0.36 * two_lines) * len(names), 0.9))
     name_ticks(ax, "y", names)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.spines["left"].set_visible(False)
@@ -60,24 +63,48 @@ def row_panel(target: Target, names: Iterable[Any], row: float = ROW) -> tuple[F
 
 
 def text(name: Any, longest: int = _LONGEST) -> str:
-    """A name for matplotlib: never read as mathematics, and shortened in the middle, since both ends may matter."""
+    """A name for matplotlib, which is never read as mathematics."""
     name = "".join(letter if letter.isprintable() else " " for letter in str(name))
-    if len(name) > longest:
-        name = f"{name[: longest * 3 // 5]}\N{HORIZONTAL ELLIPSIS}{name[-(longest * 2 // 5 - 1) :]}"
-    return name.replace("$", r"\$")
+    return shortened(name, longest).replace("$", r"\$")
+
+
+def _shared(words: list[list[str]]) -> int:
+    """The number of words that all names start with."""
+    return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*words, strict=False))))
+
+
+def _distinct(names: list[str], longest: int) -> list[str]:
+    """If names are too long, without the words that all start or end with, and numbered where they still look alike."""
+    if max(map(len, names)) > longest and len(names) > 1:
+        words = [name.split(" ") for name in names]
+        start = min(_shared(words), min(map(len, words)) - 1)
+        end = min(_shared([each[::-1] for each in words]), min(map(len, words)) - start - 1)
+        dots = "\N{HORIZONTAL ELLIPSIS}"
+        names = [dots * (start > 0) + " ".join(each[start : len(each) - end]) + dots * (end > 0) for each in words]
+    short = pd.Series([text(name, longest) for name in names])
+    numbers = short.groupby(short).cumcount() + 1
+    return short.mask(short.duplicated(keep=False), short + numbers.map(" ({})".format)).tolist()
 
 
 def name_ticks(
     ax: Axes, axis: Literal["x", "y"], names: Sequence[Any], *, longest: int = _LONGEST, size: float = SMALL
 ) -> None:
-    """Name every position, or as many as there is room for."""
+    """Name every position, on two lines where there is room for that, or else as many as there is room for."""
     box = ax.get_window_extent()
     room = (box.width if axis == "x" else box.height) / ax.figure.dpi * 72 / (1.05 * size)
-    shown = range(0, len(names), max(int(np.ceil(len(names) / room)), 1))
-    labels = [text(names[at], longest) for at in shown]
+    shown, lines = range(0, len(names), max(int(np.ceil(len(names) / room)), 1)), 1 + (room > 2.1 * len(names))
+    labels = _distinct([str(names[at]) for at in shown], longest if lines == 1 else 2 * longest - 4)
+    labels = [_in_two(label) if len(label) > longest and lines > 1 else label for label in labels]
     upright = axis == "y" or max(map(len, labels)) * len(labels) * 0.75 < room
     getattr(ax, f"set_{axis}ticks")(shown, labels, fontsize=size, rotation=0 if upright else 90)
     ax.tick_params(axis=axis, length=0)
+
+
+def _in_two(label: str) -> str:
+    spaces = [at for at, letter in enumerate(label) if letter == " " and abs(at - len(label) / 2) < len(label) / 5]
+    cut = min(spaces, key=lambda at: abs(at - len(label) / 2), default=len(label) // 2)
+    cut -= label[cut] == "$"
+    return f"{label[:cut]}\n{label[cut:].lstrip()}"
 
 
 def plain_log(ax: Axes, axis: str) -> None:

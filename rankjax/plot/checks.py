@@ -90,6 +90,8 @@ def prior_posterior(fit: Fit, model: "Thurstonian", name: str, ax: Target = None
     """A hyperparameter's posterior beside its prior under `model`, as in Johnson et al."""
     from numpyro import distributions, handlers
 
+    if "sweeps" not in fit.estimate.diagnostics or model.name != fit.model:
+        raise InputError("this figure needs the fit of a Thurstonian model, and that model")
     sources = [
         x
         for x in (model.location_prior, model.noise_prior, model.bias_scale_prior)

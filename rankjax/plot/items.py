@@ -29,7 +29,8 @@ def consensus(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
         ]
         _beside(ax, "rank", ranks, 0)
     canvas.intervals(ax, table["location"], low, high)
-    ax.set_xlabel(f"Location ({_EARLIER}){', with 50% and 95% intervals' * uncertain}", fontsize=SMALL)
+    label = f"Location ({_EARLIER}), with 50% and 95% intervals" if uncertain else "Minus the place"
+    ax.set_xlabel("Minus the mean rank" if fit.model == "borda" else label, fontsize=SMALL)
     canvas.divide_sets(ax, table)
     canvas.say_if_cut(ax, len(table), fit)
     return figure
@@ -56,7 +57,7 @@ def locations(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
     table, index = canvas.leading(fit, top)
     draws = canvas.draws_of(fit, "location")[:, index].T
     figure, ax = canvas.row_panel(ax, table["item"], 0.3 if len(table) < 30 else canvas.ROW)
-    low, high = np.quantile(draws, [0.001, 0.999], axis=1)
+    low, high = np.quantile(draws, [0.005, 0.995], axis=1)
     edges = np.linspace(low - (high - low) / 8 - 1e-6, high + (high - low) / 8 + 1e-6, 81).T
     counts = np.array([np.histogram(values, bins)[0] for values, bins in zip(draws, edges, strict=True)], float)
     density = ndimage.gaussian_filter1d(counts, 2.2, axis=1)
@@ -95,11 +96,15 @@ def priors(fits: Mapping[str, Fit], ax: Target = None, *, top: int | None = None
     table, _ = canvas.leading(first, top)
     figure, ax = canvas.row_panel(ax, table["item"], 0.25)
     handles = []
-    for at, (fit, offset) in enumerate(zip(fits.values(), np.linspace(-0.25, 0.25, len(fits)), strict=True)):
+    for at, (fit, offset) in enumerate(
+        zip(fits.values(), np.linspace(-0.25, 0.25, len(fits)) * (len(fits) > 1), strict=True)
+    ):
         location = fit.items.set_index("item")["location"].reindex(table["item"])
         style = {"marker": canvas.MARKERS[at % 6], "color": canvas.COLOURS[at % 6], "markersize": 4}
         handles += ax.plot(location, np.arange(len(table)) + offset, linestyle="", **style)  # type: ignore[arg-type]
     canvas.legend(ax, handles, fits, 2)
+    canvas.divide_sets(ax, table)
+    ax.tick_params(top=False, labeltop=False)
     cut = f"; the first {len(table)} items" * (len(table) < len(first.placed))
     ax.set_xlabel(f"Location ({_EARLIER}){cut}", fontsize=SMALL)
     return figure

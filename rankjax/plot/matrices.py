@@ -70,6 +70,7 @@ def rank_probabilities(fit: Fit, ax: Target = None, *, top: int | None = None) -
         )
     _bar(image, ax, "Probability", format=ticker.PercentFormatter(1, 0))
     ax.set_xlabel("Rank in the consensus", fontsize=SMALL)
+    canvas.divide_sets(ax, table)
     canvas.say_if_cut(ax, len(table), fit)
     return figure
 
@@ -82,11 +83,11 @@ def odds(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
     shown = np.triu(item_set[:, None] == item_set[None], 1)
     level = np.where(shown, np.searchsorted([0.9, 0.95, 0.975], ahead), np.nan)[:-1, 1:]
     figure, ax = _square(ax, len(table), 1.5)
-    shades = colors.ListedColormap(["#08306B", "#3787C0", "#ABD0E6", "#F0F0F0"])
+    shades = colors.ListedColormap(["#08306B", "#3787C0", "#ABD0E6", "#F3E3B5"])
     image = _matrix(
         ax, level, table["item"].tolist()[:-1], table["item"].tolist()[1:], cmap=shades, vmin=-0.5, vmax=3.5
     )
-    bar = _bar(image, ax, "Odds that the row is ahead of the column", shrink=min(1, 20 / len(table) + 0.2))
+    bar = _bar(image, ax, "Odds that the row is ahead", shrink=min(1, 20 / len(table) + 0.2))
     bar.set_ticks(range(4), labels=["< 9:1", "< 19:1", "< 39:1", "higher"])
     canvas.say_if_cut(ax, len(table), fit)
     return figure
@@ -150,7 +151,7 @@ def pairwise(
         )
     side = float(np.clip(0.14 * len(found[0][2]), 1.7, 4.5))
     figure, axes = canvas.panels(ax, (3 * side + 1.5, (side + 1.0) * len(found) + 0.6), len(found), 3)
-    reach = max(max(np.nanmax(np.abs(values[2]), initial=0) for *_, values in found), 0.01)
+    reach = max(max(np.nanmax(np.abs(values[2]), initial=0) for *_, values in found), 0.05)
     least = min(np.nanmin(values[:2], initial=0.5) for *_, values in found)
     styles: list[dict[str, Any]] = [{"cmap": "cividis", "vmin": least, "vmax": 1}] * 2 + [
         {"cmap": "RdBu", "vmin": -reach, "vmax": reach}
@@ -174,11 +175,11 @@ def pairwise(
 def adjacent(fits: Fit | Mapping[str, Fit], ax: Target = None, *, top: int | None = None) -> Figure:
     """The chance that each item comes before the next in the consensus, with a line for each named fit.
 
-    Mao et al. draw a line for each level of difficulty.
+    Mao et al. draw a line for each level of difficulty. Of several sets of items, it shows the first.
     """
     named, (figure, ax), handles, longest = _named(fits), canvas.panel(ax), [], 0
     for at, (_, fit) in enumerate(named):
-        ahead = np.diag(fit.pairwise(canvas.leading(fit, top)[0]["item"].tolist()).to_numpy(), 1)
+        ahead = np.diag(fit.pairwise(canvas.leading(fit, top)[0]["item"].tolist()[: len(fit.sets[0])]).to_numpy(), 1)
         style = {
             "marker": canvas.MARKERS[at % 6],
             "color": canvas.COLOURS[at % 6],

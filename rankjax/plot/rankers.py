@@ -69,6 +69,8 @@ def distances(fit: Fit, truth: Sequence[Any], ax: Target = None) -> Figure:
         ),
         f"{fit.model} ({found['consensus']})": ax.axvline(found["consensus"], color=BLUE, linewidth=2),
     }
+    if fit.model == "borda":
+        handles.pop(f"borda ({found['consensus']})").remove()
     if "posterior" in found:
         handles["its posterior"] = ax.stairs(shares(fit.distance_to(truth)), edges, fill=True, color=(BLUE, 0.35))
     canvas.legend(ax, list(handles.values()), handles)
@@ -94,6 +96,7 @@ def noise_accuracy(fit: Fit, truth: Sequence[Any], ax: Target = None) -> Figure:
         ax.set_title(title, fontsize=SMALL, loc="right", color=GREY)
     ax.set_xlabel("Noise (lower is more reliable)", fontsize=SMALL)
     ax.set_ylabel("Pairs in the true order", fontsize=SMALL)
+    ax.set_ylim(min(accuracy.min(), 0.5) - 0.02, 1.02)
     ax.yaxis.set_major_formatter(ticker.PercentFormatter(1, 0))
     canvas.plain_log(ax, "x")
     return figure

@@ -26,11 +26,10 @@ def to_datatree(fit: Fit, log_likelihood: bool, most: int | None) -> xr.DataTree
     if "location" not in estimate.draws:
         raise InputError(f"{fit.model} gives one order, and no draws")
     names = [name for name in estimate.draws if name != "new_item"]
-    # Where only a token sample of the rankers' noises was kept, it would thin everything else with it.
-    sparse = [name for name in names if estimate.draws[name].shape[1] < min(50, estimate.draws["location"].shape[1])]
-    if sparse and log_likelihood:
+    length = estimate.draws["location"].shape[1]
+    if log_likelihood and min(estimate.draws[name].shape[1] for name in names) < min(50, length):
         raise InputError("too few draws of the noises were kept for a log-likelihood; pass log_likelihood=False")
-    draws = estimate.aligned(*(name for name in names if name not in sparse))
+    draws = estimate.aligned(*(name for name in names if log_likelihood or estimate.draws[name].shape[1] == length))
     chains, count = draws["location"].shape[:2]
     utilities = Utilities(fit) if log_likelihood else None
     if most is None:
@@ -66,7 +65,7 @@ def to_datatree(fit: Fit, log_likelihood: bool, most: int | None) -> xr.DataTree
     if utilities is not None:
         values = _log_likelihood(fit, utilities, pooled({name: draws[name] for name in NAMES if name in draws}))
         part = utilities.compared
-        rows = np.repeat(part.rows, part.data.weight.astype(int)) if data.whole_counts else part.rows
+        rows = np.repeat(part.rows, part.data.weight.astype(int)) if part.data.whole_counts else part.rows
         rankings = {"observation": np.arange(len(rows)), "row": ("observation", rows)}
         found = ([*index, "observation"], values.reshape(chains, -1, len(rows)))
         groups["log_likelihood"] = xr.Dataset({"ranking": found}, index | rankings)

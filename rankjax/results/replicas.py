@@ -29,6 +29,9 @@ class PredictedComparisons:
     #: and how often the replicas do; and the same for each replica. The first is NaN without replicas.
     error: float
     replicated_error: np.ndarray
+    #: The standard deviation, over rankings, of their net agreement with the consensus; and the same for each replica.
+    variety: float
+    replicated_variety: np.ndarray
     #: Whether the counts are those of a random sample of a large data set.
     sampled: bool
 
@@ -58,10 +61,15 @@ def predicted_comparisons(
     first, second = np.where(place[first] < place[second], (first, second), (second, first))
     pair, _ = pd.factorize(place[first] * len(location) + place[second])
 
+    row, varieties = data.row[first], []
+    size = np.maximum(np.bincount(row), 1)
+
     def tally(tier: np.ndarray) -> np.ndarray:
         """For each pair of items, how often they are against the consensus, and with it."""
-        outcome = np.sign(tier[second] - tier[first]) + 1
-        return np.bincount(3 * pair + outcome, minlength=3 * pair.max() + 3).reshape(-1, 3)[:, ::2].astype(np.float32)
+        outcome = np.sign(tier[second] - tier[first])
+        varieties.append(float(np.std(np.bincount(row, outcome) / size)))
+        counts = np.bincount(3 * pair + outcome + 1, minlength=3 * pair.max() + 3)
+        return counts.reshape(-1, 3)[:, ::2].astype(np.float32)
 
     seen, found = tally(data.tier), []
     if "location" in fit.estimate.draws:
@@ -84,6 +92,8 @@ def predicted_comparisons(
         counts[..., 1].sum(axis=1, dtype=float) / counts.sum(axis=(1, 2), dtype=float),
         error(seen, total) if len(counts) else np.nan,
         np.array([error(own, total - own) for own in counts]),
+        varieties[0],
+        np.array(varieties[1:]),
         utilities.sampled or some,
     )
 

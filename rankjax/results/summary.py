@@ -191,6 +191,8 @@ def _rankers(fit: Fit, most: int) -> Table | None:
         order = np.append(order[: most // 2], order[-(most // 2) :])
     shown = {name: values[order] for name, values in fit.estimate.rankers.items()}
     columns = {"ranker": list(map(fit.data.ranker_label, order)), **_with_interval(shown, "noise")}
+    if fit.data.skipped and not fit.data.ranker_names:
+        title += ", numbered without the blank responses; --ranker names them"
     return Table(f"{title} (lower noise is more reliable)", columns, ("ranker",))
 
 

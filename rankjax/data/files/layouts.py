@@ -148,6 +148,15 @@ def orders(reading: Reading) -> Entries:
 
 def _without(reading: Reading, entries: Entries, padding: list[bool]) -> Entries:
     """Drop the mentions that are padding, or a ballot's word for no valid choice."""
+    known = set(entries.items)
+    for name in entries.items:
+        # Neither could be told from a name, were its parts not items too.
+        tie = "=" in name and {part.strip() for part in name.split("=")} <= known
+        if tie or (": " in name and name.split(": ", 1)[1] in known and _is_prefix(entries, name)):
+            remedy = (
+                "write such orders in one cell, as a > b = c" if tie else "give the ranker's name a column of its own"
+            )
+            raise InputError(f"{name!r} does not look like one item; {remedy}")
     dropped = np.array(
         [pads or name.casefold() in _NO_VOTE for name, pads in zip(entries.items, padding, strict=True)], bool
     )
@@ -162,6 +171,13 @@ def _without(reading: Reading, entries: Entries, padding: list[bool]) -> Entries
         item=(np.cumsum(~dropped) - 1)[entries.item[kept]],
         rank=entries.rank[kept],
     )
+
+
+def _is_prefix(entries: Entries, name: str) -> bool:
+    """Whether every order starts with a name such as "Ann: a", and this one stands nowhere else."""
+    labelled = np.array([": " in item for item in entries.items])[entries.item]
+    first = entries.rank == 0
+    return bool(labelled[first].all() and first[entries.item == entries.items.index(name)].all())
 
 
 def _is_padding(item: np.ndarray, zero: int) -> bool:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from rankjax.data import build
 from rankjax.data.cells import labels
 from rankjax.data.errors import InputError, check_choice, listing
 from rankjax.data.files import layouts, preflib, sources
+from rankjax.data.files.described import described
 from rankjax.data.files.header import make_table
 from rankjax.data.files.options import CHOICES, OPTIONS
 from rankjax.data.limits import check_memory
@@ -75,31 +75,23 @@ def _naming(source: Any) -> Iterator[None]:
 
 
 def _with_item_features(data: Rankings, source: Any, *, declared: bool) -> Rankings:
-    """From a file whose first column names the items. Without names, rows follow the order that the data declared."""
     if not isinstance(source, (str, os.PathLike)) and not hasattr(source, "read"):
         return data.with_item_features(source)
     with _naming(source):
-        if not isinstance(grid := _open(source, {}), sources.Grid):
-            raise InputError("expected a table with a row for each item")
-        table, _, _ = make_table(grid, None if grid.named else True, False, {"layout": "long"})
-        filled = [at for at in range(len(table.names)) if table.values(at)]
-        naming = table.named("item") if table.named("item") is not None else next(iter(filled), 0)
-        assert naming is not None
-        names = labels(table.column(naming))
-        named = naming == table.named("item") or not table.is_numeric(naming) or set(data.items) <= set(names)
-        if not named and not declared:
-            raise InputError(f"the first column must name the items: {listing(data.items, 4)}")
-        columns = [table.numbers(at) for at in filled if not named or at != naming]
-        if not columns:
-            raise InputError("expected a column that names the items, and one for each feature")
-        frame = pd.concat(columns, axis=1).set_axis(names if named else range(len(names)))
         try:
-            data = data.with_item_features(frame)
+            grid = _open(source, {})
+            if not isinstance(grid, sources.Grid):
+                raise InputError("expected a table with a row for each item")
+            table, _, _ = make_table(grid, None if grid.named else True, False, {"layout": "long"})
+        except InputError as error:
+            raise InputError(
+                f"item features need a file with one table, a header, and a row for each item ({error.cause})"
+            ) from error
+        try:
+            return described(data, table, declared=declared)
         except InputError as error:
             error.row = error.row and int(table.body.index[error.row - 1])
             raise
-    matched = "by name" if named else "by the order of the rows"
-    return replace(data, notes=(*data.notes, f"item features {listing(frame.columns, 4)}, matched {matched}"))
 
 
 def read_names(path: str, data: Rankings) -> list[str]:

@@ -1,5 +1,6 @@
 """The state of reading one table: which options and columns have been used, and what was found."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -60,6 +61,8 @@ class Reading:
             for at, name in enumerate(names)
             if counted and is_count(name) and at not in self.used and self.table.is_numeric(at)
         ]
+        if any(re.match(r"(height|bmi)\b", name) for name in names):
+            counts = [name for name in counts if "weight" not in name]
         if len(counts) > 1 and "weight" not in self.options:
             raise InputError(f"any of {listing(counts)} could hold the counts; name one with --weight")
         roles = {

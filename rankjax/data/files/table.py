@@ -14,6 +14,8 @@ from rankjax.data.errors import InputError, listing
 #: The number of rows that are looked at to tell what a column holds.
 SAMPLE = 500
 
+_THOUSANDS = r"\s*[1-9]\d{0,2}[.]\d{3}\s*"
+
 
 @dataclass(frozen=True)
 class Table:
@@ -77,13 +79,16 @@ class Table:
         if pd.api.types.is_numeric_dtype(values):
             return values
         present = values.cat.categories if isinstance(values.dtype, pd.CategoricalDtype) else values.dropna().unique()
+        if self.delimiter == ";" and not self.decimal_commas:
+            cells = pd.Series(np.asarray(present, object)).astype(str)
+            dotted = cells[cells.str.contains(".", regex=False)]
+            if len(dotted) and dotted.str.fullmatch(_THOUSANDS).all() and cells.str.fullmatch(r"\s*\d{3}\s*").any():
+                raise self._doubtful(values, dotted.iloc[0])
         if not self.decimal_commas and not any("," in str(text) for text in present):
             return values
         distinct = pd.Series(np.asarray(values.dropna().unique(), object)).astype(str)
         commas = distinct[distinct.str.contains(",", regex=False)]
-        doubtful = (
-            distinct[distinct.str.fullmatch(r"\s*[1-9]\d{0,2}[.]\d{3}\s*")] if self.decimal_commas else commas[:0]
-        )
+        doubtful = distinct[distinct.str.fullmatch(_THOUSANDS)] if self.decimal_commas else commas[:0]
         if (
             self.delimiter != ";"
             and commas.str.fullmatch(r"\s*[1-9]\d{0,2},\d{3}\s*").all()
@@ -91,14 +96,16 @@ class Table:
         ):
             doubtful = commas
         if len(doubtful):
-            at = int((values.astype(str) == doubtful.iloc[0]).argmax())
-            cause = f"the mark in {doubtful.iloc[0]!r} could mean thousands or decimals; write it without that"
-            raise InputError(cause, row=at + 1, column=self.names[column])
+            raise self._doubtful(values, doubtful.iloc[0])
         return (
             values.astype("str").str.replace(r"^(\s*[+-]?\d*),(\d+\s*)$", r"\1.\2", regex=True)
             if len(commas)
             else values
         )
+
+    def _doubtful(self, values: pd.Series, text: str) -> InputError:
+        cause = f"the mark in {text!r} could mean thousands or decimals; write it without that"
+        return InputError(cause, row=int((values.astype(str) == text).argmax()) + 1, column=str(values.name))
 
     def find(self, name: str, option: str) -> int:
         """The column with this heading, whatever its case."""
