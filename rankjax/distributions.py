@@ -171,7 +171,7 @@ class Mallows(_Ranking):
     `phi` lies in (0, 1], where 1 is chance. With `offered`, distances count only the items on offer.
     """
 
-    arg_constraints = {
+    arg_constraints = {  # noqa: RUF012
         "order": constraints.independent(constraints.nonnegative_integer, 1),
         "phi": constraints.unit_interval,
     }

@@ -72,7 +72,7 @@ def test_an_effect_within_rankings_matches_an_independent_optimiser():
 def test_standard_errors_without_the_matrix_match_those_with_it(model, monkeypatch):
     data = rankings(*planted(0, model, 900, 30)[:2])
     dense = rj.fit(model, data)
-    monkeypatch.setattr(maximum, "_MAX_DENSE", 10)
+    monkeypatch.setattr(maximum, "_MAX_DENSE", 5)
     sparse = rj.fit(model, data)
     np.testing.assert_allclose(sparse.estimate.items["location_sd"], dense.estimate.items["location_sd"], rtol=0.1)
     np.testing.assert_allclose(sparse.effects["effect_sd"], dense.effects["effect_sd"], rtol=0.03)

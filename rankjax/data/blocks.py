@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 #: Marks a slot that holds no item. It is out of range, so that it cannot be mistaken for the last item.
 EMPTY = np.iinfo(np.int32).max
-# Compiling one more block takes as long as computing about this many slots throughout a fit.
-_BLOCK_COST = 30_000
 # Up to this many orders of a ranking's ties, summing over them is cheaper than an integral.
 _MAX_ORDERS = 250
 
@@ -63,13 +61,14 @@ class Blocks(eqx.Module):
     items: int = eqx.field(static=True)
 
 
-def lay_out(data: Rankings) -> Blocks:
+def lay_out(data: Rankings, block_cost: float = 30_000) -> Blocks:
+    """Compiling one more block takes as long as computing `block_cost` slots throughout a fit."""
     data = data.with_tails()
     rows = np.flatnonzero(data.tier_count > 1)
     if len(data.item) == len(data) * int(data.tier_count.min()) and len(rows):
         blocks = [table_block(data, rows)]
     else:
-        blocks = _blocks(data, rows)
+        blocks = _blocks(data, rows, block_cost)
     every = np.concatenate([np.zeros(0, np.int32), *(block.row for block in blocks)])
     column: Any = np.full(len(data), len(every), np.int32)
     column[every[::-1]] = np.arange(len(every))[::-1]
@@ -96,7 +95,7 @@ def _padded(data: Rankings, rows: np.ndarray) -> tuple[Any, Any]:
     return np.pad(rows, (0, extra), mode="edge").astype(np.int32), np.pad(data.weight[rows], (0, extra))
 
 
-def _blocks(data: Rankings, rows: np.ndarray) -> list[Block]:
+def _blocks(data: Rankings, rows: np.ndarray, block_cost: float) -> list[Block]:
     size, features = data.tier_sizes(), _features(data)
     member, first = ragged.positions(size), ragged.starts(data.tier_count)
     last = first[1:] - 1
@@ -110,7 +109,7 @@ def _blocks(data: Rankings, rows: np.ndarray) -> list[Block]:
         [data.tier_count - (rest > 0), np.maximum.reduceat(size, first[:-1]), rest, np.ones_like(rest)],
     ).T
     blocks = []
-    for chosen in _similar(shapes[rows]):
+    for chosen in _similar(shapes[rows], block_cost):
         own, weight = _padded(data, rows[chosen])
         tiers, width, depth, count = shapes[own].max(axis=0).tolist()
         entries, column = ragged.ranges(data.start[own], data.length[own]), ragged.owners(data.length[own])
@@ -140,7 +139,7 @@ def _orders(sizes: tuple[int, ...], rows: int, count: int) -> np.ndarray:
     return np.resize(np.array(found, np.int32), (count, rows))
 
 
-def _similar(shapes: np.ndarray) -> list[np.ndarray]:
+def _similar(shapes: np.ndarray, block_cost: float) -> list[np.ndarray]:
     """Group (tiers, members, rest, orders) shapes by powers of two, and merge groups where that wastes little."""
     codes = np.ceil(np.log2(shapes + 0.5)).astype(np.int64) @ [1, 1 << 6, 1 << 12, 1 << 18]
     groups = [np.flatnonzero(codes == code) for code in np.unique(codes)]
@@ -161,7 +160,7 @@ def _similar(shapes: np.ndarray) -> list[np.ndarray]:
             ((cost(joined(a, b)) - cost(bounds[a]) - cost(bounds[b]), a, b) for a, b in pairs),
             default=(np.inf, 0, 0),
         )
-        if waste > max(_BLOCK_COST, 0.1 * sum(map(cost, bounds))):
+        if waste > max(block_cost, 0.1 * sum(map(cost, bounds))):
             return groups
         bounds[a], groups[a] = joined(a, b), np.concatenate([groups[a], groups[b]])
         del bounds[b], groups[b]

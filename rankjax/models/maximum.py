@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
-from scipy import linalg
+from scipy import linalg, sparse
 
 from rankjax.data.blocks import Block
 from rankjax.data.graph import Compared
@@ -18,9 +18,11 @@ from rankjax.inference.objective import Kernel, Objective, Penalty
 from rankjax.inference.options import Options
 from rankjax.inference.placement import Placement
 
-#: Past this many parameters, the covariance matrix is never formed.
+#: Past this many parameters, or twice as many under a costly likelihood, the covariance matrix is never formed.
 _MAX_DENSE = 3000
 _DRAWS = 2000
+#: The least curvature, for each ranking, of a direction that the data determines.
+_FLAT = 2e-4
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,8 @@ class Problem:
 
         self.placement = Placement.of(options.devices)
         shares, on_cpu = self.placement.shares, devices.on_cpu()
-        slots = max(2**17 if on_cpu else 2**23, 8 * self.size, self.size**2 // 8 * (self.size <= _MAX_DENSE))
+        self._dense = self.size <= _MAX_DENSE * (2 if cost > 1 else 1)
+        slots = max(2**17 if on_cpu else 2**23, 8 * self.size, self.size**2 // 8 * self._dense)
         static = (
             kernel,
             self.items,
@@ -149,16 +152,14 @@ class Problem:
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         """Of (..., parameter) values."""
-        means = np.zeros((self.gauge.max() + 1, *values.shape[:-1]))
-        np.add.at(
-            means, self.gauge, values.T / np.bincount(self.gauge)[self.gauge].reshape(-1, *(1,) * (values.ndim - 1))
+        members = sparse.csr_array(
+            ((self.gauge > 0) / np.bincount(self.gauge)[self.gauge], (self.gauge, np.arange(self.size)))
         )
-        means[0] = 0
-        return values - means[self.gauge].T
+        return values - (members @ values.T)[self.gauge].T
 
     def examine(self, penalty: Penalty, values: np.ndarray) -> Solution:
         """The log-likelihood and uncertainty at some values."""
-        dense, values, result = self.size <= _MAX_DENSE, self.centred(values), self.placement.result
+        dense, values, result = self._dense, self.centred(values), self.placement.result
         found = result(objective.curvature, self._objective, values, self._exact, dense)
         gradient = found.gradient - penalty.times(values)  # type: ignore[arg-type]
         if dense:
@@ -194,8 +195,13 @@ class Problem:
         matrix = self.centred(self.centred((information + information.T) / 2 + prior).T)
         # Any curvature will do along the gauges, which are projected out again. Little keeps the matrix well scaled.
         matrix += (gauge[:, None] == gauge[None]) * (gauge > 0) / np.bincount(gauge)[gauge] * np.median(self.count) / 4
-        strength, direction = linalg.eigh(unit[:, None] * matrix * unit[None], driver="evd")
-        flat = (direction[:, strength < 2e-4] ** 2).sum(axis=1) > 0.2 / len(gauge)
+        matrix *= unit[:, None] * unit[None]
+        # Where the fit is nowhere flat, Cholesky's factor serves, at a tenth of the cost.
+        if not linalg.lapack.spotrf(matrix.astype(np.float32) - _FLAT * np.eye(len(unit), dtype=np.float32))[1]:
+            inverse = linalg.lapack.dtrtri(linalg.cholesky(matrix, check_finite=False), overwrite_c=True)[0]
+            return self.centred((unit[:, None] * inverse).T).T, np.zeros(len(unit), bool)
+        strength, direction = linalg.eigh(matrix, driver="evd")
+        flat = (direction[:, strength < _FLAT] ** 2).sum(axis=1) > 0.2 / len(gauge)
         floor = np.maximum(
             direction.T**2 @ (unit**2 * np.maximum(diagonal - np.asarray(penalty.relief), 1e-6)) / 10, 1e-12
         )

@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 from scipy import special
 
 from rankjax.data import graph
-from rankjax.data.blocks import Block, table_block
+from rankjax.data.blocks import Block, lay_out, table_block
 from rankjax.data.errors import InputError, check_choice
 from rankjax.data.features import centred
 from rankjax.data.graph import Compared
@@ -24,6 +24,9 @@ from rankjax.models import likelihood_fit
 from rankjax.models.base import Estimate, Model
 from rankjax.models.maximum import Problem
 from rankjax.models.predictive import Predictive, ranks_of
+
+# This likelihood is cheap, so a few padded blocks beat many that must each be compiled.
+_BLOCK_COST = 1e6
 
 
 class PlackettLuce(Model):
@@ -53,7 +56,7 @@ class PlackettLuce(Model):
         if davidson:
             problem = Problem(compared, _pair_blocks(data), _davidson, key, options, extra=1)
         else:
-            problem = Problem(compared, data.blocks.blocks, _luce, key, options)
+            problem = Problem(compared, lay_out(data, _BLOCK_COST).blocks, _luce, key, options)
         found, solution = likelihood_fit.estimate(problem, self.reference, ties_link=davidson)
         log_tie = None
         if davidson:

@@ -75,6 +75,11 @@ def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyAr
     # Under bounds it is they, not the prior, that shape the noises, so a new ranker is like one of those seen.
     noise_prior = posterior.noise if posterior.bound is None else None
     problems = run.verdict.problems
+    if any(problem.startswith("diversity") for problem in problems) and run.sweeps >= 2000:
+        advice = (
+            "The data says little about how much the rankers differ, as when rankings are short or nearly all agree, "
+            "and the scale of the locations moves with that. To leave it out, use --noise shared (noise='shared'). "
+        ) + advice
     return Estimate(
         location.mean(axis=(0, 1), dtype=float),
         draws=draws,

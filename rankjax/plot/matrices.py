@@ -13,6 +13,7 @@ from rankjax.data import pairs
 from rankjax.plot import canvas
 from rankjax.plot.canvas import SMALL, Target
 from rankjax.results.fit import Fit
+from rankjax.results.ranks import superiority
 
 
 def _matrix(
@@ -78,8 +79,7 @@ def rank_probabilities(fit: Fit, ax: Target = None, *, top: int | None = None) -
 def odds(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
     """Johnson et al.'s chart: the odds that each item is ahead of each later one. Dark pairs are in doubt."""
     table, index = canvas.leading(fit, top)
-    ranks, item_set = np.ascontiguousarray(fit.ranks[:, index].T), fit.item_set[index]
-    ahead = np.array([np.count_nonzero(row < ranks, axis=1) for row in ranks]) / ranks.shape[1]
+    ahead, item_set = superiority(fit.ranks[:, index]), fit.item_set[index]
     shown = np.triu(item_set[:, None] == item_set[None], 1)
     level = np.where(shown, np.searchsorted([0.9, 0.95, 0.975], ahead), np.nan)[:-1, 1:]
     figure, ax = _square(ax, len(table), 1.5)

@@ -23,7 +23,7 @@ from rankjax.inference.diagnostics import classic_rhat
 from rankjax.models.base import Estimate
 from rankjax.models.predictive import Predictive
 from rankjax.results import prediction, summary
-from rankjax.results.ranks import discordant_pairs, ranks_within
+from rankjax.results.ranks import discordant_pairs, ranks_within, superiority
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -180,12 +180,7 @@ class Fit:
         """P(the row's location is higher than the column's), given the data."""
         count = len(self.placed)
         check_pair_table(count, bytes_each=16)
-        ranks = np.ascontiguousarray(self.ranks.T)
-        return self._matrix(
-            np.array([np.count_nonzero(row < ranks, axis=1) for row in ranks]) / ranks.shape[1],
-            np.arange(count),
-            np.arange(len(self.data.items)),
-        )
+        return self._matrix(superiority(self.ranks), np.arange(count), np.arange(len(self.data.items)))
 
     def rank_probabilities(self) -> pd.DataFrame:
         """P(the row's item has the column's rank in the consensus), given the data."""

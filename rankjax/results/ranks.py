@@ -18,6 +18,17 @@ def ranks_within(location: np.ndarray, item_set: np.ndarray) -> np.ndarray:
     return ranks
 
 
+def superiority(ranks: np.ndarray) -> np.ndarray:
+    """The share of (sample, item) ranks that put the row's item ahead of the column's, within one set."""
+    by_item = np.ascontiguousarray(np.pad(ranks, ((0, -len(ranks) % 64), (0, 0))).T)
+    ahead = np.zeros((len(by_item), len(by_item)))
+    for at, own in enumerate(by_item[:-1], 1):
+        ahead[at - 1, at:] = (
+            np.bitwise_count(np.packbits(own < by_item[at:]).view(np.uint64)).reshape(len(by_item) - at, -1).sum(axis=1)
+        )
+    return (ahead + np.tril(len(ranks) - ahead.T, -1)) / len(ranks)
+
+
 def discordant_pairs(ranks: np.ndarray, item_set: np.ndarray) -> np.ndarray:
     """Kendall's distance from each row of (sample, item) ranks to the order of the columns, within sets."""
     by_item, total = np.ascontiguousarray(ranks.T), np.zeros(len(ranks), np.int64)
