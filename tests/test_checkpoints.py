@@ -1,7 +1,9 @@
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -108,3 +110,18 @@ def test_a_checkpoint_of_another_fit_is_refused_and_kept(tmp_path):
     with pytest.raises(rj.InputError, match="not a checkpoint"):
         rj.fit(rj.PlackettLuce(), data, checkpoint=path)
     assert path.read_text() == "notes"
+
+
+def test_stored_fits_and_checkpoints_go_on(tmp_path):
+    saved = Path(__file__).parent / "saved"
+    earlier = rj.load(saved / "format2" / "thurstonian.fit")
+    for model in (rj.PlackettLuce(), rj.Thurstonian()):
+        expected, path = rj.fit(model, earlier.data), shutil.copy(saved / "checkpoint1" / model.name, tmp_path)
+        found = rj.fit(model, earlier.data, checkpoint=path)
+        np.testing.assert_allclose(found.estimate.location, expected.estimate.location, atol=0.03)
+    np.testing.assert_allclose(
+        rj.fit(model, earlier.data, resume=earlier).estimate.location, found.estimate.location, atol=0.03
+    )
+    old = rj.load(saved / "format1" / "johnson2002.fit")
+    with pytest.raises(rj.InputError, match="kept its chains"):
+        rj.fit(rj.Thurstonian.johnson2002(), old.data, resume=old)

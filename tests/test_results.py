@@ -109,6 +109,8 @@ def test_fits_of_every_format_version_open(version):
         assert fit.consensus == answers["consensus"]
         np.testing.assert_allclose(fit.items["location"], answers["location"])
         assert fit.to_dict()["model"] in str(fit)
+        if "predicted" in answers:
+            np.testing.assert_allclose(fit.predict()["location"], answers["predicted"], rtol=1e-5)
         if "log_prob" in answers:
             np.testing.assert_allclose(fit.log_prob(fit.data), answers["log_prob"], atol=1e-3)
 

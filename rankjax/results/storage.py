@@ -15,7 +15,7 @@ from rankjax.results.fit import Fit
 
 #: Raise this when the contents change, and keep a file of each version in the tests. Format 1 lacks the fields
 #: for features and for continuing, whose defaults are right for it.
-FORMAT = 1
+FORMAT = 2
 
 
 def _contents(instance: Any) -> dict[str, Any]:
