@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from rankjax.results.fit import Fit
     from rankjax.results.storage import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Borda",
     "Comparison",

@@ -17,6 +17,15 @@ def _compilation_cache(tmp_path_factory):
     folder = str(tmp_path_factory.getbasetemp().parent / "compiled") if "PYTEST_XDIST_WORKER" in os.environ else ""
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder or str(tmp_path_factory.mktemp("compiled"))
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _free_compiled_code():
+    """Every compiled kernel is mapped into memory, and Linux allows a process only 65,530 maps."""
+    yield
+    jax.clear_caches()
 
 
 @pytest.fixture(scope="session")

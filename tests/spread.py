@@ -34,8 +34,8 @@ def plain():
 
 def on_four_devices(folder):
     both = jax.make_mesh((2, 2), ("chains", "rankers"))
-    rj.fit(rj.Thurstonian(), mixed(), devices=both, chains=2, draws=2500).save(folder / "mixed")
-    rj.fit(rj.Thurstonian(), plain(), devices="all").save(folder / "chains")
+    rj.fit(rj.Thurstonian(), mixed(), devices=both, chains=2, draws=1200).save(folder / "mixed")
+    rj.fit(rj.Thurstonian(), plain(), devices="all", draws=800).save(folder / "chains")
     rj.fit(rj.NormalRUM("mcem"), plain(), devices=3).save(folder / "mcem")
     maximum._MAX_DENSE = 5
     rj.fit(rj.PlackettLuce(), mixed(item_features=False), devices=4).save(folder / "luce")
@@ -43,7 +43,13 @@ def on_four_devices(folder):
 
 def on_two_hosts(folder, host):
     sampling.SUMMARISED_PAST = 100
-    options = {"devices": jax.make_mesh((2,), ("rankers",)), "chains": 2, "draws": 1000, "checkpoint": folder / "run"}
+    options = {
+        "devices": jax.make_mesh((2,), ("rankers",)),
+        "chains": 2,
+        "warmup": 100,
+        "draws": 500,
+        "checkpoint": folder / "run",
+    }
     rj.fit(rj.Thurstonian(), plain(), **options).save(folder / f"gibbs{host}")
     rj.fit(rj.Thurstonian(), plain(), **options).save(folder / f"resumed{host}")
     rj.fit(rj.NormalRUM(), plain(), devices="all").save(folder / f"normal{host}")

@@ -46,7 +46,7 @@ def test_simulate_fit_and_save(run):
     assert set(result["items"][0]) == {"item", "rank", "location", "location_sd", "rank_low", "rank_high"}
     assert result["truth"]["consensus"] < result["truth"]["chance"] / 4
     assert rj.load("saved.fit").consensus == [row["item"] for row in result["items"]]
-    assert sorted(path.name for path in Path("tables").iterdir()) == ["items.csv", "rankers.csv"]
+    assert sorted(path.name for path in Path("tables").iterdir()) == ["items.csv", "pairwise.csv", "rankers.csv"]
 
 
 def test_a_fit_that_did_not_converge_exits_with_3(run):

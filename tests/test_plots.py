@@ -109,7 +109,7 @@ def test_the_check_passes_the_true_model_and_fails_a_wrong_one():
     assert right.error < np.quantile(right.replicated_error, 0.9)
     assert wrong.error > 2 * wrong.replicated_error.max()
     camps = rj.analysis.predicted_comparisons(
-        rj.fit(rj.PlackettLuce(), rj.Rankings.from_orders([list("abcd"), list("dcba")] * 20))
+        rj.fit(rj.PlackettLuce(), rj.Rankings.from_orders([list("abcd")] * 26 + [list("dcba")] * 14))
     )
     assert camps.variety > camps.replicated_variety.max()
 

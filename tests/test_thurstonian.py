@@ -5,10 +5,10 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import rankjax as rj
-from rankjax.inference import devices
+from rankjax.models import priors
 
 KEY = jax.random.key(0)
 
@@ -104,12 +104,23 @@ def test_a_fit_starts_from_an_earlier_one_with_fewer_rankers_and_items():
     assert warm.diagnostics["iterations"] < cold.diagnostics["iterations"]
 
 
-def test_chains_in_one_batch_agree_with_chains_on_their_own(monkeypatch):
-    data = rj.simulate(KEY, 100, 10).data
-    apart = by_item(rj.fit(rj.Thurstonian(), data))
-    monkeypatch.setattr(devices, "on_cpu", lambda: False)
-    monkeypatch.setattr(devices, "compiled", devices.compiled.__wrapped__)
-    np.testing.assert_allclose(by_item(rj.fit(rj.Thurstonian(), data))["location"], apart["location"], atol=0.03)
+def test_a_sweep_in_strips_agrees_with_a_whole_one(monkeypatch):
+    data = rj.simulate(KEY, 100, 10).data.take([*range(100), *range(28)])
+    whole = rj.fit(rj.Thurstonian(), data, draws=4000)
+    monkeypatch.setattr("rankjax.models.thurstonian.cached_slots", lambda: 200)
+    assert rj.Thurstonian().posterior(data).lattice.strip == 16
+    strips = rj.fit(rj.Thurstonian(), data, draws=4000)
+    np.testing.assert_allclose(by_item(strips)["location"], by_item(whole)["location"], atol=0.01)
+    np.testing.assert_allclose(by_item(strips)["location_sd"], by_item(whole)["location_sd"], rtol=0.08)
+    np.testing.assert_allclose(strips.rankers["noise"], whole.rankers["noise"], rtol=0.05)
+
+
+def test_the_density_of_the_precisions_is_accurate_for_any_shape():
+    shape = np.array([0.05, 1, 7.9, 8.1, 1e3, 1e6])
+    value = 1 + 0.5 / np.sqrt(shape + 1)
+    np.testing.assert_allclose(
+        priors._Gamma(shape, shape).log_prob(value), stats.gamma.logpdf(value, shape, scale=1 / shape), atol=1e-3
+    )
 
 
 def test_items_that_are_always_tied_get_the_same_posterior_in_any_order():

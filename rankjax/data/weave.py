@@ -78,7 +78,11 @@ class Loom:
         self._data, self._biased = data, biased
         self._height = _height(data.tier_count, _large_tiers(data))
         self._wrapped = bool(data.tier_count.max() > self._height)
-        self._run_length = _cheapest(self._cell_counts(data) // devices + (devices > 1), range(2, 130, 2), 6)
+        # The runs' shape follows from the size of the data alone, so that other subsets of that size share the code.
+        self._even, each = data.complete and not biased, len(data.item) / (len(self._cells) * devices)
+        self._run_length = 2 ** round(np.clip(np.log2(min(6 * each, each**2)) / 2, 1, 7))
+        if self._even:
+            self._run_length = _cheapest(np.full(len(self._cells), math.ceil(each)), range(2, 130, 2), 6)
         self._typical_tiers = 2 ** round(np.log2(np.average(data.tier_count, weights=data.tier_count)))
         sizes = _Sizes(*np.max([self._measure(share) for share in self.shares], axis=0).tolist())
         self._sizes = _Sizes(*(padded(size) if size else 0 for size in sizes))
@@ -98,13 +102,12 @@ class Loom:
     def _part(self, share: Share) -> Rankings:
         return self._data if len(self.shares) == 1 else self._data.take(share.rows)
 
-    def _cell_counts(self, data: Rankings) -> np.ndarray:
-        return np.bincount(data.item, minlength=len(self._cells))
-
     def _measure(self, share: Share) -> _Sizes:
         data = self._part(share)
         columns = (int((-(-lengths // self._height)).sum()) for lengths in (data.tier_count, _large_tiers(data)))
-        return _Sizes(len(data), len(share.rankers), *columns, (-(-self._cell_counts(data) // self._run_length)).sum())  # type: ignore[call-arg]
+        cells, length = len(self._cells), self._run_length
+        runs = cells * -(-len(data) // length) if self._even else len(data.item) // length + cells
+        return _Sizes(len(data), len(share.rankers), next(columns), next(columns), runs)
 
     def lattice(self, index: int = 0) -> Lattice:
         share, sizes, height, items = self.shares[index], self._sizes, self._height, len(self._item_set)
@@ -192,7 +195,7 @@ class Loom:
 
     def _runs(self, data: Rankings, slot: np.ndarray, end: int) -> tuple[Any, Any]:
         """Index arrays that turn a sum by cell into a gather and a reduction, which beats a scatter on any device."""
-        count, length = self._cell_counts(data), self._run_length
+        count, length = np.bincount(data.item, minlength=len(self._cells)), self._run_length
         runs = -(-count // length)
         by_cell = np.argsort(data.item.astype(np.min_scalar_type(len(count))), kind="stable")
         taken = np.minimum(np.repeat(count, runs) - ragged.positions(runs) * length, length)

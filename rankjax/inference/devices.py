@@ -57,7 +57,7 @@ def explaining_memory() -> Iterator[None]:
         raise InputError(
             f"{device_name()} ran out of memory. Run fewer chains (--chains), or split the rankers between several "
             "devices (--devices all). On a GPU, JAX takes 75% of the memory: stop other programs that use it, or set "
-            "XLA_PYTHON_CLIENT_MEM_FRACTION=0.95. The likelihood models need far less."
+            "XLA_CLIENT_MEM_FRACTION=0.95. The likelihood models need far less."
         ) from error
 
 

@@ -56,10 +56,8 @@ class Run:
 
 def sample(plan: Plan, key: PRNGKeyArray, options: Options) -> Run:
     """Run chains for the draws that were asked for or, by default, until they converge or reach the cap."""
-    hidden = None if options.progress is None else not options.progress
-    with tqdm(
-        desc="compiling", unit=" sweeps", disable=hidden or (jax.process_index() > 0 or hidden), leave=False
-    ) as bar:
+    hidden = jax.process_index() > 0 or (None if options.progress is None else not options.progress)
+    with tqdm(desc="compiling", unit=" sweeps", disable=hidden, leave=False) as bar:
         return _Course(plan, key, options, bar).finish()
 
 
@@ -109,14 +107,8 @@ class _Course:
         if earlier and not stored and options.draws:
             self._plan(done + options.draws * self.trace.stride, self.trace.count + options.draws)
         elif not saved:
-            first = max(
-                min(
-                    max(_FIRST_DRAWS * 4 // len(self.seeds), 100) if len(self.seeds) >= MANY_CHAINS else _FIRST_DRAWS,
-                    self.cap - warmup,
-                ),
-                8,
-            )
-            self._plan(warmup + (options.draws or first), options.draws or 0)
+            first = _FIRST_DRAWS if len(self.seeds) < MANY_CHAINS else _FIRST_DRAWS // 4
+            self._plan(warmup + (options.draws or max(min(first, self.cap - warmup), 8)), options.draws or 0)
 
     def finish(self) -> Run:
         chains, trace, options = self.chains, self.trace, self.options
@@ -138,11 +130,11 @@ class _Course:
         return Run(draws, trace.strides, summaries, verdict, chains.sweeps, trace.start, snapshot | {"hidden": hidden})
 
     def _plan(self, end: int, draws: int) -> None:
-        """Begin a round that ends near `end`."""
+        """Begin a round that ends near `end`, and keeps so many draws, or with 0 the usual most."""
         options, warmup = self.options, self.chains.warmup
         # Chains that need long were slow to forget their start too, so the warm-up grows with the run.
         start = max(self.trace.start, warmup if options.draws or options.warmup is not None else end // 6)
-        most = draws if options.draws else max(_MOST_DRAWS * 4 // max(len(self.seeds) // 4, 4), 100, draws)
+        most = draws or max(_MOST_DRAWS * 16 // max(len(self.seeds), 16), 100)
         end = self.trace.plan(start, end, most, 2**29 if options.draws else 2**26)
         self.spans = {span: found for span, found in self.spans.items() if sum(span) / 2 > start}
         first = max(self.chains.sweeps, warmup)
@@ -152,8 +144,9 @@ class _Course:
     def _sweep(self) -> None:
         chains, trace = self.chains, self.trace
         self.bar.total = self.ends[-1]
+        # The first stretch is the warm-up, or empty.
         for first, end in zip([None, *self.ends], self.ends, strict=False):
-            for sweeps, parts in chains.run(end, (first is not None and trace.stride) or None, chains.warmup):
+            for sweeps, parts in chains.run(end, None if first is None else trace.stride, chains.warmup):
                 for name in trace.strides:
                     if wanted := trace.wanted(name, sweeps):
                         values = chains.joined([_some(part[name], wanted) for part in parts])

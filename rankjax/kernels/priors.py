@@ -23,6 +23,8 @@ Score = Callable[[Array], tuple[Array, Array]]
 
 # The logarithms of positive values stay where float32 resolves the utilities and holds the precisions.
 _LOG_RANGE = (-10.0, 30.0)
+# Values closer together than this round to the same number, whose density would trap the hyperparameters.
+_NARROWEST = 2e-4
 
 
 class Population(eqx.Module):
@@ -153,6 +155,9 @@ def update_hyper(
 
     def log_density(hyper: Array) -> tuple[Array, Array]:
         distribution, hyper_density = prior.at(hyper)
+        if prior.positive:
+            narrow, usual = (prior.rough_normal(prior.at(x)[0])[1].min() for x in (hyper, jnp.zeros_like(hyper)))
+            hyper_density = jnp.where(narrow < jnp.minimum(_NARROWEST, usual / 2), -jnp.inf, hyper_density)
         mode, width = approximate(hyper)
         values = mode + width * standardised
         log_prior = prior.log_prob(distribution, values)

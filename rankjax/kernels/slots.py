@@ -17,12 +17,12 @@ Tiers = Float[Array, "#height tier_column"]
 
 
 def held(values: Array) -> Array:
-    """`values`, computed once and kept in memory.
+    """`values`, which a CPU computes once and keeps in memory.
 
     Left alone, XLA copies cheap operations into each of their users, and on a CPU a user that takes in a
-    concatenation or a gather is no longer vectorised.
+    concatenation or a gather is no longer vectorised. An accelerator would rather save the memory traffic.
     """
-    return jax.lax.optimization_barrier(values)
+    return jax.lax.optimization_barrier(values) if jax.default_backend() == "cpu" else values
 
 
 def join(parts: list[Array], axis: int = 0) -> Array:

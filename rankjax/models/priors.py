@@ -1,8 +1,13 @@
 """The built-in priors: NumPyro models like those that a user would write."""
 
+from typing import Any
+
 import equinox as eqx
+import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
+from jax.scipy.special import gammaln
+from jaxtyping import Array
 from numpyro.distributions import constraints, transforms
 
 from rankjax.data.errors import InputError
@@ -28,6 +33,17 @@ def flat_kappa() -> dist.Distribution:
     return dist.ImproperUniform(constraints.positive, (), ())
 
 
+class _Gamma(dist.Gamma):
+    """With a density that stays accurate in float32 for large shapes, where NumPyro's terms cancel."""
+
+    def log_prob(self, value: Any, intermediates: Any = None) -> Array:
+        shape = jnp.asarray(self.concentration)
+        small, excess = jnp.minimum(shape, 8.0), jnp.log(value * self.rate / shape)
+        stirling = jnp.log(shape / (2 * jnp.pi)) / 2 - 1 / (12 * shape) + 1 / (360 * shape**3)
+        peak = jnp.where(shape < 8, small * jnp.log(small) - small - gammaln(small), stirling)
+        return peak + shape * (excess - jnp.expm1(excess)) - jnp.log(value)
+
+
 class GammaPrecision(eqx.Module):
     """Johnson et al.'s hierarchy for a standard deviation whose precision is Gamma(shape, shape / mean).
 
@@ -46,4 +62,4 @@ class GammaPrecision(eqx.Module):
     def __call__(self) -> dist.Distribution:
         mean = numpyro.sample(f"{self.prefix}precision_mean", dist.Exponential(self.alpha))
         shape = numpyro.sample(f"{self.prefix}precision_shape", dist.InverseGamma(self.delta, self.beta))
-        return dist.TransformedDistribution(dist.Gamma(shape, shape / mean), transforms.PowerTransform(-0.5))
+        return dist.TransformedDistribution(_Gamma(shape, shape / mean), transforms.PowerTransform(-0.5))

@@ -130,10 +130,9 @@ def _adequacy(check: analysis.PredictedComparisons) -> str:
         f" The model is off by {error:.1f} percentage points in how often one item is put before another, "
         f"where luck alone would give about {usual:.1f}."
     )
-    if camps := check.variety > max(
-        np.quantile(check.replicated_variety, 0.995), 1.05 * check.replicated_variety.mean()
-    ):
-        text += " Rankings differ in how far they agree with the consensus more than the model allows, as if in camps."
+    (low, high), mean = np.quantile(check.replicated_variety, [0.005, 0.995]), check.replicated_variety.mean()
+    if camps := not min(low, 0.95 * mean) <= check.variety <= max(high, 1.05 * mean):
+        text += " The rankings do not vary as the model expects, which happens when rankers fall into camps."
     if camps or check.error > np.quantile(check.replicated_error, 0.99) or check.p_value <= 0.005:
         return f"{text} So the data has patterns that this model misses, and its intervals may be too narrow."
     return f"{text} These checks find no sign that the model is wrong."

@@ -91,6 +91,7 @@ def _with_item_features(data: Rankings, source: Any, *, declared: bool) -> Ranki
             return described(data, table, declared=declared)
         except InputError as error:
             error.row = error.row and int(table.body.index[error.row - 1])
+            error.file = str(source) if isinstance(source, (str, os.PathLike)) else "the item features"
             raise
 
 
