@@ -114,7 +114,7 @@ def test_nuts_and_the_gibbs_sampler_give_the_same_posterior():
     mcmc.run(KEY)
     nuts = jax.device_get(mcmc.get_samples(group_by_chain=True))
     gibbs = rj.fit(
-        rj.Thurstonian(), data.with_item_features({"size": size}).with_features({"length": length}), draws=8000
+        rj.Thurstonian(), data.with_item_features({"size": size}).with_features({"length": length}), draws=25_000
     )
     for name in ("location", "effect", "noise", "spread", "diversity"):
         first, second = (np.log(x[name]) if name in ("noise", "spread") else x[name] for x in (nuts, gibbs.draws))

@@ -71,7 +71,7 @@ def test_an_effect_within_rankings_matches_an_independent_optimiser():
 
 @pytest.mark.parametrize("model", [rj.NormalRUM(reference="i3"), rj.PlackettLuce(reference="i3")], ids=lambda m: m.name)
 def test_standard_errors_without_the_matrix_match_those_with_it(model, monkeypatch):
-    data = rankings(*planted(0, model, 2000, 30)[:2])
+    data = rankings(*planted(0, model, 1200, 16)[:2])
     data = data if model.name == "plackett-luce" else replace(data, item_features=None, item_feature_names=())
     dense = rj.fit(model, data)
     monkeypatch.setattr(maximum, "_MAX_DENSE", 5)

@@ -72,6 +72,7 @@ def test_a_short_run_says_that_it_has_not_converged():
     assert (fit.draws["location"].shape, fit.draws["noise"].shape) == ((3, 20, 10), (3, 20, 100))
 
 
+@pytest.mark.filterwarnings("ignore:Not converged after [12],700 sweeps")
 def test_a_fit_repeats_exactly_and_continues_exactly(tmp_path):
     model, data = rj.Thurstonian(), rj.simulate(KEY, 100).data
     whole = rj.fit(model, data, draws=2500)

@@ -355,4 +355,4 @@ def item_codes(
         expected = f"an index from 0 to {len(names) - 1}" if indexed else f"one of {listing(names)}"
         place = at % row if isinstance(row, int) else int(row[at])
         raise InputError(f"unknown item {seen[codes[at]]!r}; expected {expected}", row=place + 1)
-    return np.append(found, -1).astype(np.int32)[codes], names
+    return np.append(found, np.intp(-1)).astype(np.int32)[codes], names

@@ -12,7 +12,7 @@ from rankjax.data.rankings import Rankings
 def entry_pairs(data: Rankings, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Batches of (earlier, later) entries of the same ranking, in different tiers, among the wanted stored ones."""
     entry = np.flatnonzero(wanted)
-    row, tier = np.append(data.row[entry], -1), data.tier[entry]
+    row, tier = np.append(data.row[entry], np.int32(-1)), data.tier[entry]
     first, distance = np.arange(len(entry)), 1
     while len(first := first[row[first] == row[first + distance]]):
         apart = first[tier[first] != tier[first + distance]]

@@ -6,11 +6,13 @@ and then one over the chains. A compiled function sees one share, and its own ch
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from numbers import Integral
 from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -156,9 +158,37 @@ def _on_mesh(kept: tuple[Any, ...], state: Any) -> Any:
 
     if mesh is None:
         return on_device(arrays, state)
-    both = PartitionSpec(AXIS, _CHAINS)
-    specs = ((PartitionSpec(AXIS), PartitionSpec()), both)
-    return jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=both, check_vma=False)(arrays, state)
+
+    def shown(tree: Any, *factors: float) -> Any:
+        """Empty arrays again, with their first axes multiplied by these factors."""
+
+        def show(leaf: Any) -> Any:
+            if not isinstance(leaf, _Empty):
+                return leaf
+            return jnp.zeros([round(size * x) for size, x in zip_longest(leaf.shape, factors, fillvalue=1)], leaf.dtype)
+
+        return jax.tree.map(show, tree, is_leaf=lambda leaf: isinstance(leaf, _Empty))
+
+    def without_empties(data: Any, shared: Any, state: Any) -> Any:
+        return _hidden(on_device((shown(data, 1 / shares), shown(shared)), shown(state, 1 / shares, 1 / groups)))
+
+    (shares, groups), both = mesh.devices.shape, PartitionSpec(AXIS, _CHAINS)
+    specs = (PartitionSpec(AXIS), PartitionSpec(), both)
+    mapped = jax.shard_map(without_empties, mesh=mesh, in_specs=specs, out_specs=both, check_vma=False)
+    return shown(mapped(*_hidden((*arrays, state))), shares, groups)
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class _Empty:
+    """Stands for an array without elements, on whose way into `shard_map` the compiler of JAX 0.11 crashes."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+
+
+def _hidden(tree: Any) -> Any:
+    return jax.tree.map(lambda x: x if x.size else _Empty(x.shape, x.dtype), tree)
 
 
 def _without_chains(data: Any, state: Any, function: Callable[..., Any], *shared: Any) -> Any:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from rankjax.data.lattice import Lattice
@@ -127,7 +128,8 @@ def _agreed(state: State, posterior: Posterior) -> State:
     if posterior.lattice.axis is None:
         return state
     noise = state.noise if posterior.noise_per == "ranker" else None
-    shared = jax.lax.pmax(replace(state, latent=None, noise=None if noise else state.noise), posterior.lattice.axis)  # type: ignore[arg-type]
+    flat, unravel = ravel_pytree(replace(state, latent=None, noise=None if noise else state.noise))  # type: ignore[arg-type]
+    shared = unravel(jax.lax.pmax(flat, posterior.lattice.axis))
     return replace(shared, latent=state.latent, noise=noise or shared.noise)
 
 

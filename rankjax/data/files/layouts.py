@@ -118,7 +118,10 @@ def orders(reading: Reading) -> Entries:
     recode, names = encode(pd.Series([name for _, seen in parts for name in seen], dtype=object))
     offsets = np.cumsum([0, *(len(seen) for _, seen in parts)])
     item = np.array(
-        [np.append(recode[a:b], -1)[codes] for (codes, _), a, b in zip(parts, offsets, offsets[1:], strict=False)]
+        [
+            np.append(recode[a:b], np.int32(-1))[codes]
+            for (codes, _), a, b in zip(parts, offsets, offsets[1:], strict=False)
+        ]
     ).T
     for beside in {min(columns) - 1, max(columns) + 1} - reading.used if places and not chosen else ():
         if (
