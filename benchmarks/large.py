@@ -1,6 +1,10 @@
-"""A million rankers on a CPU: the cost of a latent update beside that of small data, and a whole default fit."""
+"""A million rankers on a CPU: the cost of a latent update beside that of small data, and a whole default fit.
+
+The fit takes a quarter of an hour on two cores; --costs leaves it out.
+"""
 
 import resource
+import sys
 
 from common import KEY, header, row, sampling, table
 from gpu import recovery
@@ -9,8 +13,9 @@ import rankjax as rj
 from rankjax.inference.devices import cores
 
 header()
-table("whole fit", "result", "passed", "peak GB")
-row("1,000,000 x 20, 4 chains", *recovery(1_000_000, 20), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+if "--costs" not in sys.argv:
+    table("whole fit", "result", "passed", "peak GB")
+    row("1,000,000 x 20, 4 chains", *recovery(1_000_000, 20), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
 table("rankers x items", "ns for a latent update on one core")
 for rankers, sweeps in ((10_000, 2000), (100_000, 200), (1_000_000, 64)):
     row(

@@ -24,7 +24,7 @@ region = jnp.arange(120) % REGIONS
 truth = {"shared": jnp.linspace(1.0, -1.0, ITEMS), "variety": 0.6}
 orders = Predictive(numpyro.handlers.condition(model, truth), num_samples=1)(jax.random.key(0), region)["orders"][0]
 
-mcmc = MCMC(NUTS(model), num_warmup=150, num_samples=200, progress_bar=False)
+mcmc = MCMC(NUTS(model, max_tree_depth=4), num_warmup=150, num_samples=200, progress_bar=False)
 mcmc.run(jax.random.key(1), region, orders)
 low, high = jnp.quantile(mcmc.get_samples()["variety"], jnp.array([0.025, 0.975]))
 print(f"Regions differ by {low:.2f} to {high:.2f}; the truth is {truth['variety']}.")

@@ -21,11 +21,12 @@ def _compilation_cache(tmp_path_factory):
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def _free_compiled_code():
     """Every compiled kernel is mapped into memory, and Linux allows a process only 65,530 maps."""
     yield
-    jax.clear_caches()
+    if (maps := Path("/proc/self/maps")).exists() and maps.read_text().count("\n") > 45_000:
+        jax.clear_caches()
 
 
 @pytest.fixture(scope="session")

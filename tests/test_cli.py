@@ -80,7 +80,9 @@ def test_the_shipped_configs_run(run, config, monkeypatch):
     run("simulate --out data.csv")
     Path("ballots.csv").write_text("Choice 1,Choice 2\na,a\nb,a\nc,b\n")
     file = {"johnson2002": ROOT / "rankjax/data/primates.csv", "ballots": "ballots.csv"}.get(config.stem, "data.csv")
-    assert run(f"fit {file} --config {config}")[0] == 0
+    # The primates' whole run is tested with the papers.
+    short = config.stem == "johnson2002"
+    assert run(f"fit {file} --config {config}{' --draws 20' * short}")[0] == 3 * short
     assert bool(joined) == (config.stem == "cluster")
 
 

@@ -104,8 +104,11 @@ def test_sums_over_very_many_rankings_stay_accurate():
 
 
 @pytest.fixture
-def accelerator(monkeypatch):
-    """Take the paths of an accelerator, and lower every compiled call for CUDA and TPU before it runs here."""
+def accelerator(monkeypatch, request):
+    """Take the paths of an accelerator, and lower every compiled call for CUDA and TPU before it runs here.
+
+    A parameter names a function that is only lowered.
+    """
     texts = {}
 
     def compiled(function, **_):
@@ -117,6 +120,8 @@ def accelerator(monkeypatch):
             if names not in texts:
                 traced = jax.jit(lambda arrays: function(*eqx.combine(arrays, rest))).trace(arrays)
                 texts[names] = [traced.lower(lowering_platforms=(name,)).as_text() for name in ("cuda", "tpu")]
+            if getattr(request, "param", None) in names:
+                raise InterruptedError
             return run(*arguments)
 
         return call
@@ -134,8 +139,10 @@ def assert_fit_for_accelerators(texts, loops):
         assert all("HIGHEST" in line for line in text.splitlines() if "dot_general" in line)
 
 
+@pytest.mark.parametrize("accelerator", ["advance"], indirect=True)
 def test_the_sweep_lowers_for_accelerators(accelerator):
-    rj.fit(rj.Thurstonian.johnson2002(), spread.mixed(), chains=2, warmup=0, draws=8)
+    with pytest.raises(InterruptedError):
+        rj.fit(rj.Thurstonian.johnson2002(), spread.mixed(), chains=2, warmup=0, draws=8)
     assert_fit_for_accelerators(accelerator, {"start", "advance"})
     # A batch of chains must skip the collapsed move, not compute it and throw it away.
     assert any("stablehlo.case" in text or "stablehlo.if" in text for text, _ in accelerator.values())

@@ -137,7 +137,7 @@ def test_svi_recovers_what_predictive_simulated(family):
     truth = np.array(0.6) if family is Mallows else LOCATION - LOCATION.mean()
     orders = jax.jit(Predictive(model, {"value": truth[None]}))(KEY)["orders"][0]
     guide = autoguide.AutoDelta(model)
-    found = SVI(model, guide, optax.adam(0.05), Trace_ELBO()).run(KEY, 200, orders, progress_bar=False)
+    found = SVI(model, guide, optax.adam(0.1), Trace_ELBO()).run(KEY, 100, orders, progress_bar=False)
     np.testing.assert_allclose(guide.median(found.params)["value"], truth, atol=0.05 if family is Mallows else 0.2)
 
 

@@ -6,6 +6,7 @@ correct sweeps leaves the joint distribution of all three as it was.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import jax
 import jax.numpy as jnp
@@ -245,9 +246,10 @@ def sweeps(keys, state, lattice, posterior):
     return jax.vmap(chain)(keys, state, lattice)
 
 
-def drift(case):
-    """For each statistic, the largest z-score of its change, and how much it moved."""
-    rng, parts = np.random.default_rng(0), []
+@cache
+def replicates(name):
+    """Exact draws as sampler states, with their lattices."""
+    case, rng, parts = CASES[name], np.random.default_rng(0), []
     while sum(len(part["ranks"]) for part in parts) < REPLICATES:
         parts.append(simulate(case, rng, 20 * REPLICATES))
     world = {name: np.concatenate([part[name] for part in parts])[:REPLICATES] for name in parts[0]}
@@ -259,21 +261,27 @@ def drift(case):
         lambda *x: np.stack(x), *(Loom(rankings_of(case, r), item_set, **options).lattice() for r in world["ranks"])
     )
     start = jax.device_get(exact_states(case, world, replace(posterior, lattice=lattice)))
+    return start, lattice, posterior
+
+
+def drift(name):
+    """For each statistic, the largest z-score of its change, and how much it moved."""
+    start, lattice, posterior = replicates(name)
     keys = jax.random.split(jax.random.key(1, impl=GENERATOR), REPLICATES)
     end = jax.device_get(compiled(lambda *args: sweeps(*args))(keys, start, lattice, posterior))
     before, after = statistics(start, lattice), statistics(end, lattice)
     scores, moved = {}, {}
-    for name in before:
-        change = np.float64(after[name] - before[name])
+    for statistic in before:
+        change = np.float64(after[statistic] - before[statistic])
         change = np.hstack([change, change.mean(axis=1, keepdims=True)])
-        scores[name] = abs(change.mean(axis=0) / change.std(axis=0)).max() * REPLICATES**0.5
-        moved[name] = (change[:, :-1].std(axis=0) / before[name].std(axis=0)).min()
+        scores[statistic] = abs(change.mean(axis=0) / change.std(axis=0)).max() * REPLICATES**0.5
+        moved[statistic] = (change[:, :-1].std(axis=0) / before[statistic].std(axis=0)).min()
     return scores, moved
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_sweeps_keep_the_joint_distribution(name):
-    scores, moved = drift(CASES[name])
+    scores, moved = drift(name)
     assert max(scores.values()) < 4.5, scores
     assert min(moved.values()) > 0.25, moved
 
@@ -282,5 +290,5 @@ def test_a_broken_sampler_fails(monkeypatch):
     """One draw, that of each ranking's offset, is made a tenth too wide."""
     quantile = gibbs.rankers.normal_quantile
     monkeypatch.setattr(gibbs.rankers, "normal_quantile", lambda u: 1.1 * quantile(u))
-    scores, _ = drift(CASES["complete"])
+    scores, _ = drift("complete")
     assert max(scores.values()) > 4.5, scores

@@ -80,7 +80,6 @@ def compiled(function: Callable[..., Any], *, one_core: bool = False, donate: bo
     ]
     options = {
         "xla_disable_hlo_passes": ",".join(passes),
-        "xla_backend_optimization_level": 2,
         "xla_cpu_prefer_vector_width": 512,
         "xla_cpu_enable_fast_min_max": True,
         "xla_cpu_experimental_ynn_fusion_type": "",
