@@ -53,7 +53,7 @@ def row_panel(target: Target, names: Iterable[Any], row: float = ROW) -> tuple[F
     names = list(names)
     two_lines = len(names) <= 30 and max(len(str(name)) for name in names) > _LONGEST
     figure, ax = panel(target, 1.0 + max(max(row, 0.36 * two_lines) * len(names), 0.9))
-    name_ticks(ax, "y", names)
+    name_ticks(ax, "y", names, wrap=two_lines)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.spines["left"].set_visible(False)
     ax.grid(color="0.92")
@@ -87,12 +87,18 @@ def _distinct(names: list[str], longest: int) -> list[str]:
 
 
 def name_ticks(
-    ax: Axes, axis: Literal["x", "y"], names: Sequence[Any], *, longest: int = _LONGEST, size: float = SMALL
+    ax: Axes,
+    axis: Literal["x", "y"],
+    names: Sequence[Any],
+    *,
+    longest: int = _LONGEST,
+    size: float = SMALL,
+    wrap: bool = False,
 ) -> None:
-    """Name every position, on two lines where there is room for that, or else as many as there is room for."""
+    """Name every position, or as many as there is room for. With `wrap`, long names may take two lines."""
     box = ax.get_window_extent()
     room = (box.width if axis == "x" else box.height) / ax.figure.dpi * 72 / (1.05 * size)
-    shown, lines = range(0, len(names), max(int(np.ceil(len(names) / room)), 1)), 1 + (room > 2.1 * len(names))
+    shown, lines = range(0, len(names), max(int(np.ceil(len(names) / room)), 1)), 1 + (wrap and room > 2.1 * len(names))
     labels = _distinct([str(names[at]) for at in shown], longest if lines == 1 else 2 * longest - 4)
     labels = [_in_two(label) if len(label) > longest and lines > 1 else label for label in labels]
     upright = axis == "y" or max(map(len, labels)) * len(labels) * 0.75 < room
@@ -101,7 +107,7 @@ def name_ticks(
 
 
 def _in_two(label: str) -> str:
-    spaces = [at for at, letter in enumerate(label) if letter == " " and abs(at - len(label) / 2) < len(label) / 5]
+    spaces = [at for at, letter in enumerate(label) if letter == " " and abs(at - len(label) / 2) < len(label) / 3]
     cut = min(spaces, key=lambda at: abs(at - len(label) / 2), default=len(label) // 2)
     cut -= label[cut] == "$"
     return f"{label[:cut]}\n{label[cut:].lstrip()}"

@@ -87,7 +87,7 @@ def odds(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
     image = _matrix(
         ax, level, table["item"].tolist()[:-1], table["item"].tolist()[1:], cmap=shades, vmin=-0.5, vmax=3.5
     )
-    bar = _bar(image, ax, "Odds that the row is ahead", shrink=min(1, 20 / len(table) + 0.2))
+    bar = _bar(image, ax, "Odds for the row", shrink=min(1, 20 / len(table) + 0.2))
     bar.set_ticks(range(4), labels=["< 9:1", "< 19:1", "< 39:1", "higher"])
     canvas.say_if_cut(ax, len(table), fit)
     return figure
