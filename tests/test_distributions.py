@@ -110,7 +110,7 @@ def test_nuts_and_the_gibbs_sampler_give_the_same_posterior():
         for name, value in {"location": location - location.mean(), "noise": noise, "effect": effect}.items():
             numpyro.deterministic(name, value / unit)
 
-    mcmc = MCMC(NUTS(model, max_tree_depth=5), num_warmup=200, num_samples=900, progress_bar=False)
+    mcmc = MCMC(NUTS(model), num_warmup=300, num_samples=1200, progress_bar=False)
     mcmc.run(KEY)
     nuts = jax.device_get(mcmc.get_samples(group_by_chain=True))
     gibbs = rj.fit(
