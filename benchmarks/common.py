@@ -11,8 +11,10 @@ import jax
 import numpy as np
 
 import rankjax as rj
-from rankjax.inference import devices
+from rankjax.inference.chains import Chains
 from rankjax.inference.diagnostics import diagnose
+from rankjax.models.gibbs.chain import Chain
+from rankjax.runtime.placement import Placement
 
 KEY = jax.random.key(0)
 
@@ -22,7 +24,7 @@ def header(*packages: str) -> None:
     warnings.simplefilter("ignore", rj.FitWarning)
     versions = ", ".join(f"{name} {version(name)}" for name in ("jax", "numpyro", *packages))
     print(
-        f"{devices.device_name()}, {platform.machine()}, Python {platform.python_version()}, {versions}\n",
+        f"{Placement.of().name}, {platform.machine()}, Python {platform.python_version()}, {versions}\n",
         flush=True,
     )
 
@@ -63,13 +65,9 @@ def sampling(
     model: rj.Thurstonian, data: rj.Rankings, sweeps: int, chains: int
 ) -> tuple[dict[str, np.ndarray], float, float]:
     """The draws of a run, the seconds of one sweep of all chains after warm-up, and the seconds of compiling."""
-    from rankjax.inference.chains import Chains
-    from rankjax.inference.placement import Placement
-    from rankjax.models.chain import Chain
-
     sampler, warmup = Chain(model.posterior(data), model.standardise), min(300, sweeps)
     seeds = np.random.default_rng(0).integers(2**32, size=(chains, 2, 2), dtype=np.uint32)
-    running, compiling = timed(lambda: Chains([sampler], Placement(), seeds, warmup))
+    running, compiling = timed(lambda: Chains([sampler], Placement.of(), seeds, warmup))
     list(running.run(warmup))
     # The noises of very many rankers are left out, as fit would thin them.
     names = [name for name, shape in running.shapes.items() if chains * sweeps * np.prod(shape) < 2**27]

@@ -20,7 +20,7 @@ from common import KEY, first_and_warm, header, row, sampling, table, timed, wor
 from scipy import stats
 
 import rankjax as rj
-from rankjax.inference.devices import on_cpu
+from rankjax.runtime.backend import Backend
 
 Result = tuple[str, bool]
 
@@ -111,7 +111,7 @@ def main() -> int:
     parser.add_argument("--profile", help="write a trace of JAX's profiler into this folder")
     arguments = parser.parse_args()
     header()
-    large, chains = (5000, 2) if on_cpu() else (1_000_000, 128)
+    large, chains = (5000, 2) if Backend.default().is_host else (1_000_000, 128)
     jobs: dict[str, Callable[[], Result]] = {
         "truncated normal": truncated_normal,
         "Normal likelihood of 30 equal items": equal_items,

@@ -12,7 +12,7 @@ import numpy as np
 from common import KEY, header, row, sampling, table, timed, worst_ess
 
 import rankjax as rj
-from rankjax.inference.devices import cores
+from rankjax.runtime.backend import cores
 
 
 def primates() -> None:

@@ -12,7 +12,7 @@ from jags import standardised
 from numpyro.infer import hmc, util
 
 import rankjax as rj
-from rankjax.inference.devices import on_cpu
+from rankjax.runtime.backend import Backend
 
 
 def model(orders: jax.Array) -> None:
@@ -38,7 +38,7 @@ def run(data: rj.Rankings, draws: int, chains: int = 2) -> tuple[dict[str, np.nd
         return state, (values["location"], values["noise"])
 
     advance = jax.jit(lambda state: jax.lax.scan(draw, state, length=draws))
-    if not on_cpu():
+    if not Backend.default().is_host:
         advance = jax.jit(jax.vmap(advance))
         state, _ = jax.block_until_ready(advance(jax.vmap(lambda key: init(start, draws, rng_key=key))(keys)))
         found, seconds = timed(lambda: advance(state)[1])

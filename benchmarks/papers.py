@@ -10,7 +10,7 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import rankjax as rj
-from rankjax.data.files.options import OPTIONS
+from rankjax.io.options import OPTIONS
 from rankjax.models import model_named
 from rankjax.models.base import Model
 

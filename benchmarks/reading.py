@@ -11,7 +11,7 @@ import pandas as pd
 from common import KEY, first_and_warm, header, row, table
 
 import rankjax as rj
-from rankjax.data.files.write import as_table
+from rankjax.io.write import as_table
 
 
 def write(path: Path, layout: str, rows: int) -> dict[str, str]:

@@ -7,11 +7,11 @@ if TYPE_CHECKING:
     from rankjax import analysis, distributions, functional, neural, plot
     from rankjax.comparison import Comparison, compare
     from rankjax.data.errors import FitWarning, InputError
-    from rankjax.data.files.read import read
-    from rankjax.data.files.write import write
     from rankjax.data.rankings import Rankings
     from rankjax.examples import example
     from rankjax.fitting import fit
+    from rankjax.io.read import read
+    from rankjax.io.write import write
     from rankjax.models.borda import Borda
     from rankjax.models.kemeny import Kemeny
     from rankjax.models.mallows import Mallows
@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     from rankjax.models.simulation import simulate
     from rankjax.models.thurstonian import Thurstonian
     from rankjax.page import report
-    from rankjax.results.fit import Fit
-    from rankjax.results.storage import load
+    from rankjax.results.fit import Fit, load
 
 __version__ = "0.2.0"
 __all__ = [
@@ -67,11 +66,11 @@ _HOMES = {
     "compare": "comparison",
     "example": "examples",
     "fit": "fitting",
-    "load": "results.storage",
-    "read": "data.files.read",
+    "load": "results.fit",
+    "read": "io.read",
     "report": "page",
     "simulate": "models.simulation",
-    "write": "data.files.write",
+    "write": "io.write",
 }
 
 

@@ -16,11 +16,11 @@ from rankjax.data.errors import FitWarning, InputError
 from rankjax.data.markup import display
 from rankjax.data.rankings import Rankings
 from rankjax.fitting import fit
-from rankjax.inference.devices import host_generator
 from rankjax.models import model_named
 from rankjax.models.base import Model
 from rankjax.results import summary
 from rankjax.results.fit import Fit
+from rankjax.runtime.random import host_generator
 
 USUAL_MODELS = ("normal-rum", "plackett-luce", "mallows", "thurstonian")
 

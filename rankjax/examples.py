@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from rankjax.data.errors import check_choice
-from rankjax.data.files.read import read
 from rankjax.data.rankings import Rankings
+from rankjax.io.read import read
 from rankjax.models.simulation import simulate
 
 #: The truth of the "planets" example: largest first.

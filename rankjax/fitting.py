@@ -3,7 +3,7 @@
 import hashlib
 import json
 import warnings
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -12,14 +12,22 @@ import pandas as pd
 from jaxtyping import PRNGKeyArray
 
 from rankjax.data.errors import FitWarning, InputError, listing
-from rankjax.data.files.write import PathLike
 from rankjax.data.graph import Compared, compared
 from rankjax.data.rankings import Rankings
-from rankjax.inference.checkpoint import Checkpoint
-from rankjax.inference.devices import explaining_memory, idle_gpu
 from rankjax.inference.options import Earlier, Options
+from rankjax.io.atomic import PathLike
 from rankjax.models.base import Model
 from rankjax.results.fit import Fit
+from rankjax.runtime.backend import idle_gpu_notes
+from rankjax.runtime.checkpoint import Checkpoint
+from rankjax.runtime.placement import explaining_memory
+
+#: What makes two sets of rankings the same. Checkpoints hold a hash of these, so a field that is added later must
+#: enter it only where it is in use.
+DIGESTED = (
+    "items", "length", "item", "tier", "tailed", "weight", "below", "ties", "ranker", "ranker_names", "group",
+    "group_names", "features", "feature_names", "item_features", "item_feature_names",
+)  # fmt: skip
 
 
 def fit(
@@ -66,30 +74,46 @@ def fit(
     key = jax.random.key(0) if key is None else key
     settings = {"model": model.settings(), **options.lengths(), "key": np.asarray(jax.random.key_data(key)).tolist()}
     part = compared(data, ties_inform=model.ties_for(data) == "close")
-    if resume is not None and (_digest(resume.data) != _digest(data) or not resume.estimate.snapshot):
-        raise InputError("resume needs a fit of these same rankings that kept its chains; for other rankings use start")
+    if resume is not None and _digest(resume.data) != _digest(data):
+        raise InputError("resume needs a fit of these same rankings; for other rankings use start")
     earlier: dict[str, Any] = {
         name: _earlier(found, model, part) for name, found in (("start", start), ("resume", resume)) if found
     }
     settings |= {name: given[name].settings for name in earlier}  # type: ignore[union-attr]
-    identity = checkpoint and {"data": _digest(data), "settings": json.dumps([model.name, settings], sort_keys=True)}
-    options = replace(options, checkpoint=Checkpoint(checkpoint, identity, checkpoint_interval), **earlier)
+    options = replace(options, **earlier)
+    if checkpoint is not None:
+        options = replace(options, checkpoint=_checkpoint(checkpoint, checkpoint_interval, model, data, settings))
 
     with options.checkpoint.catching_signals(), explaining_memory():
         estimate = model.estimate(part, key, options)
-    estimate.notes.extend(idle_gpu() if "device" in estimate.diagnostics else ())
+    estimate.notes.extend(idle_gpu_notes() if "device" in estimate.diagnostics else ())
     for message in estimate.warnings:
         warnings.warn(message, FitWarning, stacklevel=2)
     return Fit(model.name, settings, data, part.items, part.set, estimate)
 
 
+def _checkpoint(
+    path: PathLike, interval: float | None, model: Model, data: Rankings, settings: dict[str, Any]
+) -> Checkpoint:
+    identity = {"data": _digest(data), "model": model.name, "settings": settings}
+    checkpoint = Checkpoint(path, identity, interval)
+    if (recorded := checkpoint.recorded) is not None:
+        checkpoint.expect(recorded["data"] == identity["data"], "data")
+        checkpoint.expect(recorded["model"] == model.name and _repeats(recorded["settings"], settings), "settings")
+    return checkpoint
+
+
+def _repeats(recorded: dict[str, Any], given: dict[str, Any]) -> bool:
+    """Whether these are a fit's recorded settings. Those that a model has gained since are not compared."""
+    if recorded.keys() != given.keys() or not recorded["model"].items() <= given["model"].items():
+        return False
+    earlier = recorded.keys() & {"start", "resume"}
+    same = all(recorded[name] == given[name] for name in recorded.keys() - earlier - {"model"})
+    return same and all(_repeats(recorded[name], given[name]) for name in earlier)
+
+
 def _earlier(earlier: Fit, model: Model, part: Compared) -> Earlier:
-    if earlier.model != model.name:
-        raise InputError(f"the earlier fit is of the model {earlier.model}, not {model.name}; repeat its options")
-    if changed := sorted(earlier.settings["model"].items() - model.settings().items(), key=str):
-        raise InputError(
-            f"the earlier fit has other settings, such as {changed[0][0]} = {changed[0][1]!r}; repeat them"
-        )
+    model.check_earlier(earlier.model, earlier.settings["model"])
     items = pd.Index(np.array(earlier.data.items, object)[earlier.placed]).get_indexer(pd.Index(part.data.items))
     rankers = np.zeros(0, int)
     if earlier.estimate.rankers:
@@ -100,7 +124,7 @@ def _earlier(earlier: Fit, model: Model, part: Compared) -> Earlier:
 def _digest(data: Rankings) -> str:
     """The same for rankings that are the same, however they were read."""
     digest = hashlib.sha256()
-    for name in (field.name for field in fields(data) if field.name not in ("skipped", "notes")):
+    for name in DIGESTED:
         value = getattr(data, name)
         digest.update(np.ascontiguousarray(value).data if isinstance(value, np.ndarray) else json.dumps(value).encode())
     return digest.hexdigest()

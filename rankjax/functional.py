@@ -10,12 +10,12 @@ import numpy as np
 from rankjax.data.errors import InputError
 from rankjax.inference.em import monte_carlo_em
 from rankjax.inference.optimiser import minimise
-from rankjax.kernels.gibbs import init as gibbs_init
-from rankjax.kernels.gibbs import step as gibbs_step
 from rankjax.kernels.luce import plackett_luce_log_prob
 from rankjax.kernels.normal import normal_log_prob
 from rankjax.kernels.orders import kendall_distance, normal_pairwise, plackett_luce_pairwise
 from rankjax.kernels.truncated import truncated_normal
+from rankjax.models.gibbs.sampler import init as gibbs_init
+from rankjax.models.gibbs.sampler import step as gibbs_step
 
 __all__ = [
     "gibbs_init",

@@ -11,9 +11,9 @@ import numpyro.distributions as dist
 import pytest
 
 import rankjax as rj
-from rankjax.data.files import archive
+from rankjax.io import archive
 from rankjax.inference import devices, sampling
-from rankjax.inference.checkpoint import Checkpoint
+from rankjax.runtime.checkpoint import Checkpoint
 
 KEY = jax.random.key(0)
 # The command line, which dies by SIGKILL half-way through its second write if asked to.

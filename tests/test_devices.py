@@ -11,7 +11,7 @@ import pytest
 import spread
 
 import rankjax as rj
-from rankjax.data.weave import shares
+from rankjax.data.to_lattice import shares
 from rankjax.inference import devices, placement, sampling
 from rankjax.inference.diagnostics import diagnose
 

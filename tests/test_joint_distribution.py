@@ -17,10 +17,10 @@ import pytest
 
 import rankjax as rj
 from rankjax import functional
-from rankjax.data.weave import Loom
+from rankjax.data.to_lattice import Loom
 from rankjax.inference.devices import compiled
 from rankjax.kernels import gibbs
-from rankjax.kernels.random import GENERATOR
+from rankjax.runtime.random import GENERATOR
 
 REPLICATES, SWEEPS = 4000, 40
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from rankjax import __version__
 from rankjax.data.errors import InputError, listing
-from rankjax.data.files.options import CHOICES, OPTIONS
+from rankjax.io.options import CHOICES, OPTIONS
 from rankjax.models import MODELS
 
 #: Options that set the field of the same name in a model.
@@ -158,7 +158,9 @@ def _add_simulate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--shown", type=int, metavar="K", help="show each ranker K random items")
     parser.add_argument("--top", type=int, metavar="K", help="list only each ranker's first K items")
     parser.add_argument("--out", metavar="FILE", help="a .csv or PrefLib file (default: ranks on standard output)")
-    parser.add_argument("--truth", metavar="FILE", help="also write the true order, a name on each line")
+    parser.add_argument(
+        "--truth", dest="truth_out", metavar="FILE", help="also write the true order, a name on each line"
+    )
 
 
 _COMMANDS = {
@@ -196,10 +198,10 @@ def _apply_config(arguments: argparse.Namespace, parser: argparse.ArgumentParser
         )
         if type(value) is not kind or (action.choices and value not in action.choices):
             expected = (
-                listing(action.choices, 20)
+                f"one of {listing(action.choices, 20)}"
                 if action.choices
                 else ("true or false" if kind is bool else "a whole number" if kind is int else "text")
             )
-            raise InputError(f"{path}: {key} must be {'one of ' * bool(action.choices)}{expected}, not {value!r}")
+            raise InputError(f"{path}: {key} must be {expected}, not {value!r}")
         if getattr(arguments, name, False) is None and (arguments.command != "inspect" or name in OPTIONS):
             setattr(arguments, name, value)

@@ -3,8 +3,10 @@
 from typing import Any
 
 from rankjax.data.errors import listing
+from rankjax.models.base import interval
 from rankjax.results.fit import Fit
-from rankjax.results.summary import Table, count, paragraph
+from rankjax.results.summary import TextTable, count, paragraph
+from rankjax.truth import Distances
 
 DEMOS = {
     "planets": "Sixty simulated rankers of mixed skill order the planets by size. The model is not told the answer.",
@@ -12,19 +14,20 @@ DEMOS = {
 }
 
 
-def distances(found: dict[str, Any], fit: Fit) -> str:
-    people = found["rankers"]["distance"]
-    rows = {f"{fit.model} consensus": f"{found['consensus']}"}
-    if posterior := found.get("posterior"):
-        rows["  over the draws"] = f"{posterior['mean']:.1f} ({posterior['low']:.0f} to {posterior['high']:.0f})"
+def distances(found: Distances, fit: Fit) -> str:
+    people = found.rankers["distance"]
+    rows = {f"{fit.model} consensus": f"{found.consensus}"}
+    if found.draws is not None:
+        rows["  over the draws"] = "{mean:.1f} ({low:.0f} to {high:.0f})".format(**interval(found.draws))
     rows |= {
-        "Borda count": f"{found['borda']}",
+        "Borda count": f"{found.borda}",
         "best ranker": f"{people.min():g}",
         "median ranker": f"{people.median():g}",
+        "worst ranker": f"{people.max():g}",
+        "chance": f"{found.pairs / 2:g}",
     }
-    rows |= {"worst ranker": f"{people.max():g}", "chance": f"{found['chance']:g}"}
     columns = {"Distance to the truth": rows, "pairs wrong": rows.values()}
-    return str(Table("", columns, tuple(columns)))
+    return str(TextTable("", columns, tuple(columns)))
 
 
 def overview(facts: dict[str, Any]) -> str:
@@ -49,10 +52,10 @@ def overview(facts: dict[str, Any]) -> str:
         "mean rank": [f"{row['mean_rank']:.2f}" if "mean_rank" in row else "" for row in shown],
     }
     rest = f"\n... and {len(coverage) - len(shown):,} more (see --json)" if len(coverage) > len(shown) else ""
-    first = [f"  {words[:400]}{' ...' * (len(words) > 400)}" for words in facts["first_rankings"]]
+    first = [f"  {words[:400]}{' ...' if len(words) > 400 else ''}" for words in facts["first_rankings"]]
     sections = [
         map(paragraph, lines),
         ["The first rankings, first to last:", *first],
-        [str(Table("", columns, ("item",))) + rest],
+        [str(TextTable("", columns, ("item",))) + rest],
     ]
     return "\n\n".join("\n".join(section) for section in sections)

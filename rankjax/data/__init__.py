@@ -1,1 +1,1 @@
-"""Rankings: validation, reading, and their layout on the device."""
+"""Rankings on the host: validation, features, the comparison graph, and building their layouts."""

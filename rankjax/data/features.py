@@ -1,20 +1,16 @@
 """Features of items, and of an item within one ranking: reading them, and preparing them for a model."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from rankjax.data.arrays import Data, RankingArrays
 from rankjax.data.build import as_frame, feature_values
 from rankjax.data.cells import labels
 from rankjax.data.errors import InputError, listing
-
-if TYPE_CHECKING:
-    from rankjax.data.rankings import Rankings
 
 #: A sweep's work grows with the square of the number of features.
 MAX_FEATURES = 200
@@ -49,7 +45,7 @@ def item_table(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
     return numbers
 
 
-def with_item_features(data: Rankings, table: Any) -> Rankings:
+def with_item_features(data: Data, table: Any) -> Data:
     numbers = item_table(table)
     if isinstance(numbers.index, pd.RangeIndex):
         if len(numbers) != len(data.items):
@@ -64,7 +60,7 @@ def with_item_features(data: Rankings, table: Any) -> Rankings:
     return _adding(data, tuple(numbers.columns), numbers.loc[list(data.items)].to_numpy(), "item_feature")
 
 
-def with_tables(data: Rankings, tables: Mapping[str, Any]) -> Rankings:
+def with_tables(data: Data, tables: Mapping[str, Any]) -> Data:
     data, columns = data.with_tails(), []
     for name, table in tables.items():
         frame = as_frame(table)
@@ -80,7 +76,7 @@ def with_tables(data: Rankings, tables: Mapping[str, Any]) -> Rankings:
     return with_entry_features(data, labels(tables.keys()), np.stack(columns, axis=1), data.row)
 
 
-def with_entry_features(data: Rankings, names: tuple[str, ...], values: np.ndarray, source: np.ndarray) -> Rankings:
+def with_entry_features(data: Data, names: tuple[str, ...], values: np.ndarray, source: np.ndarray) -> Data:
     """Add (entry, feature) values. One that depends on the item alone is an item feature."""
     if data.below and not data.complete:
         raise InputError(
@@ -96,7 +92,7 @@ def with_entry_features(data: Rankings, names: tuple[str, ...], values: np.ndarr
     return _adding(data, tuple(kept[~fixed]), values[:, ~fixed], "feature")
 
 
-def _adding(data: Rankings, names: tuple[str, ...], values: np.ndarray, kind: str) -> Rankings:
+def _adding(data: Data, names: tuple[str, ...], values: np.ndarray, kind: str) -> Data:
     if not names:
         return data
     every = pd.Index([*data.item_feature_names, *data.feature_names, *names])
@@ -110,7 +106,7 @@ def _adding(data: Rankings, names: tuple[str, ...], values: np.ndarray, kind: st
     return replace(data, **fields)
 
 
-def values_by_entry(data: Rankings, names: Sequence[str]) -> np.ndarray:
+def values_by_entry(data: RankingArrays, names: Sequence[str]) -> np.ndarray:
     """(entry, feature) values of features of either kind."""
     found = {} if data.features is None else dict(zip(data.feature_names, data.features.T, strict=True))
     if data.item_features is not None:
@@ -121,22 +117,22 @@ def values_by_entry(data: Rankings, names: Sequence[str]) -> np.ndarray:
     return np.stack([found[name] for name in names], axis=1)
 
 
-def centred(values: np.ndarray, data: Rankings) -> np.ndarray:
+def centred(values: np.ndarray, data: RankingArrays) -> np.ndarray:
     """(entry, feature) values less their ranking's mean, which no order depends on."""
     values = values - values[data.start[:-1]][data.row]
     return values - (np.add.reduceat(values, data.start[:-1]) / data.length[:, None])[data.row]
 
 
 @dataclass(frozen=True)
-class Design:
-    """How features were standardised. Item features come first, then those within rankings."""
+class Standardisation:
+    """How features were centred and scaled. Item features come first, then those within rankings."""
 
     #: Each feature's standard deviation, and each item feature's mean.
     unit: np.ndarray
     centre: np.ndarray
 
 
-def standardised(data: Rankings, item_set: np.ndarray) -> tuple[Rankings, Design | None]:
+def standardised(data: Data, item_set: np.ndarray) -> tuple[Data, Standardisation | None]:
     """The data with features of mean 0 and variance 1, within each set or ranking. Refuses useless ones."""
     names = np.array(data.item_feature_names + data.feature_names, object)
     if not len(names):
@@ -161,7 +157,7 @@ def standardised(data: Rankings, item_set: np.ndarray) -> tuple[Rankings, Design
     parts = {kind: values / units[kind] for kind, values in parts.items()}
     for kind, values in parts.items():
         _check_independent(values, getattr(data, f"{kind[:-1]}_names"))
-    return replace(data, **parts), Design(unit, centre)
+    return replace(data, **parts), Standardisation(unit, centre)
 
 
 def _check_independent(values: np.ndarray, names: Sequence[str]) -> None:

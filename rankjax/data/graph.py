@@ -9,7 +9,7 @@ from scipy.sparse import csgraph
 
 from rankjax.data import ragged
 from rankjax.data.errors import InputError
-from rankjax.data.features import Design, standardised
+from rankjax.data.features import Standardisation, standardised
 from rankjax.data.rankings import Rankings
 
 
@@ -27,7 +27,7 @@ class Compared:
     #: The set of each of those items, from 0. Items of different sets were never compared, even indirectly.
     set: np.ndarray
     #: How the features of `data` were standardised, if it has any.
-    design: Design | None
+    standardisation: Standardisation | None
 
 
 def compared(data: Rankings, *, ties_inform: bool = False) -> Compared:
@@ -49,8 +49,8 @@ def compared(data: Rankings, *, ties_inform: bool = False) -> Compared:
         known = None if part.item_features is None else part.item_features[used]
         part = replace(part, items=names, item=(np.cumsum(used, dtype=np.int32) - 1)[part.item], item_features=known)
     item_set = _sets(part)
-    part, design = standardised(part, item_set)
-    return Compared(data, part, np.flatnonzero(used), np.flatnonzero(informative), item_set, design)
+    part, standardisation = standardised(part, item_set)
+    return Compared(data, part, np.flatnonzero(used), np.flatnonzero(informative), item_set, standardisation)
 
 
 def one_row_each(compared: Compared) -> Rankings:
@@ -83,7 +83,8 @@ def extremes(compared: Compared, *, ties_link: bool = False) -> np.ndarray:
         # A node between each two tiers keeps the number of edges linear in the number of entries.
         node = count + np.cumsum(ragged.changes(data.row, data.tier)) + data.row
         edges = [(node, data.item), (data.item, node + 1)]
-        edges += [(data.item[~data.in_tail], node[~data.in_tail])] * ties_link
+        if ties_link:
+            edges.append((data.item[~data.in_tail], node[~data.in_tail]))
     source, target = map(np.concatenate, zip(*edges, strict=True))
     part = _components(source, target, count, "strong")
     sizes = np.bincount(part)[part]

@@ -12,7 +12,7 @@ def display(heading: str, *parts: pd.DataFrame | str | tuple[str, pd.DataFrame])
         if isinstance(part, tuple):
             return f"<details><summary>{escape(part[0])}</summary>{html(part[1])}</details>"
         if isinstance(part, str):
-            return f"<p>{escape(part)}</p>" * bool(part)
+            return f"<p>{escape(part)}</p>" if part else ""
         return part.to_html(index=False, border=0)
 
     body = "".join(map(html, parts))

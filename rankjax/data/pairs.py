@@ -8,16 +8,22 @@ from scipy import sparse
 from rankjax.data.limits import check_pair_table
 from rankjax.data.rankings import Rankings
 
+# A pair costs about this many times as much when it is indexed as when it is compared in a table of all items.
+_INDEXING_COST = 30
 
-def entry_pairs(data: Rankings, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batches of (earlier, later) entries of the same ranking, in different tiers, among the wanted stored ones."""
-    entry = np.flatnonzero(wanted)
-    row, tier = np.append(data.row[entry], np.int32(-1)), data.tier[entry]
-    first, distance = np.arange(len(entry)), 1
-    while len(first := first[row[first] == row[first + distance]]):
-        apart = first[tier[first] != tier[first + distance]]
-        yield entry[apart], entry[apart + distance]
-        distance += 1
+
+def _tables(data: Rankings) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Batches of rankings of one length: their rows, and a (place, ranking) table of their entries."""
+    for length in np.unique(data.length):
+        every = np.flatnonzero(data.length == length)
+        for rows in np.array_split(every, min(-(-len(every) * int(length) // 2**17), len(every))):
+            yield rows, data.start[rows] + np.arange(length)[:, None]
+
+
+def _pairs(tier: np.ndarray, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """From (place, ranking) tables, at each distance: the earlier value, the later one, and whether they are untied."""
+    for distance in range(1, len(tier)):
+        yield values[:-distance], values[distance:], tier[:-distance] != tier[distance:]
 
 
 def wins(data: Rankings, items: np.ndarray | None = None) -> np.ndarray:
@@ -25,23 +31,29 @@ def wins(data: Rankings, items: np.ndarray | None = None) -> np.ndarray:
     items = np.arange(len(data.items)) if items is None else items
     count = len(items)
     check_pair_table(count, bytes_each=24)
+    # Items that are not wanted share a spare last position.
     position = np.full(len(data.items), count)
     position[items] = np.arange(count)
-    if count**2 * len(data) < 30 * float(data.length.astype(float) @ data.length):
-        return _dense_wins(data, position, count)
-    weight, item, total = data.weight[data.row], position[data.item], np.zeros((count + 1) ** 2)
-    for first, second in entry_pairs(data, item < count):
-        np.add.at(total, item[first] * (count + 1) + item[second], weight[first])
+    dense = count**2 * len(data) < _INDEXING_COST * float(data.length.astype(float) @ data.length)
+    return (_dense_wins if dense else _sparse_wins)(data, position, count)
+
+
+def _sparse_wins(data: Rankings, position: np.ndarray, count: int) -> np.ndarray:
+    item, total = position[data.item], np.zeros((count + 1) ** 2)
+    for rows, entries in _tables(data):
+        weight = data.weight[rows]
+        for earlier, later, untied in _pairs(data.tier[entries], item[entries]):
+            np.add.at(total, (earlier * (count + 1) + later).ravel(), (weight * untied).ravel())
     result = total.reshape(count + 1, -1)
     if data.below and not data.complete:
-        listed = sparse.csr_array((np.ones(len(weight)), item, data.start), shape=(len(data), count + 1))
+        # A listed item also beats every item that its ranking leaves out.
+        listed = sparse.csr_array((np.ones(len(item)), item, data.start), shape=(len(data), count + 1))
         together = (listed.T @ (listed * data.weight[:, None])).toarray()
         result += np.diag(together)[:, None] - together
     return result[:count, :count]
 
 
 def _dense_wins(data: Rankings, position: np.ndarray, count: int) -> np.ndarray:
-    """From a table of tiers, whose comparisons are some thirty times cheaper than indexing pair by pair."""
     total, rows = np.zeros((count, count)), max(2**18 // count, 1)
     for low in range(0, len(data), rows):
         weight = data.weight[low : low + rows]
@@ -64,15 +76,10 @@ def agreement(data: Rankings, location: np.ndarray) -> tuple[np.ndarray, np.ndar
     """
     data = data.with_tails()
     value, counts = location[data.item], np.zeros((2, len(data)))
-    # Rankings of one length form a table, in which a pair's later entry is so many rows further down.
-    for length in np.unique(data.length):
-        every = np.flatnonzero(data.length == length)
-        for rows in np.array_split(every, -(-len(every) * int(length) // 2**17)):
-            entries = data.start[rows] + np.arange(length)[:, None]
-            own, tier, found = value[entries], data.tier[entries], np.zeros((2, length, len(rows)), np.int32)
-            for distance in range(1, length):
-                apart = tier[:-distance] != tier[distance:]
-                found[0, distance:] += apart & (own[:-distance] > own[distance:])
-                found[1, distance:] += apart & (own[:-distance] < own[distance:])
-            counts[:, rows] = found.sum(axis=1)
+    for rows, entries in _tables(data):
+        found = np.zeros((2, *entries.shape), np.int32)
+        for earlier, later, untied in _pairs(data.tier[entries], value[entries]):
+            found[0, : len(untied)] += untied & (earlier > later)
+            found[1, : len(untied)] += untied & (earlier < later)
+        counts[:, rows] = found.sum(axis=1)
     return counts[0], counts[1]

@@ -74,6 +74,10 @@ def validated(
         "group_names": group_names,
         "skipped": int(np.ceil(np.nan_to_num(weight[~answered], nan=1).sum())),
         "notes": tuple(notes),
+        "features": None,
+        "feature_names": (),
+        "item_features": None,
+        "item_feature_names": (),
     }, order
 
 

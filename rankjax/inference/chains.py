@@ -10,10 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, UInt32
 
-from rankjax.inference import devices
+from rankjax.data.errors import InputError
+from rankjax.inference.draws import Quantity
 from rankjax.inference.moments import Moments, merge
-from rankjax.inference.placement import Placement
-from rankjax.kernels.random import key_from, offset_key
+from rankjax.layout.lattice import Lattice
+from rankjax.runtime.backend import cores
+from rankjax.runtime.packing import Packing
+from rankjax.runtime.placement import Placement
+from rankjax.runtime.random import key_from, offset_key
 
 _BATCH = "chain"
 #: A chain's state, and the running moments of some of what it records.
@@ -21,32 +25,45 @@ Carry = tuple[Any, dict[str, Moments]]
 
 
 class Sampler(Protocol):
-    """One chain of a model, as a pytree that holds the data, or one device's share of it."""
+    """One chain of a model, as a pytree that holds the data, or one shard of it."""
 
-    #: The number of latent values that a sweep updates.
     @property
-    def size(self) -> int: ...
+    def lattice(self) -> Lattice: ...
+
+    @property
+    def quantities(self) -> dict[str, Quantity]:
+        """Of what it records. Whatever else it records is a hyperparameter."""
+
+    @property
+    def axes(self) -> dict[str, str]:
+        """The last axis of its stored arrays, where that is "ranker" or "slot"."""
 
     def init(self, key: PRNGKeyArray) -> Any: ...
 
     def step(self, key: PRNGKeyArray, state: Any, adaptation: Array, batch: str | None) -> Any: ...
 
-    def record(self, state: Any) -> dict[str, Array]:
-        """What to keep of a state. A name that starts with an underscore is kept but not judged."""
+    def record(self, state: Any) -> dict[str, Array]: ...
 
-    def probe(self) -> Array:
+    def stored(self, state: Any) -> dict[str, Any]:
+        """A state's arrays by their names in files. Those that start with "tuning." need not be found there."""
+
+    def fingerprint(self) -> dict[str, Array]:
         """Numbers that tell this sampler from another with the same settings."""
 
 
 def start(
     sampler: Sampler, seeds: UInt32[Array, "chain 2"], summed: tuple[str, ...]
-) -> tuple[Carry, dict[str, Array], Array]:
-    """The chains' first states, what is recorded of them, and the sampler's probe."""
+) -> tuple[Carry, dict[str, Array], dict[str, Array]]:
+    """The chains' first states, what is recorded of them, and the sampler's fingerprint."""
 
-    def chain(_: str | None, seed: Array) -> tuple[Carry, dict[str, Array], Array]:
+    def chain(_: str | None, seed: Array) -> tuple[Carry, dict[str, Array], dict[str, Array]]:
         state = sampler.init(key_from(seed))
         values = sampler.record(state)
-        return (state, {name: Moments.of(values[name], jnp.zeros(())) for name in summed}), values, sampler.probe()
+        return (
+            (state, {name: Moments.of(values[name], jnp.zeros(())) for name in summed}),
+            values,
+            sampler.fingerprint(),
+        )
 
     return _each_chain(chain, seeds)
 
@@ -83,6 +100,14 @@ def _each_chain(function: Callable[..., Any], seeds: Array, *arguments: Any) -> 
     return jax.tree.map(lambda x: x[None], function(None, *jax.tree.map(lambda x: x[0], (seeds, *arguments))))
 
 
+def _named_moments(moments: dict[str, Moments]) -> dict[str, Any]:
+    return {
+        f"moments.{name}.{part}": values
+        for name, x in moments.items()
+        for part, values in {"count": x.number, "mean": x.mean, "squares": x.squares, "cubes": x.cubes}.items()
+    }
+
+
 class Chains:
     """Accelerators run their chains as one batch. A CPU runs each chain as a group of its own, on a core."""
 
@@ -94,26 +119,27 @@ class Chains:
         warmup: int,
         summed: tuple[str, ...] = (),
     ) -> None:
-        """`samplers` are those of the placement's own shares. Each chain has a seed to start, and one to sweep."""
+        """`samplers` are those of the placement's own shards. Each chain has a seed to start, and one to sweep."""
         self.placement, self.warmup, self.sweeps, self.count = placement, warmup, 0, len(seeds)
         self._sampler = placement.put_data(samplers)
-        self._groups = len(seeds) if devices.on_cpu() and placement.mesh is None else 1
-        self._one_core = placement.mesh is not None or 2 * len(seeds) > devices.cores()
-        seeds = np.broadcast_to(seeds, (placement.shares, *seeds.shape))
+        backend, self._stored = placement.backend, samplers[0].stored
+        by_ranker = {f"moments.{name}.{x}": "ranker" for name in summed for x in ("mean", "squares", "cubes")}
+        self.packing = Packing(placement, self._sampler.lattice, samplers[0].axes | by_ranker)
+        self._groups = len(seeds) if backend.is_host and placement.mesh is None else 1
+        self._one_core = placement.mesh is not None or 2 * len(seeds) > cores()
+        seeds = np.broadcast_to(seeds, (placement.shards, *seeds.shape))
         self._seeds = self._split(seeds[:, :, 1])
         started = [
             placement.call(start, self._sampler, placement.put_state(x), summed) for x in self._split(seeds[:, :, 0])
         ]
         self._carries = [carry for carry, *_ in started]
-        self.probe = placement.fetch(started[0][2])[0, 0].tolist()
+        self.fingerprint = {name: x[0, 0].tolist() for name, x in placement.fetch(started[0][2]).items()}
         self.shapes = {name: values.shape[2:] for name, values in started[0][1].items()}
-        # A call takes a second or two, so that progress shows and signals are heard.
-        batch, size = max(self.count // self._groups // placement.chain_groups, 1), samplers[0].size
-        self._reach = (
-            max(2**25 // (batch * size), 8) if devices.on_cpu() else int(np.clip(2**33 // (batch * size), 4, 4000))
-        )
-        room = (2**21 if devices.on_cpu() else 2**26) // (batch * sum(map(math.prod, self.shapes.values())))
-        self._capacity = min(max(room, 8), self._reach, 200)
+        batch = max(self.count // self._groups // placement.chain_groups, 1)
+        work, recorded = batch * math.prod(samplers[0].lattice.shape), batch * sum(map(math.prod, self.shapes.values()))
+        #: The most sweeps, and the most draws, of one compiled call.
+        self._reach = int(np.clip(backend.sampler_work // work, *backend.sweeps_per_call))
+        self._capacity = min(max(backend.recorded_per_call // recorded, 8), self._reach, 200)
         # A setting made by a `with` block belongs to its thread.
         self._wide = jax.config.values["jax_enable_x64"]
         self._call(0, np.zeros(1))  # Compile once, before the threads would each do so.
@@ -121,10 +147,10 @@ class Chains:
     def run(self, end: int, stride: int | None = None, origin: int = 0) -> Iterator[tuple[np.ndarray, list[Any]]]:
         """Sweep up to `end`, drawing every `stride` sweeps from `origin`.
 
-        Yields each call's sweeps and, for each group of chains, its (share, chain, draw, ...) values.
+        Yields each call's sweeps and, for each group of chains, its (shard, chain, draw, ...) values.
         """
         stride = stride or self._reach
-        with ThreadPoolExecutor(devices.cores()) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             while self.sweeps < end:
                 first = self.sweeps + 1 + (origin - self.sweeps - 1) % stride
                 stops = np.arange(min(first, end), end + 1, stride)[
@@ -141,23 +167,32 @@ class Chains:
         self._carries = [(state, jax.tree.map(jnp.zeros_like, moments)) for state, moments in self._carries]
         return taken
 
-    @property
-    def carry(self) -> Carry:
-        """Of all chains, as (share, chain, ...) arrays on the host."""
-        return self.joined(self._carries)
+    def store(self) -> dict[str, np.ndarray]:
+        """The states and running moments of all chains."""
+        return self.packing.store(self._named, self.joined(self._carries))
 
-    @carry.setter
-    def carry(self, carry: Carry) -> None:
-        self._carries = self.placed(carry)
+    def restore(self, stored: dict[str, np.ndarray], sweeps: int) -> None:
+        carry, missing = self.packing.restore(self._named, self.joined(self._carries), stored)
+        if any(not name.startswith("tuning.") for name in missing):
+            raise InputError("the stored state does not belong to this model and data")
+        self._carries, self.sweeps = self._placed(carry), sweeps
 
-    @property
-    def template(self) -> Carry:
-        return self._carries[0]
+    def store_moments(self, groups: list[dict[str, Moments]]) -> dict[str, np.ndarray]:
+        """Of what `take_moments` gave."""
+        return self.packing.store(_named_moments, self.joined(groups))
+
+    def restore_moments(self, stored: dict[str, np.ndarray]) -> list[dict[str, Moments]]:
+        fresh = self.joined([moments for _, moments in self._carries])
+        return self._placed(self.packing.restore(_named_moments, fresh, stored)[0])
 
     def joined(self, groups: list[Any]) -> Any:
+        """Of all chains, as (shard, chain, ...) arrays on the host."""
         return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *self.placement.fetch(groups))
 
-    def placed(self, whole: Any) -> list[Any]:
+    def _named(self, carry: Carry) -> dict[str, Any]:
+        return self._stored(carry[0]) | _named_moments(carry[1])
+
+    def _placed(self, whole: Any) -> list[Any]:
         return [self.placement.put_state(part) for part in self._split(whole)]
 
     def _split(self, whole: Any) -> list[Any]:

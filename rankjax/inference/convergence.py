@@ -1,11 +1,12 @@
 """The verdict on whether chains have converged."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from rankjax.inference.diagnostics import Diagnostics, diagnose
+from rankjax.inference.draws import Quantity
 from rankjax.inference.moments import Summary
 
 MAX_RHAT, MIN_ESS = 1.01, 400
@@ -17,8 +18,8 @@ _SHARE, _MAX_RHAT_OF_MANY, _MIN_ESS_OF_MANY, _FAR_OFF = 0.99, 1.05, 100, 1.2
 
 @dataclass(frozen=True)
 class Verdict:
-    #: What stands in the way of convergence. Empty if nothing does.
-    problems: list[str]
+    #: What stands in the way of convergence, by the name of the quantity. Empty if nothing does.
+    problems: dict[str, str]
     #: The effective sample size that is needed, as a multiple of what there is.
     shortfall: float
     figures: dict[str, float]
@@ -26,23 +27,23 @@ class Verdict:
 
 def judge(
     get: Callable[[str], np.ndarray],
-    few: Iterable[str],
-    many: Iterable[str],
+    quantities: dict[str, Quantity],
     summaries: dict[str, Summary],
     *,
     final: bool,
 ) -> Verdict:
-    """Judge the quantities named in `few` strictly, and then, if they pass or it is `final`, those in `many`."""
+    """Judge the quantities of which each value must pass and then, if they do or it is `final`, the others."""
+    few, many = ([name for name, x in quantities.items() if x.judged == kind] for kind in ("each", "most"))
     strict = {name: _diagnose(get(name)) for name in few}
     rhat = {name: float(found.rhat.max()) for name, found in strict.items()}
     ess = {name: float(found.ess.min()) for name, found in strict.items()}
     figures = {"rhat_max": max(rhat.values()), "ess_min": min(ess.values())}
-    problems = [
-        f"{name} has R-hat {rhat[name]:.3f} and an effective size of {ess[name]:.0f} "
+    problems = {
+        name: f"{name} has R-hat {rhat[name]:.3f} and an effective size of {ess[name]:.0f} "
         f"(needed: under {MAX_RHAT}, over {MIN_ESS})"
         for name in strict
         if rhat[name] >= MAX_RHAT or ess[name] <= MIN_ESS
-    ]
+    }
     shortfall = max(MIN_ESS / figures["ess_min"], (figures["rhat_max"] - 1) / (MAX_RHAT - 1))
     for name in many if final or not problems else ():
         summary = summaries.get(name)
@@ -57,7 +58,7 @@ def judge(
         }
         passed = (found.rhat < _MAX_RHAT_OF_MANY) & (found.ess_bulk > _MIN_ESS_OF_MANY)
         if passed.mean() < _SHARE or found.rhat.max() >= _FAR_OFF:
-            problems.append(
+            problems[name] = (
                 f"{name} has R-hat over {_MAX_RHAT_OF_MANY} or an effective size under {_MIN_ESS_OF_MANY} "
                 f"for {(~passed).sum():,} of {len(passed):,} values (largest R-hat {found.rhat.max():.2f})"
             )

@@ -4,17 +4,19 @@ The E-step is one latent sweep of chains that persist from one iteration to the 
 average of the later iterations, which removes most of the Monte Carlo error.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from rankjax.data.lattice import Lattice
 from rankjax.kernels import latent as latents
-from rankjax.kernels import rankers, slots
-from rankjax.kernels.random import Stream, offset_key
+from rankjax.kernels import utilities
+from rankjax.kernels.observation import Observation
+from rankjax.layout import slots
+from rankjax.layout.lattice import Lattice, Slots
+from rankjax.runtime.random import Stream, offset_key
 
 BATCH, MAX_BATCHES = 20, 1000
 # Convergence is judged on this many runs of batches, which make up the later two thirds of all.
@@ -32,8 +34,8 @@ class Averages(NamedTuple):
     batches: Int[Array, ""]
 
 
-class Latents(eqx.Module):
-    """What MC-EM runs on: copies of the rankings, each with a chain of utilities and a share of the weight."""
+class Augmented(eqx.Module):
+    """What MC-EM runs on: copies of the rankings, each with a chain of utilities and a part of the weight."""
 
     lattice: Lattice
     weight: Float[Array, " ranking"]
@@ -41,22 +43,39 @@ class Latents(eqx.Module):
     per_item: bool = eqx.field(static=True)
 
 
-#: The utilities, the present locations and log scales, and the averages so far.
-Course = tuple[Array, Float[Array, "2 item"], Averages]
+class State(NamedTuple):
+    latent: Slots
+    #: The present locations and log scales.
+    iterate: Float[Array, "2 item"]
+    averages: Averages
+
+
+def stored(state: State) -> dict[str, Any]:
+    """The state's arrays, by their names in checkpoints."""
+    averages = state.averages
+    return {
+        "utilities": state.latent,
+        "iterate": state.iterate,
+        "estimate": averages.estimate,
+        "error": averages.error,
+        "converged": averages.converged,
+        "trace": averages.trace,
+        "batches": averages.batches,
+    }
 
 
 def monte_carlo_em(
-    key: PRNGKeyArray, problem: Latents, tolerance: float = 0.003, max_iterations: int = 5000
+    key: PRNGKeyArray, problem: Augmented, tolerance: float = 0.003, max_iterations: int = 5000
 ) -> Averages:
     """The Normal RUM's locations and log scales, once their Monte Carlo error and drift are within `tolerance`."""
     batches = min(max_iterations // BATCH, MAX_BATCHES)
-    return proceed(problem, begin(problem), key, jnp.zeros(2), tolerance, batches, batches)[0][2]
+    return proceed(problem, begin(problem), key, jnp.zeros(2), tolerance, batches, batches)[0].averages
 
 
-def begin(problem: Latents) -> Course:
-    items = len(problem.lattice.item_set)
+def begin(problem: Augmented) -> State:
+    items = problem.lattice.item_count
     zero, trace = jnp.zeros((2, items)), jnp.zeros((MAX_BATCHES, 2, items))
-    return (
+    return State(
         latents.start(problem.lattice, 1.5),
         zero,
         Averages(zero, jnp.full((), jnp.inf, float), jnp.array(False), trace, jnp.zeros((), int)),
@@ -64,43 +83,39 @@ def begin(problem: Latents) -> Course:
 
 
 def proceed(
-    problem: Latents,
-    course: Course,
+    problem: Augmented,
+    state: State,
     key: PRNGKeyArray,
     penalty: Float[Array, " 2"],
     tolerance: ArrayLike,
     max_batches: ArrayLike,
     steps: ArrayLike,
-) -> tuple[Course, Bool[Array, ""]]:
+) -> tuple[State, Bool[Array, ""]]:
     """Up to `steps` more batches of iterations, and whether more are wanted.
 
     `penalty` holds the precisions of normal penalties on the locations and the log scales. Within each set,
     locations are centred and the scales' geometric mean is 1.
     """
     lattice, weight, per_item = problem.lattice, problem.weight, problem.per_item
-    items, filled = len(lattice.item_set), slots.filled(lattice)
     slot_weight = slots.from_rankings(lattice, weight)
-    count = slots.sum_by_cell(lattice, slot_weight)
+    count = slots.sum_by_item(lattice, slot_weight)
 
     def set_sum(values: Array) -> Array:
         return slots.add_up(values, lattice.item_set, lattice.set_count)
 
-    def set_mean(values: Array) -> Array:
-        return set_sum(values) / set_sum(jnp.ones(items))
-
     def iterate(carry: tuple[Array, Array], number: Array) -> tuple[tuple[Array, Array], Array]:
         latent, (location, log_scale) = carry
         stream, scale = Stream(offset_key(key, number), lattice.axis), jnp.exp(log_scale)
-        mean = slots.from_cells(lattice, location)
-        noise = slots.from_cells(lattice, scale, empty=1.0) if per_item else jnp.ones((1, latent.shape[1]))
-        latent = latents.sweep(stream, lattice, latent, mean, noise)
-        latent = rankers.shift_rankings(stream.own(), lattice, latent, mean, noise, None)
-        first, second = (slots.sum_by_cell(lattice, slot_weight * (latent - mean) ** power) for power in (1, 2))
+        mean = slots.from_items(lattice, location)
+        noise = slots.from_items(lattice, scale, empty=1.0) if per_item else jnp.ones((1, latent.shape[1]))
+        latent = utilities.redraw(stream, lattice, latent, mean, noise, Observation())
+        latent = utilities.shift_rankings(stream.for_shard(), lattice, latent, mean, noise, Observation())
+        first, second = (slots.sum_by_item(lattice, slot_weight * (latent - mean) ** power) for power in (1, 2))
 
         change = (first - penalty[0] * location * scale**2) / (count + penalty[0] * scale**2)
         location = location + change
-        # The locations' penalty is in units of the scales, so it pushes those up a little.
-        push = penalty[0] * set_mean(location**2)[lattice.item_set] - penalty[1] * log_scale
+        # The penalty is on location / (the scales' geometric mean), so its derivative in each log scale is not 0.
+        push = penalty[0] * slots.mean_by_set(lattice, location**2)[lattice.item_set] - penalty[1] * log_scale
         squares, total = (
             (second - 2 * change * first + count * change**2) / scale**2 + push,
             count + penalty[1] / 2,
@@ -110,17 +125,17 @@ def proceed(
         )
         log_scale = log_scale + jnp.log(jnp.maximum(ratio, 0.1)) / 2
 
-        centre, unit = set_mean(location), set_mean(log_scale)
+        centre, unit = slots.mean_by_set(lattice, location), slots.mean_by_set(lattice, log_scale)
         offset, shrink = (
             slots.from_rankings(lattice, slots.take(x, lattice.ranking_set)) for x in (centre, jnp.exp(-unit))
         )
         centre, unit = centre[lattice.item_set], unit[lattice.item_set]
         estimate = jnp.stack([(location - centre) * jnp.exp(-unit), log_scale - unit])
-        return (slots.held(jnp.where(filled, (latent - offset) * shrink, 0.0)), estimate), estimate
+        return (slots.masked(lattice, (latent - offset) * shrink), estimate), estimate
 
-    def batch(course: Course) -> Course:
-        done = course[2]
-        state, estimates = jax.lax.scan(iterate, course[:2], done.batches * BATCH + jnp.arange(BATCH))
+    def batch(state: State) -> State:
+        done = state.averages
+        last, estimates = jax.lax.scan(iterate, (state.latent, state.iterate), done.batches * BATCH + jnp.arange(BATCH))
         trace, batches = done.trace.at[done.batches].set(estimates.mean(axis=0)), done.batches + 1
         length = jnp.maximum(2 * batches // (3 * _RUNS), 1)
         run = (batches - 1 - jnp.arange(MAX_BATCHES)) // length
@@ -130,11 +145,11 @@ def proceed(
         converged = (length > 1) & (error < tolerance) & (drift < 3 * tolerance)
         # Every device must stop together, however its own sums were rounded.
         converged = slots.total(lattice, converged.astype(int)) > 0
-        return *state, Averages(runs.mean(axis=0), error, converged, trace, batches)
+        return State(*last, Averages(runs.mean(axis=0), error, converged, trace, batches))
 
-    def going(course: Course) -> Array:
-        return ~course[2].converged & (course[2].batches < max_batches)
+    def going(state: State) -> Array:
+        return ~state.averages.converged & (state.averages.batches < max_batches)
 
-    until = course[2].batches + steps
-    course = jax.lax.while_loop(lambda course: going(course) & (course[2].batches < until), batch, course)
-    return course, going(course)
+    until = state.averages.batches + steps
+    state = jax.lax.while_loop(lambda state: going(state) & (state.averages.batches < until), batch, state)
+    return state, going(state)

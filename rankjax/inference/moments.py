@@ -41,7 +41,7 @@ class Summary(NamedTuple):
 
 
 def summarise(spans: list[list[Moments]], lengths: list[int]) -> Summary:
-    """From (share, chain, quantity) moments for each span of sweeps and each group of chains."""
+    """From (shard, chain, quantity) moments for each span of sweeps and each group of chains."""
     cut = min(range(1, len(spans)), key=lambda at: abs(sum(lengths[:at]) - sum(lengths[at:])))
     halves = [reduce(merge, group) for part in (spans[:cut], spans[cut:]) for group in zip(*part, strict=True)]
     return _summarise(halves)

@@ -4,6 +4,7 @@ Each chunk's sums start from zero, which keeps them accurate in float32 and the 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,78 +14,82 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from rankjax.data.blocks import Block
 from rankjax.inference import optimiser
-from rankjax.kernels.likelihood import to_slots, with_effects
-from rankjax.kernels.random import key_from
-from rankjax.kernels.slots import add_up
+from rankjax.inference.vector import EFFECTS, LOCATION, Free, Vector
+from rankjax.kernels.likelihood import with_effects
+from rankjax.layout.blocks import Block, gather
+from rankjax.layout.slots import add_up
+from rankjax.runtime.random import key_from
 
-Parameters = Float[Array, " parameter"]
-#: The log-probability of each column of a block, given (field, slot, column) and (extra, column) values.
-Kernel = Callable[[Block, Array, Array], Array]
+Flat = Float[Array, " parameter"]
+#: The log-probability of each column of a block. It gets each parameter but the effects as a keyword: by (slot, column)
+#: if it has a value for each item, and otherwise by (1, column).
+Kernel = Callable[..., Array]
 
 
 class Penalty(eqx.Module):
-    """A normal prior whose precision is diagonal, less `relief` along some orthonormal directions."""
+    """A normal prior with the precision diag(diagonal) - relief * D D', where D holds orthonormal `directions`."""
 
-    diagonal: Parameters
+    diagonal: Flat
     directions: Float[Array, "parameter direction"]
     relief: Float[Array, ""]
 
-    def times(self, values: Parameters) -> Parameters:
+    def times(self, values: Flat) -> Flat:
         along = (self.directions * values[:, None]).sum(axis=0)
         return self.diagonal * values - self.relief * (self.directions * along[None]).sum(axis=1)
 
 
 class Objective(eqx.Module):
-    """The parameters are `fields` values for each item, such as locations and log scales, then `extra` ones that
-    all rankings share, and then the effects of the features within rankings."""
-
     #: Each array has a first axis over chunks of the columns.
     blocks: tuple[Block, ...]
-    #: Parameters with the same gauge are known only up to a common shift, and are centred. Gauge 0 is not.
-    gauge: Int[Array | np.ndarray, " parameter"]
+    #: Parameters of one shift group are known only up to a common shift, and are centred. Group 0 is not.
+    shift_group: Int[Array | np.ndarray, " parameter"]
+    shift_groups: int = eqx.field(static=True)
     kernel: Kernel = eqx.field(static=True)
-    items: int = eqx.field(static=True)
-    fields: int = eqx.field(static=True)
-    extra: int = eqx.field(static=True)
-    gauges: int = eqx.field(static=True)
-    #: Sums by index are spread over copies that hold up to this many numbers, so that a GPU's threads seldom collide.
-    spread: int = eqx.field(static=True)
+    vector: Vector = eqx.field(static=True)
+    #: See `Backend`.
+    scatter_room: int = eqx.field(static=True)
     #: The axis of devices between which the columns are split.
     axis: str | None = eqx.field(static=True)
 
-    def centred(self, values: Parameters) -> Parameters:
-        total, size = (add_up(x, jnp.asarray(self.gauge), self.gauges) for x in (values, jnp.ones_like(values)))
-        return values - (total / jnp.maximum(size, 1)).at[0].set(0.0)[self.gauge]
+    def centred(self, values: Flat) -> Flat:
+        total, size = (
+            add_up(x, jnp.asarray(self.shift_group), self.shift_groups) for x in (values, jnp.ones_like(values))
+        )
+        return values - (total / jnp.maximum(size, 1)).at[0].set(0.0)[self.shift_group]
 
     def rows(self, values: Array, block: Block) -> Float[Array, "row column"]:
-        """Each column's own parameters: its slots' for each field, and then the shared ones."""
-        own, shared = jnp.split(values, [self.fields * self.items])
-        slots = [to_slots(field, block) for field in own.reshape(self.fields, -1)]
-        return jnp.concatenate([*slots, jnp.broadcast_to(shared[:, None], (len(shared), block.item.shape[1]))])
+        """Each column's own copy of the parameters, with its slots in place of the items."""
+        parts = self.vector.split(values)
+        return self.stacked(
+            block, lambda x: gather(parts[x.name], block) if x.axis == "item" else parts[x.name][:, None]
+        )
+
+    def stacked(self, block: Block, part: Callable[[Free], Any]) -> Array:
+        """A (row, column) array with `part(parameter)`, broadcast, in each parameter's rows."""
+        own, columns = replace(self.vector, items=len(block.item)), block.item.shape[1]
+        return jnp.concatenate([jnp.broadcast_to(part(x), (own.length(x), columns)) for x in own.free])
 
     def scores(self, block: Block, rows: Array) -> tuple[Array, Array]:
         """Each column's log-probability, and its gradient."""
 
         def log_prob(rows: Array) -> Array:
-            own, extra, effects = jnp.split(rows, np.cumsum([self.fields * len(block.item), self.extra]))
-            own = own.reshape(self.fields, *block.item.shape)
-            if len(effects):
-                own = own.at[0].set(with_effects(own[0], effects, block))
-            return self.kernel(block, own, extra)
+            parts = replace(self.vector, items=len(block.item)).split(rows, axis=0)
+            if len(effects := parts.pop(EFFECTS.name)):
+                parts[LOCATION.name] = with_effects(parts[LOCATION.name], effects, block)
+            return self.kernel(block, **parts)
 
         found, pull_back = jax.vjp(log_prob, rows)
         return found, pull_back(jnp.ones_like(found))[0]
 
-    def lanes(self, size: int, columns: int) -> tuple[Array, Array]:
+    def partial_sums(self, size: int, columns: int) -> tuple[Array, Array]:
         """Zeros for copies of a sum with `size` entries, and where each column's copy starts."""
-        count = int(np.clip(min(self.spread // size, columns // 16), 1, None))
+        count = int(np.clip(min(self.scatter_room // size, columns // 16), 1, None))
         return jnp.zeros(count * size), jnp.arange(columns) % count * size
 
-    def by_parameter(self, block: Block, rows: Array) -> Parameters:
-        size = len(self.gauge)
-        zeros, offset = self.lanes(size, rows.shape[1])
+    def by_parameter(self, block: Block, rows: Array) -> Flat:
+        size = len(self.shift_group)
+        zeros, offset = self.partial_sums(size, rows.shape[1])
         index = self.rows(jnp.arange(size), block) + offset[None]
         return zeros.at[index].add(rows, mode="promise_in_bounds").reshape(-1, size).sum(axis=0)
 
@@ -110,31 +115,16 @@ class Objective(eqx.Module):
         """The sum over the devices. It comes last, so that all of them go on with exactly the same numbers."""
         return values if self.axis is None else jax.lax.psum(values, self.axis)
 
-    def loss(self, penalty: Penalty, values: Parameters) -> tuple[Array, Parameters]:
+    def loss(self, penalty: Penalty, values: Flat) -> tuple[Array, Flat]:
         """Minus the penalised log-likelihood, and its gradient."""
         values = self.centred(values)
 
-        def chunk(block: Block, _: Array) -> tuple[Array, Parameters]:
+        def chunk(block: Block, _: Array) -> tuple[Array, Flat]:
             log_prob, score = self.scores(block, self.rows(values, block))
             return jnp.sum(block.weight * log_prob), self.by_parameter(block, block.weight[None] * score)
 
         (fit, gradient), pull = self.sum(chunk), penalty.times(values) / self.total(1)
         return self.total((jnp.sum(pull * values) / 2 - fit, self.centred(pull - gradient)))
-
-
-def in_chunks(block: Block, share: int, shares: int, slots: int) -> Block:
-    """One device's share of a block, cut into equal chunks of about so many slots. Padding has weight 0."""
-    columns = -(-len(block.row) // shares)
-    count = -(-columns * len(block.item) // slots)
-    width = -(-columns // (8 * count)) * 8
-    wanted = share * count * width + np.arange(count * width)
-
-    def cut(values: np.ndarray) -> np.ndarray:
-        taken = values.take(wanted, axis=-1, mode="clip").reshape(*values.shape[:-1], count, width)
-        return np.ascontiguousarray(np.moveaxis(taken, -2, 0))
-
-    chunks = jax.tree.map(cut, block)
-    return eqx.tree_at(lambda b: b.weight, chunks, chunks.weight * (wanted < len(block.row)).reshape(count, width))
 
 
 def search(
@@ -147,12 +137,12 @@ class Curvature(NamedTuple):
     """Of the unpenalised log-likelihood."""
 
     value: Float[Array, ""]
-    gradient: Parameters
+    gradient: Flat
     #: The whole matrix, or its diagonal.
     information: Array
 
 
-def curvature(objective: Objective, values: Parameters, exact: bool, dense: bool) -> Curvature:
+def curvature(objective: Objective, values: Flat, exact: bool, dense: bool) -> Curvature:
     """The observed information if `exact`, and otherwise the outer product of the rankings' gradients.
 
     A ranking involves few parameters, so its own small matrix is built a row at a time and added in. The cost
@@ -164,9 +154,8 @@ def curvature(objective: Objective, values: Parameters, exact: bool, dense: bool
     def chunk(block: Block, _: Array) -> Curvature:
         rows, index = objective.rows(values, block), objective.rows(jnp.arange(size), block)
         (log_prob, score), (count, columns) = objective.scores(block, rows), index.shape
-        present = jnp.tile(block.filled, (objective.fields, 1))
-        present = jnp.pad(present, ((0, count - len(present)), (0, 0)), constant_values=True)
-        zeros, offset = objective.lanes(size * max(width, 1), columns)
+        present = objective.stacked(block, lambda x: block.filled if x.axis == "item" else True)
+        zeros, offset = objective.partial_sums(size * max(width, 1), columns)
 
         def row_of(slot: Array) -> Array:
             own = (jnp.arange(count) == slot)[:, None]
@@ -194,8 +183,8 @@ def curvature(objective: Objective, values: Parameters, exact: bool, dense: bool
 
 
 def covariances(
-    objective: Objective, penalty: Penalty, values: Parameters, diagonal: Parameters, along: Array, seed: Array
-) -> tuple[Parameters, Float[Array, "direction parameter"]]:
+    objective: Objective, penalty: Penalty, values: Flat, diagonal: Flat, along: Array, seed: Array
+) -> tuple[Flat, Float[Array, "direction parameter"]]:
     """Without the matrix: the diagonal of the covariance, and its product with some directions.
 
     A variance is the conditional one, 1 / diagonal, plus that of the conditional mean. Only the second part,
@@ -204,12 +193,12 @@ def covariances(
     draws, diagonal = 16, diagonal + penalty.diagonal
     _, product = jax.linearize(lambda values: objective.loss(penalty, values)[1], values)
 
-    def noise(key: PRNGKeyArray) -> Parameters:
+    def noise(key: PRNGKeyArray) -> Flat:
         """Rankings' gradients with random signs have the information as their covariance."""
         shared, key = jax.random.split(key)
         key = key if objective.axis is None else jax.random.fold_in(key, jax.lax.axis_index(objective.axis))
 
-        def chunk(block: Block, number: Array) -> Parameters:
+        def chunk(block: Block, number: Array) -> Flat:
             sign = jax.random.rademacher(jax.random.fold_in(key, number), block.weight.shape)
             score = objective.scores(block, objective.rows(values, block))[1]
             return objective.by_parameter(block, (jnp.sqrt(block.weight) * sign)[None] * score)
@@ -218,13 +207,13 @@ def covariances(
         prior = normal * jax.lax.rsqrt(jnp.maximum(penalty.diagonal, 1e-30)) / objective.total(1)
         return objective.total(objective.centred(objective.sum(chunk) + prior))
 
-    def solve(target: tuple[Parameters, Array]) -> tuple[Parameters, Parameters]:
+    def solve(target: tuple[Flat, Array]) -> tuple[Flat, Flat]:
         found = jax.scipy.sparse.linalg.cg(product, target[0], tol=target[1], maxiter=500, M=lambda x: x / diagonal)[0]
         return objective.centred(found), product(found)
 
     targets = jnp.concatenate([jax.lax.map(noise, jax.random.split(key_from(seed), draws)), along])
     solved, back = jax.lax.map(solve, (targets, jnp.where(jnp.arange(len(targets)) < draws, 1e-2, 1e-3)))
-    # Centring takes a share of each parameter's own conditional spread away.
-    size = add_up(jnp.ones_like(values), jnp.asarray(objective.gauge), objective.gauges).at[0].set(jnp.inf)
-    kept = 1 - 1 / size[objective.gauge]
+    # Centring n parameters multiplies each one's own conditional standard deviation by 1 - 1 / n.
+    size = add_up(jnp.ones_like(values), jnp.asarray(objective.shift_group), objective.shift_groups).at[0].set(jnp.inf)
+    kept = 1 - 1 / size[objective.shift_group]
     return kept**2 / diagonal + ((solved - back * (kept / diagonal)[None])[:draws] ** 2).mean(axis=0), solved[draws:]

@@ -24,15 +24,36 @@ class Optimum(NamedTuple):
 
 class Search(NamedTuple):
     #: The best parameters so far. All else is in units in which the curvature is about 1.
-    optimum: Array
+    position: Array
     value: Array
     gradient: Array
     direction: Array
     length: Array
-    memory: optax.OptState
+    memory: optax.ScaleByLBFGSState
     evaluations: Array
     rejections: Array
     converged: Array
+
+
+def stored(search: Search) -> dict[str, Any]:
+    """The search's arrays, by their names in checkpoints."""
+    memory = search.memory
+    return {
+        "position": search.position,
+        "value": search.value,
+        "gradient": search.gradient,
+        "direction": search.direction,
+        "length": search.length,
+        "evaluations": search.evaluations,
+        "rejections": search.rejections,
+        "converged": search.converged,
+        "memory.count": memory.count,
+        "memory.position": memory.params,
+        "memory.gradient": memory.updates,
+        "memory.position_changes": memory.diff_params_memory,
+        "memory.gradient_changes": memory.diff_updates_memory,
+        "memory.weights": memory.weights_memory,
+    }
 
 
 def minimise(function: Callable[[Any], Float[Array, ""]], start: PyTree) -> Optimum:
@@ -40,7 +61,7 @@ def minimise(function: Callable[[Any], Float[Array, ""]], start: PyTree) -> Opti
     flat, unravel = ravel_pytree(jax.tree.map(lambda x: jnp.asarray(x, float), start))
     both = jax.value_and_grad(lambda flat: function(unravel(flat)))
     last, _ = proceed(both, begin(flat), jnp.ones_like(flat), jnp.inf, _MAX_EVALUATIONS)
-    return Optimum(unravel(last.optimum), last.converged, last.evaluations)
+    return Optimum(unravel(last.position), last.converged, last.evaluations)
 
 
 def begin(start: Any) -> Search:
@@ -69,16 +90,16 @@ def proceed(
     unit, lbfgs, until = jax.lax.rsqrt(curvature / curvature.mean()), _LBFGS, search.evaluations + steps
 
     def attempt(search: Search) -> Search:
-        values = search.optimum - search.length * search.direction * unit
+        values = search.position - search.length * search.direction * unit
         value, gradient = function(values)
-        position, value, gradient = values / unit, value / curvature.mean(), gradient * unit / curvature.mean()
+        scaled, value, gradient = values / unit, value / curvature.mean(), gradient * unit / curvature.mean()
         before, after = (jnp.sum(g * search.direction) for g in (search.gradient, gradient))
         accept = (value <= search.value + 1e-5 * (jnp.abs(search.value) + 1)) & (after >= -0.8 * before)
-        direction, memory = lbfgs.update(gradient, search.memory, position)
+        direction, memory = lbfgs.update(gradient, search.memory, scaled)
         # Where the function curves the wrong way, the memory would point uphill, so it is dropped.
         downhill = jnp.sum(direction * gradient) > 0
         direction, memory = jax.tree.map(
-            lambda a, b: jnp.where(downhill, a, b), (direction, memory), (gradient, lbfgs.init(position))
+            lambda a, b: jnp.where(downhill, a, b), (direction, memory), (gradient, lbfgs.init(scaled))
         )
         reach = jnp.abs(direction * unit).max()
         converged = (reach < _STEP_TOLERANCE) & (jnp.abs(gradient * unit).max() < _GRADIENT_TOLERANCE)
@@ -100,7 +121,7 @@ def proceed(
         return search._replace(evaluations=search.evaluations + 1, rejections=search.rejections + ~accept)
 
     def going(search: Search) -> Array:
-        within = (jnp.abs(search.optimum) < limit).all()
+        within = (jnp.abs(search.position) < limit).all()
         return (
             ~search.converged
             & within

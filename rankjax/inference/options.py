@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rankjax.data.errors import InputError
-from rankjax.inference.checkpoint import Checkpoint, Snapshot
+from rankjax.inference.draws import Draws
+from rankjax.runtime.checkpoint import Checkpoint, Snapshot
 
 _RANGES = {"chains": (1, 2**16), "warmup": (0, 10**9), "draws": (8, 10**9), "max_sweeps": (8, 10**9)}
 
@@ -19,7 +20,7 @@ class Earlier:
     #: For each item and ranker of the present data, its index in the earlier fit, or -1.
     item: np.ndarray
     ranker: np.ndarray
-    draws: dict[str, np.ndarray]
+    draws: Draws
     snapshot: Snapshot
 
 
@@ -46,6 +47,12 @@ class Options:
             raise InputError("draws fixes the length of a run and max_sweeps caps an automatic one; give one of them")
         if self.resume and (self.start or self.chains or self.warmup is not None):
             raise InputError("resume continues a fit's own chains, so it cannot go with start, chains or warmup")
+
+    def stored_chains(self) -> Snapshot | None:
+        """The chains to carry on, with their draws: the checkpoint's, or else those of the fit to resume."""
+        if self.checkpoint.upcoming is not None or self.resume is None:
+            return self.checkpoint.upcoming
+        return self.resume.snapshot | {"draws": self.resume.draws.values | self.resume.snapshot.get("draws", {})}
 
     def lengths(self) -> dict[str, int]:
         """The numbers that were set."""

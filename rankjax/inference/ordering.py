@@ -8,8 +8,8 @@ from jaxtyping import PRNGKeyArray
 from scipy import optimize, sparse
 from scipy.sparse import csgraph
 
-from rankjax.inference import devices
 from rankjax.kernels.annealing import anneal
+from rankjax.runtime.backend import Backend
 
 #: Parts with at most this many items go to an integer program, which may take this many seconds in all.
 MAX_EXACT, SECONDS = 100, 30.0
@@ -24,7 +24,7 @@ class Ordering:
 
     @property
     def optimal(self) -> bool:
-        return self.score - self.lower_bound <= 1e-9 * max(self.score, 1)
+        return bool(self.score - self.lower_bound <= 1e-9 * max(self.score, 1))
 
 
 def score(wins: np.ndarray, order: np.ndarray) -> float:
@@ -80,7 +80,7 @@ def _annealed(margin: np.ndarray, key: PRNGKeyArray) -> np.ndarray:
     typical = np.median(np.abs(margin[margin != 0]))
     temperatures = np.append(np.geomspace(0.6, 0.08, rounds - 4), [1e-3] * 4)
     start = np.argsort(-margin.sum(axis=1), kind="stable").astype(np.int32)
-    return np.asarray(devices.compiled(anneal, one_core=True)(key, margin / typical, start, temperatures))
+    return np.asarray(Backend.default().compile(anneal, one_core=True)(key, margin / typical, start, temperatures))
 
 
 def _exact(margin: np.ndarray, deadline: float) -> tuple[np.ndarray | None, float]:

@@ -1,5 +1,6 @@
-"""The course of a run of chains: warm up, draw, and stop once converged."""
+"""A run of chains from start to end: warm up, draw, and stop once converged."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,15 +12,18 @@ from tqdm import tqdm
 
 from rankjax.data.errors import InputError
 from rankjax.data.limits import check_memory
-from rankjax.inference import devices, moments
+from rankjax.inference import moments
 from rankjax.inference.chains import Chains, Sampler
-from rankjax.inference.checkpoint import Snapshot, leaves_of, with_leaves
 from rankjax.inference.convergence import Verdict, judge
 from rankjax.inference.diagnostics import MANY_CHAINS, NESTS
+from rankjax.inference.draws import Draws, Quantity
 from rankjax.inference.moments import Summary
 from rankjax.inference.options import Options
-from rankjax.inference.placement import Placement
 from rankjax.inference.trace import Trace
+from rankjax.runtime.backend import cores
+from rankjax.runtime.checkpoint import Snapshot
+from rankjax.runtime.placement import Placement
+from rankjax.runtime.random import seeds_from
 
 _WARMUP, _FIRST_DRAWS, _MOST_DRAWS = 200, 400, 2000
 #: Past this many rankers, theirs are running summaries, with only a thinned sample of the draws.
@@ -27,24 +31,28 @@ SUMMARISED_PAST = 2000
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What a model tells the driver."""
+class Target:
+    """What a model gives the driver."""
 
-    #: For the placement's own shares.
+    #: For the placement's own shards.
     samplers: Sequence[Sampler]
     placement: Placement
-    #: The quantities that are too many to judge one by one.
-    many: tuple[str, ...] = ()
-    #: The positive quantities with a value for each ranker, and the number of rankers in each share.
-    by_ranker: tuple[str, ...] = ()
-    rankers: tuple[int, ...] = ()
+    #: The number of rankers in each shard.
+    rankers: list[int]
+    #: Stored with the chains, so that the model can build the same samplers again.
+    structure: dict[str, Any]
+    #: The chains to carry on, from `Options.stored_chains`.
+    stored: Snapshot | None
+
+    @property
+    def slots(self) -> int:
+        """The number of latent values in a shard."""
+        return math.prod(self.samplers[0].lattice.shape)
 
 
 @dataclass(frozen=True)
 class Run:
-    #: (chain, draw, ...) arrays, and the number of sweeps between the draws of each.
-    draws: dict[str, np.ndarray]
-    strides: dict[str, int]
+    draws: Draws
     summaries: dict[str, Summary]
     verdict: Verdict
     #: Sweeps of each chain: in all, and before the first draw.
@@ -54,57 +62,60 @@ class Run:
     snapshot: Snapshot
 
 
-def sample(plan: Plan, key: PRNGKeyArray, options: Options) -> Run:
+def sample(target: Target, key: PRNGKeyArray, options: Options) -> Run:
     """Run chains for the draws that were asked for or, by default, until they converge or reach the cap."""
     hidden = jax.process_index() > 0 or (None if options.progress is None else not options.progress)
     with tqdm(desc="compiling", unit=" sweeps", disable=hidden, leave=False) as bar:
-        return _Course(plan, key, options, bar).finish()
+        return _Runner(target, key, options, bar).finish()
 
 
-def _seeds(plan: Plan, key: PRNGKeyArray, asked: int | None) -> np.ndarray:
+def _seeds(target: Target, key: PRNGKeyArray, asked: int | None) -> np.ndarray:
     """An accelerator gets as many chains as it takes to fill it. Many chains start in nests, from one point each."""
-    groups, size = plan.placement.chain_groups, plan.samplers[0].size
-    each = 1 if devices.on_cpu() else 2 ** int(np.log2(np.clip(2**21 / size, 1, 128)))
+    groups, backend = target.placement.chain_groups, target.placement.backend
+    each = 2 ** int(np.log2(np.clip(backend.latents_to_fill / target.slots, 1, 128)))
     count = -(-(asked or max(4, each * groups)) // groups) * groups
     if asked and count != asked:
         raise InputError(f"{asked} chains cannot be shared equally by {groups} devices; change either number")
-    if devices.on_cpu():
-        check_memory(
-            f"running {count:,} chains", (60 * min(count, devices.cores()) + 8 * count) * size * len(plan.samplers)
-        )
-    seeds = devices.host_generator(key).integers(2**32, size=(count, 2, 2), dtype=np.uint32)
+    if backend.is_host:
+        size = (60 * min(count, cores()) + 8 * count) * target.slots * len(target.samplers)
+        check_memory(f"running {count:,} chains", size)
+    seeds = seeds_from(key, count, 2)
     seeds[:, 0] = seeds[np.arange(count) % (NESTS if count >= MANY_CHAINS else count), 0]
     return seeds
 
 
-class _Course:
-    def __init__(self, plan: Plan, key: PRNGKeyArray, options: Options, bar: tqdm) -> None:
-        self.plan, self.options, self.bar = plan, options, bar
-        earlier, stored = options.resume, options.checkpoint.next_stage(plan.placement)
-        saved = stored or (earlier and earlier.snapshot)
-        if saved and tuple(saved["rankers"]) != plan.rankers:
+class _Runner:
+    """Runs rounds of sweeps, and judges the draws after each."""
+
+    def __init__(self, target: Target, key: PRNGKeyArray, options: Options, bar: tqdm) -> None:
+        self.target, self.options, self.bar = target, options, bar
+        saved, interrupted = target.stored, options.checkpoint.next_stage(target.placement) is not None
+        if saved and saved["rankers"] != target.rankers:
             raise InputError(f"that fit split its rankers between {len(saved['rankers'])} devices; continue it so too")
-        self.seeds = _seeds(plan, key, len(saved["seeds"]) if saved else options.chains)
+        self.seeds = _seeds(target, key, len(saved["seeds"]) if saved else options.chains)
         self.seeds = saved["seeds"] if saved else self.seeds
         usual = _WARMUP // (2 if options.start else 1)
         warmup = saved["warmup"] if saved else usual if options.warmup is None else options.warmup
-        self.summed = plan.by_ranker if sum(plan.rankers) > SUMMARISED_PAST else ()
-        self.chains = Chains(plan.samplers, plan.placement, self.seeds, warmup, self.summed)
-        if saved and not np.allclose(saved["probe"], self.chains.probe, rtol=1e-4, atol=1e-5):
-            options.checkpoint.expect(not stored, "priors")
+        declared, rankers = target.samplers[0].quantities, sum(target.rankers)
+        self.by_ranker = tuple(name for name, quantity in declared.items() if quantity.axes[-1:] == ("ranker",))
+        self.summed = self.by_ranker if rankers > SUMMARISED_PAST else ()
+        self.chains = chains = Chains(target.samplers, target.placement, self.seeds, warmup, self.summed)
+        if saved and not _same(saved["fingerprint"], chains.fingerprint):
+            options.checkpoint.expect(not interrupted, "priors")
             raise InputError("the earlier fit has other priors, so its chains cannot go on; use start")
-        shapes = self.chains.shapes | {name: (sum(plan.rankers),) for name in plan.by_ranker}
+        self.quantities = {name: declared.get(name, Quantity()) for name in chains.shapes}
+        shapes = chains.shapes | {name: (*chains.shapes[name][:-1], rankers) for name in self.by_ranker}
         self.trace = Trace(shapes, len(self.seeds), warmup, sparse=self.summed)
         #: The running moments of each finished span of sweeps, by its first and last.
         self.spans: dict[tuple[int, int], list[Any]] = {}
         #: The sweeps at which the present round's spans end.
         self.ends: list[int] = []
-        done = earlier.snapshot["sweeps"] if earlier else 0
-        size = plan.samplers[0].size * plan.placement.shares
-        self.cap = done + (options.max_sweeps or int(np.clip(1e10 / size, 10_000, 400_000)))
+        done = options.resume.snapshot.get("sweeps", 0) if options.resume and saved else 0
+        latents = target.slots * target.placement.shards
+        self.cap = done + (options.max_sweeps or int(np.clip(1e10 / latents, 10_000, 400_000)))
         if saved:
-            self._restore(saved, stored["draws"] if stored else earlier.draws | earlier.snapshot["hidden"])  # type: ignore[union-attr]
-        if earlier and not stored and options.draws:
+            self._restore(saved)
+        if saved and not interrupted and options.draws:
             self._plan(done + options.draws * self.trace.stride, self.trace.count + options.draws)
         elif not saved:
             first = _FIRST_DRAWS if len(self.seeds) < MANY_CHAINS else _FIRST_DRAWS // 4
@@ -112,22 +123,21 @@ class _Course:
 
     def finish(self) -> Run:
         chains, trace, options = self.chains, self.trace, self.options
-        few = [name for name in chains.shapes if name not in self.plan.many and not name.startswith("_")]
         self.bar.set_description("sampling")
         while True:
             self._sweep()
             final = bool(options.draws) or chains.sweeps >= self.cap
             summaries = {name: self._summary(name) for name in self.summed}
-            verdict = judge(trace.get, few, self.plan.many, summaries, final=final)
+            verdict = judge(trace.get, self.quantities, summaries, final=final)
             if final or not verdict.problems:
                 break
             self.bar.set_postfix_str(f"R-hat {verdict.figures['rhat_max']:.3f}, ESS {verdict.figures['ess_min']:.0f}")
             length = int((chains.sweeps - trace.start) * np.clip(1.1 * verdict.shortfall, 1.3, 3))
             self._plan(min(trace.start + length, self.cap), 0)
-        snapshot, draws = self._snapshot(), trace.drain()
-        options.checkpoint.offer(self.plan.placement, lambda: snapshot | {"draws": draws}, final=True)
-        hidden = {name: values for name, values in draws.items() if name.startswith("_")}
-        return Run(draws, trace.strides, summaries, verdict, chains.sweeps, trace.start, snapshot | {"hidden": hidden})
+        snapshot, values = self._snapshot(), trace.drain()
+        options.checkpoint.offer(self.target.placement, lambda: snapshot | {"draws": values}, final=True)
+        draws = Draws(values, self.quantities, trace.strides, chains.sweeps - chains.warmup)
+        return Run(draws, summaries, verdict, chains.sweeps, trace.start, snapshot)
 
     def _plan(self, end: int, draws: int) -> None:
         """Begin a round that ends near `end`, and keeps so many draws, or with 0 the usual most."""
@@ -149,48 +159,47 @@ class _Course:
             for sweeps, parts in chains.run(end, None if first is None else trace.stride, chains.warmup):
                 for name in trace.strides:
                     if wanted := trace.wanted(name, sweeps):
-                        values = chains.joined([_some(part[name], wanted) for part in parts])
-                        trace.add(
-                            name, sweeps[wanted], self._of_rankers(values) if name in self.plan.by_ranker else values[0]
-                        )
+                        values = chains.joined([self._some(part[name], wanted) for part in parts])
+                        axis = "ranker" if name in self.by_ranker else None
+                        trace.add(name, sweeps[wanted], chains.packing.pack(values, axis))
                 if self.summed and first is not None and chains.sweeps == end:
                     self.spans[first, end] = chains.take_moments()
                 self.bar.update(chains.sweeps - self.bar.n)
-                self.options.checkpoint.offer(self.plan.placement, lambda: self._snapshot() | {"draws": trace.all()})
+                self.options.checkpoint.offer(self.target.placement, lambda: self._snapshot() | {"draws": trace.all()})
 
-    def _of_rankers(self, values: np.ndarray) -> np.ndarray:
-        """From a first axis over the shares and a padded last one, to a last axis over all rankers."""
-        return np.concatenate([x[..., :count] for x, count in zip(values, self.plan.rankers, strict=True)], axis=-1)
+    def _some(self, values: Array, draws: list[int]) -> Any:
+        """Some draws of (shard, chain, draw, ...) values. Only those leave an accelerator, if they are large."""
+        if values.is_fully_addressable and (self.target.placement.backend.is_host or values.size < 2**20):
+            return np.asarray(values)[:, :, draws]
+        return values[:, :, np.array(draws)]
 
     def _summary(self, name: str) -> Summary:
         spans = [[group[name] for group in groups] for groups in self.spans.values()]
         found = moments.summarise(spans, [last - first for first, last in self.spans])
-        return jax.tree.map(self._of_rankers, self.plan.placement.fetch(found))
+        return jax.tree.map(lambda x: self.chains.packing.pack(x, "ranker"), self.target.placement.fetch(found))
 
     def _snapshot(self) -> Snapshot:
+        """These names are part of the formats of saved fits and of checkpoints."""
         return {
+            "structure": self.target.structure,
+            "fingerprint": self.chains.fingerprint,
             "seeds": self.seeds,
-            "rankers": self.plan.rankers,
-            "probe": self.chains.probe,
+            "rankers": self.target.rankers,
             "warmup": self.chains.warmup,
             "sweeps": self.chains.sweeps,
             "discarded": self.trace.start,
             "ends": self.ends,
             "strides": self.trace.strides,
-            "carry": leaves_of(self.chains.carry),
-            "spans": [[*span, leaves_of(self.chains.joined(groups))] for span, groups in self.spans.items()],
+            "state": self.chains.store(),
+            "spans": [[*span, self.chains.store_moments(groups)] for span, groups in self.spans.items()],
         }
 
-    def _restore(self, saved: Snapshot, draws: dict[str, np.ndarray]) -> None:
-        chains, template = self.chains, self.chains.template
-        self.spans = {(a, b): chains.placed(with_leaves(template[1], found)) for a, b, found in saved["spans"]}
-        chains.carry, chains.sweeps, self.ends = with_leaves(template, saved["carry"]), saved["sweeps"], saved["ends"]
-        self.trace.restore(saved["discarded"], chains.sweeps, saved["strides"], draws)
+    def _restore(self, saved: Snapshot) -> None:
+        self.spans = {(first, last): self.chains.restore_moments(found) for first, last, found in saved["spans"]}
+        self.chains.restore(saved["state"], saved["sweeps"])
+        self.trace.restore(saved["discarded"], saved["sweeps"], saved["strides"], saved["draws"])
+        self.ends = saved["ends"]
 
 
-def _some(values: Array, draws: list[int]) -> Any:
-    """Some draws of (share, chain, draw, ...) values. Only those leave an accelerator, if they are large."""
-    at_hand = values.is_fully_addressable and (devices.on_cpu() or values.size < 2**20)
-    if at_hand:
-        return np.asarray(values)[:, :, draws]
-    return values[:, :, np.array(draws)]
+def _same(first: dict[str, list[float]], second: dict[str, list[float]]) -> bool:
+    return first.keys() == second.keys() and all(np.allclose(first[x], second[x], rtol=1e-4, atol=1e-5) for x in first)

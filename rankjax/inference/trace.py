@@ -77,19 +77,3 @@ class Trace:
 
     def _wanted(self, name: str, sweep: int | np.ndarray) -> bool | np.ndarray:
         return (sweep > self.start) & ((sweep - self._origin) % self.strides[name] == 0)
-
-
-def aligned(draws: dict[str, np.ndarray], strides: dict[str, int], elapsed: int) -> dict[str, np.ndarray]:
-    """Those (chain, draw, ...) draws that come from the same sweeps. The run ended `elapsed` sweeps from its origin."""
-    widest = max(strides.get(name, 1) for name in draws)
-    backwards = {
-        name: values[:, -1 - elapsed % widest // strides.get(name, 1) :: -(widest // strides.get(name, 1))]
-        for name, values in draws.items()
-    }
-    count = min(values.shape[1] for values in backwards.values())
-    return {name: values[:, count - 1 :: -1] for name, values in backwards.items()}
-
-
-def pooled(draws: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """From (chain, draw, ...) to (sample, ...)."""
-    return {name: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for name, x in draws.items()}

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from rankjax.kernels.random import uniform
+from rankjax.runtime.random import uniform
 
 
 def anneal(

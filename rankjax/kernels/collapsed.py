@@ -6,35 +6,35 @@ lies between its neighbours'. Utilities of alternate tiers are independent given
 this move conditions on. It costs as much as a sweep, so it runs as often as warm-up found it to pay.
 """
 
-from dataclasses import replace
+from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from rankjax.data.lattice import Lattice
 from rankjax.kernels import latent as latents
-from rankjax.kernels import slots
-from rankjax.kernels.priors import Population, Prior
-from rankjax.kernels.random import Stream
-from rankjax.kernels.slots import Slots
-from rankjax.kernels.truncated import log_mass
-from rankjax.kernels.walks import adapted, jumps, once
+from rankjax.kernels.metropolis import adapted, counted_once, jumps
+from rankjax.kernels.observation import Observation
+from rankjax.kernels.priors import Parameter, Prior
+from rankjax.kernels.truncated import between, log_mass
+from rankjax.layout import slots
+from rankjax.layout.lattice import Lattice, Slots
+from rankjax.runtime.random import Stream
+from rankjax.runtime.strips import in_strips
 
 _LEAST_RATE = 0.04
 
 
-class Tuning(eqx.Module):
-    #: The random walk's widths with the even, and with the odd tiers integrated out.
-    width: Float[Array, "2 item"]
-    #: How many times wider than its plain conditional the walk of the most pinned location is, squared.
+class Tuning(NamedTuple):
+    #: The step sizes with the even, and with the odd tiers integrated out.
+    step: Float[Array, "2 item"]
+    #: The largest ratio, over the items, of the variance that this move sees to that of the plain Gibbs draw.
     gain: Float[Array, ""]
 
 
 def start(lattice: Lattice) -> Tuning:
-    width = jnp.minimum(3 * jax.lax.rsqrt(slots.sum_by_item(lattice, jnp.ones((1, lattice.cell.shape[1])))), 0.1)
-    return Tuning(jnp.stack([width, width]), jnp.ones(()))
+    step = jnp.minimum(3 * jax.lax.rsqrt(slots.sum_by_item(lattice, jnp.ones((1, lattice.shape[1])))), 0.1)
+    return Tuning(jnp.stack([step, step]), jnp.ones(()))
 
 
 def update(
@@ -43,57 +43,52 @@ def update(
     latent: Slots,
     mean: Slots,
     noise: Slots,
-    kappa: Float[Array, ""] | None,
-    bound: float | None,
+    observation: Observation,
     prior: Prior,
-    location: Population,
+    location: Parameter,
     tuning: Tuning,
     adaptation: ArrayLike,
     batch: str | None,
-) -> tuple[Slots, Slots, Population, Tuning]:
+) -> tuple[Slots, Slots, Float[Array, " item"], Tuning]:
     """New utilities, means, locations and tuning."""
-    item_of_cell, items = lattice.item_of_cell, len(location.values)
     coin = stream.uniform(2)
     parity = (coin[0] < 0.5).astype(int)
 
-    def by_item(values: Slots) -> Array:
-        return slots.sum_by_item(lattice, slots.held(values))
-
     def move(latent: Slots, mean: Slots, values: Array, tuning: Tuning) -> tuple[Slots, Slots, Array, Tuning]:
         shared, (distribution, _) = stream.fork(), prior.at(location.hyper)
-        # A learnt spread is the locations' own scale. A fixed one may be vague.
+        # Steps are in units of a learnt spread. A fixed spread may be vague, so it counts as 1 at most.
         unit = jnp.minimum(prior.rough_normal(distribution)[1], jnp.inf if prior.hyper_size else 1.0)
-        u = shared.uniform(2, items)
-        proposal = unit * jumps(u[0], tuning.width[parity])
+        u = shared.uniform(2, len(values))
+        proposal = unit * jumps(u[0], tuning.step[parity])
 
         def weigh(own: Stream, lattice: Lattice, latent: Slots, mean: Slots, noise: Slots) -> tuple[Slots, ...]:
-            floor, ceiling, loose = latents.room(own, lattice, latent, kappa, bound)
+            """Each utility's log acceptance ratio, and the interval in which it will be redrawn."""
+            margins = None if lattice.closeness is None else own.uniform(*lattice.follows.shape)
+            floor, ceiling, loose = latents.intervals(margins, lattice, latent, observation)
             # Integrating out a narrow interval gains nothing, and its mass would be lost to rounding.
             free = loose & (slots.tier_of(lattice) % 2 == parity) & (ceiling - floor > 0.1 * noise)
-            shift = slots.from_cells(lattice, slots.take(proposal, item_of_cell))
+            shift = slots.from_items(lattice, proposal)
             masses = log_mass(*((x[None] - jnp.stack([mean, mean + shift])) / noise[None] for x in (floor, ceiling)))
-            gain = jnp.where(free, masses[1] - masses[0], shift * (latent - mean - shift / 2) / noise**2)
-            return gain, jnp.where(free, floor, latent), jnp.where(free, ceiling, latent)
+            ratio = jnp.where(free, masses[1] - masses[0], shift * (latent - mean - shift / 2) / noise**2)
+            return ratio, jnp.where(free, floor, latent), jnp.where(free, ceiling, latent)
 
-        def redraw(own: Stream, lattice: Lattice, mean: Slots, noise: Slots, *room: Slots) -> tuple[Slots, Slots]:
-            mean += slots.from_cells(lattice, slots.take(change, item_of_cell))
-            return latents.between(own.uniform(*mean.shape), mean, noise, *room), mean
+        def redraw(own: Stream, lattice: Lattice, mean: Slots, noise: Slots, *interval: Slots) -> tuple[Slots, Slots]:
+            mean += slots.from_items(lattice, change)
+            return between(own.uniform(*mean.shape), mean, noise, *interval), mean
 
-        gains, *room = slots.in_strips(shared, lattice, weigh, latent, mean, noise)
-        gain = by_item(gains) + prior.log_prob(distribution, values + proposal) - prior.log_prob(distribution, values)
-        accept = gain > jnp.log(u[1])
+        ratios, *interval = in_strips(shared, lattice, weigh, latent, mean, noise)
+        prior_ratio = prior.log_prob(distribution, values + proposal) - prior.log_prob(distribution, values)
+        accept = slots.sum_by_item(lattice, ratios) + prior_ratio > jnp.log(u[1])
         change = jnp.where(accept, proposal, 0.0)
-        latent, mean = slots.in_strips(shared, lattice, redraw, mean, noise, *room)
-        width = adapted(tuning.width[parity], accept, adaptation)
-        pinning = jnp.max((unit * width) ** 2 * by_item(noise**-2)) / 6
-        tuning = Tuning(tuning.width.at[parity].set(width), tuning.gain * (pinning / tuning.gain) ** (adaptation / 4))
+        latent, mean = in_strips(shared, lattice, redraw, mean, noise, *interval)
+        step = adapted(tuning.step[parity], accept, adaptation)
+        gain = jnp.max((unit * step) ** 2 * slots.sum_by_item(lattice, noise**-2)) / 6
+        tuning = Tuning(tuning.step.at[parity].set(step), tuning.gain * (gain / tuning.gain) ** (adaptation / 4))
         return latent, mean, values + change, tuning
 
     rate = jnp.where(jnp.asarray(adaptation) > 0, 1.0, jnp.maximum((tuning.gain - 3) / 30, _LEAST_RATE))
     chance = coin[1]
     if batch is not None:
         # A batch computes both branches of a condition that differs within it, so its chains decide together.
-        chance, rate = jax.lax.psum(once(chance, batch), batch), jax.lax.pmean(rate, batch)
-    operands = (latent, mean, location.values, tuning)
-    latent, mean, values, tuning = jax.lax.cond(chance < rate, move, lambda *same: same, *operands)
-    return latent, mean, replace(location, values=values), tuning
+        chance, rate = jax.lax.psum(counted_once(chance, batch), batch), jax.lax.pmean(rate, batch)
+    return jax.lax.cond(chance < rate, move, lambda *same: same, latent, mean, location.values, tuning)

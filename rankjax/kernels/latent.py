@@ -10,63 +10,69 @@ keep an exponential margin between them. A tie has an edge an exponential distan
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from rankjax.data.lattice import Lattice
-from rankjax.kernels import slots
-from rankjax.kernels.random import Stream
-from rankjax.kernels.slots import Slots, Tiers
-from rankjax.kernels.truncated import truncated_from_uniform
+from rankjax.kernels.observation import Observation, untied_probability
+from rankjax.kernels.truncated import between
+from rankjax.layout import slots
+from rankjax.layout.lattice import Lattice, Slots, Tiers
+from rankjax.layout.memory import materialised
 
+#: Values of the even tiers, and of the odd ones.
 Halves = tuple[Tiers, Tiers]
 
-#: Utilities that rounding has put this far out of order, or out of bounds, still count as valid.
-ROUNDING = 4e-6
 _MAX_REFLECTIONS = 16
+
+
+class Uniforms(NamedTuple):
+    """All the random numbers of one sweep, uniform on (0, 1). None where the lattice has no use for them."""
+
+    margins: Tiers | None
+    #: For the even and the odd tiers' draws, and then for their slices if there are reflections.
+    tiers: Float[Array, "use half_height tier_column"]
+    #: For the members of ties and tails, and then, under close ties, for the two edges of each tie.
+    members: Float[Array, "use member_column"] | None
+    #: Decides which of two neighbouring tiers of members is redrawn.
+    turn: Float[Array, ""] | None
+
+
+def uniforms(uniform: Callable[..., Array], lattice: Lattice) -> Uniforms:
+    """`uniform(*shape)` gives fresh numbers."""
+    (height, columns), members, close = lattice.follows.shape, lattice.members, lattice.closeness is not None
+    return Uniforms(
+        margins=uniform(height, columns) if close else None,
+        tiers=uniform(4 if _reflections(lattice) else 2, height // 2, columns),
+        members=None if members is None else uniform(height + 2 if close else height, len(members.slot)),
+        turn=None if members is None else uniform(),
+    )
 
 
 def start(lattice: Lattice, reach: ArrayLike) -> Slots:
     """Valid utilities: each ranking's tiers, evenly spaced between -reach and reach."""
     count = slots.from_rankings(lattice, jnp.maximum(lattice.tier_count, 1))
-    return jnp.where(slots.filled(lattice), reach * (1 - (2 * slots.tier_of(lattice) + 1) / count), 0.0).astype(float)
+    return slots.masked(lattice, (1 - (2 * slots.tier_of(lattice) + 1) / count) * reach).astype(float)
 
 
-def sweep(
-    stream: Stream,
-    lattice: Lattice,
-    latent: Slots,
-    mean: Slots,
-    noise: Slots,
-    kappa: Float[Array, ""] | None = None,
-    bound: float | None = None,
-) -> Slots:
-    """One update of every latent utility. With `bound`, all stay between -bound and bound."""
-    return slots.in_strips(stream, lattice, partial(_sweep, kappa=kappa, bound=bound), latent, mean, noise)
-
-
-def _sweep(
-    stream: Stream, lattice: Lattice, latent: Slots, mean: Slots, noise: Slots, kappa: Array | None, bound: float | None
-) -> Slots:
-    top, bottom = slots.edges(lattice, latent)
-    gap = _free_gaps(stream, lattice, top, bottom, kappa)
+def sweep(u: Uniforms, lattice: Lattice, latent: Slots, mean: Slots, noise: Slots, observation: Observation) -> Slots:
+    """One update of every latent utility."""
+    bound, (top, bottom) = observation.bound, slots.edges(lattice, latent)
+    gap = _free_gaps(u.margins, lattice, top, bottom, observation)
     residual, scale = (values[:, : lattice.tier_columns] for values in (latent - mean, noise))
     if lattice.closeness is not None:
-        precision = jnp.where(slots.filled(lattice), noise**-2, 0.0)
+        precision = jnp.where(lattice.filled, noise**-2, 0.0)
         total = slots.sum_by_tier(lattice, precision)
         total = jnp.where(total > 0, total, 1.0)
-        residual, scale = (
-            slots.sum_by_tier(lattice, precision * (latent - mean)) / total,
-            jax.lax.rsqrt(total),
-        )
+        residual, scale = slots.sum_by_tier(lattice, precision * (latent - mean)) / total, jax.lax.rsqrt(total)
     limits = None if bound is None else (jnp.minimum(-bound - bottom, 0.0), jnp.maximum(bound - top, 0.0))
     if lattice.members is not None and lattice.closeness is None:
-        # Members that are free to spread out need no help from a shift, so their tiers stay put.
-        reach = jnp.where(slots.filled(lattice)[:, : lattice.tier_columns], jnp.inf, 0.0)
+        # The members of unordered ties are redrawn freely below, so only tiers of one item are shifted.
+        reach = jnp.where(lattice.filled[:, : lattice.tier_columns], jnp.inf, 0.0)
         limits = (-reach, reach) if limits is None else (jnp.maximum(limits[0], -reach), jnp.minimum(limits[1], reach))
-    shift = _shift_tiers(stream, lattice, gap, residual, jnp.broadcast_to(scale, gap.shape), limits)
+    shift = _shift_tiers(u.tiers, lattice, gap, residual, jnp.broadcast_to(scale, gap.shape), limits)
 
     moved = latent[:, : lattice.tier_columns] + shift
     if lattice.members is not None:
@@ -74,53 +80,40 @@ def _sweep(
         floor = bottom + slots.below(lattice, shift - gap)
         if bound is not None:
             floor, ceiling = jnp.maximum(floor, -bound), jnp.minimum(ceiling, bound)
-        room = (floor, bottom + shift, top + shift, ceiling)
-        members = _redraw_members(stream, lattice, latent, mean, noise, kappa, shift, room)
-        moved = slots.join([moved, members], axis=1)
-    return slots.held(jnp.where(slots.filled(lattice), moved, 0.0))
+        ends = (floor, bottom + shift, top + shift, ceiling)
+        moved = slots.join([moved, _redraw_members(u, lattice, latent, mean, noise, observation, shift, ends)], axis=1)
+    return slots.masked(lattice, moved)
 
 
-def room(
-    stream: Stream, lattice: Lattice, latent: Slots, kappa: Float[Array, ""] | None, bound: float | None
+def intervals(
+    margins: Tiers | None, lattice: Lattice, latent: Slots, observation: Observation
 ) -> tuple[Slots, Slots, Slots]:
-    """Each utility's floor and ceiling while the neighbouring tiers stay, and whether nothing else binds it."""
+    """Each utility's floor and ceiling while the neighbouring tiers stay, and whether nothing else binds it.
+
+    `margins` are as in `Uniforms`.
+    """
     top, bottom = slots.edges(lattice, latent)
-    gap = _free_gaps(stream, lattice, top, bottom, kappa)
-    limit = jnp.inf if bound is None else bound
+    gap = _free_gaps(margins, lattice, top, bottom, observation)
+    limit = jnp.inf if observation.bound is None else observation.bound
     floor = slots.from_tiers(lattice, jnp.maximum(bottom - slots.below(lattice, gap), -limit))
     ceiling = slots.from_tiers(lattice, jnp.minimum(top + gap, limit))
     tied = False if lattice.closeness is None else slots.from_tiers(lattice, lattice.closeness.tied)
-    return floor, ceiling, slots.filled(lattice) & jnp.logical_not(tied)
+    return floor, ceiling, lattice.filled & jnp.logical_not(tied)
 
 
-def _free_gaps(stream: Stream, lattice: Lattice, top: Tiers, bottom: Tiers, kappa: Float[Array, ""] | None) -> Tiers:
+@materialised
+def _free_gaps(u: Tiers | None, lattice: Lattice, top: Tiers, bottom: Tiers, observation: Observation) -> Tiers:
     """The gaps between tiers, less a fresh draw of the margins that untied neighbours keep."""
-    gap = jnp.maximum(slots.gaps(lattice, top, bottom), 0.0)
-    if lattice.closeness is not None:
-        assert kappa is not None
-        margin = -kappa * jnp.log(1 - stream.uniform(*gap.shape) * _untied_probability(gap / kappa))
-        gap = jnp.where(lattice.closeness.untied, jnp.maximum(gap - margin, 0.0), gap)
-    return slots.held(gap)
+    gap, kappa = jnp.maximum(slots.gaps(lattice, top, bottom), 0.0), observation.kappa
+    if lattice.closeness is None:
+        return gap
+    assert kappa is not None and u is not None  # noqa: PT018
+    margin = -kappa * jnp.log(1 - u * untied_probability(gap / kappa))
+    return jnp.where(lattice.closeness.untied, jnp.maximum(gap - margin, 0.0), gap)
 
 
-def seen_log_prob(lattice: Lattice, latent: Slots, kappa: Float[Array, ""] | None, bound: float | None) -> Tiers:
-    """For each tier, the log-probability of what was seen given the utilities: -inf if they contradict it."""
-    top, bottom = slots.edges(lattice, latent)
-    gap = slots.gaps(lattice, top, bottom)
-    invalid = (gap < -ROUNDING) | (bound is not None and jnp.maximum(top, -bottom) > bound + ROUNDING)
-    return jnp.where(invalid, -jnp.inf, 0.0 if kappa is None else tie_log_prob(lattice, gap, top - bottom, kappa))
-
-
-def tie_log_prob(lattice: Lattice, gap: Tiers, ranges: Tiers, kappa: Array) -> Tiers:
-    """For each tier, the log-probability that its items were tied, and not tied with the tier a gap above."""
-    assert lattice.closeness is not None
-    apart = jnp.where(lattice.closeness.untied, _untied_probability(jnp.maximum(gap / kappa, 1e-12)), 1.0)
-    return slots.held(jnp.log(apart) - jnp.where(lattice.closeness.tied, ranges / kappa, 0.0))
-
-
-def _untied_probability(x: Array) -> Array:
-    """1 - exp(-x), at half the cost of `expm1`."""
-    return jnp.where(x < 0.03, x * (1 - x / 2 * (1 - x / 3)), 1 - jnp.exp(-x))
+def _reflections(lattice: Lattice) -> int:
+    return min(lattice.typical_tiers // 16, _MAX_REFLECTIONS) if lattice.typical_tiers >= 32 else 0
 
 
 def _halves(values: Tiers) -> Halves:
@@ -128,12 +121,7 @@ def _halves(values: Tiers) -> Halves:
 
 
 def _shift_tiers(
-    stream: Stream,
-    lattice: Lattice,
-    gap: Tiers,
-    residual: Tiers,
-    scale: Tiers,
-    limits: tuple[Tiers, Tiers] | None,
+    u: Array, lattice: Lattice, gap: Tiers, residual: Tiers, scale: Tiers, limits: tuple[Tiers, Tiers] | None
 ) -> Tiers:
     """How far each tier moves."""
     gaps, residuals, scales = _halves(gap), _halves(residual), _halves(scale)
@@ -141,33 +129,28 @@ def _shift_tiers(
     box = None if limits is None else (_halves(limits[0]), _halves(limits[1]))
 
     def alternate(move: Callable[..., Tiers], shifts: Halves, box: tuple[Halves, Halves] | None) -> Halves:
+        @materialised
         def half(parity: int, over: Tiers, under: Tiers) -> Tiers:
             lower, upper = under - gaps_below[parity], over + gaps[parity]
             if box is not None:
                 lower, upper = jnp.maximum(lower, box[0][parity]), jnp.minimum(upper, box[1][parity])
-            return slots.held(move(parity, shifts[parity], lower, upper))
+            return move(parity, shifts[parity], lower, upper)
 
         even = half(0, slots.above(lattice, shifts[1]), shifts[1])
         return even, half(1, even, slots.below(lattice, even))
-
-    reflections = min(lattice.typical_tiers // 16, _MAX_REFLECTIONS) if lattice.typical_tiers >= 32 else 0
-    u = stream.uniform(4 if reflections else 2, *gaps[0].shape)
 
     def draw(parity: int, _: Tiers, lower: Tiers, upper: Tiers) -> Tiers:
         return between(u[parity], -residuals[parity], scales[parity], lower, upper)
 
     shifts = alternate(draw, (jnp.zeros_like(gaps[0]),) * 2, box)
 
-    if reflections:
+    if reflections := _reflections(lattice):
         # Under a slice of the normal density a tier is uniform on an interval, and may be mirrored within it.
         # Mirroring swaps neighbouring gaps, which carries them along a ranking instead of diffusing them.
         radius = [jnp.sqrt((residuals[p] + shifts[p]) ** 2 - 2 * scales[p] ** 2 * jnp.log(u[2 + p])) for p in (0, 1)]
         low, high = ([sign * radius[p] - residuals[p] for p in (0, 1)] for sign in (-1, 1))
         if box is not None:
-            low, high = (
-                jax.tree.map(jnp.maximum, low, list(box[0])),
-                jax.tree.map(jnp.minimum, high, list(box[1])),
-            )
+            low, high = jax.tree.map(jnp.maximum, low, list(box[0])), jax.tree.map(jnp.minimum, high, list(box[1]))
         sliced = ((low[0], low[1]), (high[0], high[1]))
 
         def mirror(_: int, shift: Tiers, lower: Tiers, upper: Tiers) -> Tiers:
@@ -177,35 +160,29 @@ def _shift_tiers(
     return slots.join(list(shifts), axis=1).reshape(gap.shape)
 
 
-def between(u: Array, mean: Array, scale: Array, lower: Array, upper: Array) -> Array:
-    """A normal between bounds, from u that is uniform on (0, 1)."""
-    standard = truncated_from_uniform(u, (lower - mean) / scale, (upper - mean) / scale)
-    return jnp.clip(mean + scale * standard, lower, upper)
-
-
 def _redraw_members(
-    stream: Stream,
+    u: Uniforms,
     lattice: Lattice,
     latent: Slots,
     mean: Slots,
     noise: Slots,
-    kappa: Float[Array, ""] | None,
+    observation: Observation,
     shift: Tiers,
-    room: tuple[Tiers, Tiers, Tiers, Tiers],
+    ends: tuple[Tiers, Tiers, Tiers, Tiers],
 ) -> Float[Array, "height member_column"]:
+    """`ends` are each shifted tier's floor, lowest utility, highest utility and ceiling."""
     members = lattice.members
-    assert members is not None
+    assert members is not None and u.members is not None and u.turn is not None  # noqa: PT018
 
     of_tier = partial(slots.of_members, lattice)
     latent, mean, noise = (values[:, lattice.tier_columns :] for values in (latent, mean, noise))
-    floor, bottom, top, ceiling = map(of_tier, room)
-    u = stream.uniform(len(latent) + (0 if lattice.closeness is None else 2), len(members.slot))
+    floor, bottom, top, ceiling = map(of_tier, ends)
     if lattice.closeness is not None:
-        assert kappa is not None
+        assert observation.kappa is not None
         tied = of_tier(lattice.closeness.tied)
-        reach = -kappa * jnp.log(u[-2:, members.head])
+        reach = -observation.kappa * jnp.log(u.members[-2:, members.head])
         floor = jnp.where(tied, jnp.maximum(floor, bottom - reach[:1]), floor)
         ceiling = jnp.where(tied, jnp.minimum(ceiling, top + reach[1:]), ceiling)
-    drawn = between(u[: len(latent)], mean, noise, floor, jnp.maximum(floor, ceiling))
-    resting = members.turn == jnp.where(stream.uniform() < 0.5, -1, 1)
+    drawn = between(u.members[: len(latent)], mean, noise, floor, jnp.maximum(floor, ceiling))
+    resting = members.turn == jnp.where(u.turn < 0.5, -1, 1)
     return jnp.where(resting[None], latent + of_tier(shift), drawn)

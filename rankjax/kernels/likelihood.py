@@ -7,26 +7,16 @@ import jax.numpy as jnp
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, ArrayLike, Float
 
-from rankjax.data.blocks import Block
 from rankjax.data.rankings import Rankings
-
-Slots = Float[Array, "slot column"]
-
-
-def to_slots(values: Array, block: Block) -> Slots:
-    """Values of shape (), (item,) or (ranking, item), by slot. An empty slot gets its column's first."""
-    item = jnp.where(block.filled, block.item, block.item[:1])
-    if values.ndim == 0:
-        return jnp.broadcast_to(values, item.shape)
-    index = item if values.ndim == 1 else (jnp.broadcast_to(block.row[None], item.shape), item)
-    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+from rankjax.kernels.mean import feature_sum
+from rankjax.layout.blocks import Block, BlockValues, gather
 
 
-def with_effects(location: Slots, effects: Float[Array, "feature #column"], block: Block) -> Slots:
+def with_effects(location: BlockValues, effects: Float[Array, "feature #column"], block: Block) -> BlockValues:
     if block.features is None or len(block.features) != len(effects):
         count = 0 if block.features is None else len(block.features)
         raise ValueError(f"there are {len(effects)} effects, and the data has {count} features within rankings")
-    return location + (effects[:, None] * block.features).sum(axis=0)
+    return location + feature_sum(effects, block.features)
 
 
 def per_ranking(
@@ -49,14 +39,14 @@ def per_ranking(
             )
     parts = []
     for block in blocks.blocks:
-        location, *others = (to_slots(values, block) for values in arrays.values())
+        location, *others = (gather(values, block) for values in arrays.values())
         if effects is not None:
             location = with_effects(location, jnp.asarray(effects, float)[:, None], block)
         parts.append(kernel(block, location, *others))
     return jnp.concatenate([*parts, jnp.zeros(1)])[blocks.column]
 
 
-def over_orders(kernel: Callable[..., Array], block: Block, *values: Slots) -> Float[Array, " column"]:
+def over_orders(kernel: Callable[..., Array], block: Block, *values: BlockValues) -> Float[Array, " column"]:
     """The log of the sum of a kernel's probabilities over the orders that a block's small ties allow."""
     assert block.orders is not None and block.order_count is not None  # noqa: PT018
     count, tiers, columns = block.orders.shape
@@ -71,7 +61,7 @@ def over_orders(kernel: Callable[..., Array], block: Block, *values: Slots) -> F
     return logsumexp(log_probs, axis=0, where=jnp.arange(count)[:, None] < block.order_count[None])
 
 
-def in_chunks(function: Callable[..., Array], size: int, *arrays: Array) -> Float[Array, " column"]:
+def map_in_chunks(function: Callable[..., Array], size: int, *arrays: Array) -> Float[Array, " column"]:
     """`function` of at most `size` columns at a time, so that its intermediate values stay in the cache."""
     columns = arrays[0].shape[-1]
     count = -(-columns // size)

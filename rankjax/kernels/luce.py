@@ -8,9 +8,9 @@ import numpy as np
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from rankjax.data.blocks import Block
 from rankjax.data.rankings import Rankings
-from rankjax.kernels.likelihood import Slots, in_chunks, over_orders, per_ranking
+from rankjax.kernels.likelihood import map_in_chunks, over_orders, per_ranking
+from rankjax.layout.blocks import Block, BlockValues
 
 # Stands for the logarithm of 0, whose gradient would be NaN.
 _NOTHING = -1e30
@@ -26,13 +26,13 @@ def plackett_luce_log_prob(
     return per_ranking(block_log_prob, data, effects, location=location)
 
 
-def block_log_prob(block: Block, location: Slots) -> Float[Array, " column"]:
+def block_log_prob(block: Block, location: BlockValues) -> Float[Array, " column"]:
     if block.orders is not None:
         return over_orders(block_log_prob, block, location)
     if len(location) == 2:
         return jax.nn.log_sigmoid(location[0] - location[1])
 
-    def log_prob(location: Slots, filled: Array) -> Array:
+    def log_prob(location: BlockValues, filled: Array) -> Array:
         (ranked, rest), (present, _) = block.split(jnp.where(filled, location, _NOTHING)), block.split(filled)
         worth = ranked[:, 0] if block.members == 1 else logsumexp(ranked, axis=1)
         behind = logsumexp(rest, axis=0) if len(rest) else jnp.full_like(location[0], _NOTHING)
@@ -52,7 +52,7 @@ def block_log_prob(block: Block, location: Slots) -> Float[Array, " column"]:
 
     if block.members == 1:
         return log_prob(location, block.filled)
-    return in_chunks(jax.checkpoint(log_prob), max(2**11 // len(location), 16), location, block.filled)
+    return map_in_chunks(jax.checkpoint(log_prob), max(2**11 // len(location), 16), location, block.filled)
 
 
 def _tie_log_prob(relative: Float[Array, "tier member column"], present: Bool[Array, "tier member column"]) -> Array:

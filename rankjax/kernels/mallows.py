@@ -8,13 +8,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from rankjax.data.blocks import Block
-from rankjax.kernels.likelihood import Slots
 from rankjax.kernels.orders import overtakers
-from rankjax.kernels.random import uniform
+from rankjax.layout.blocks import Block, BlockValues
+from rankjax.runtime.random import uniform
 
 
-def block_log_prob(block: Block, place: Slots, log_phi: Slots) -> Float[Array, " column"]:
+def block_log_prob(block: Block, place: BlockValues, log_phi: BlockValues) -> Float[Array, " column"]:
     """For strict and top-k rankings, given each item's place in the central order."""
     filled, log_phi = block.filled, log_phi[:1]
     skips = overtakers(jnp.where(filled, place, jnp.inf), block.tiers)

@@ -16,13 +16,13 @@ import numpy as np
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from rankjax.data.blocks import Block
 from rankjax.data.errors import InputError
 from rankjax.data.rankings import Rankings
 from rankjax.kernels import quadrature
-from rankjax.kernels.likelihood import Slots, in_chunks, over_orders, per_ranking
+from rankjax.kernels.likelihood import map_in_chunks, over_orders, per_ranking
 from rankjax.kernels.quadrature import Curve
 from rankjax.kernels.truncated import log_cdf
+from rankjax.layout.blocks import Block, BlockValues
 
 #: log G, and its slope.
 Below = tuple[Curve, Curve]
@@ -49,7 +49,7 @@ def normal_log_prob(
 
 
 def block_log_prob(
-    block: Block, location: Slots, scale: Slots, *, points: int | None = None
+    block: Block, location: BlockValues, scale: BlockValues, *, points: int | None = None
 ) -> Float[Array, " column"]:
     if block.orders is not None:
         return over_orders(partial(block_log_prob, points=points), block, location, scale)
@@ -58,17 +58,17 @@ def block_log_prob(
         return log_cdf((location[0] - location[1]) * jax.lax.rsqrt(scale[0] ** 2 + scale[1] ** 2))[0]
     # Only differences matter, and float32 resolves them best near 0.
     location = location - jax.lax.stop_gradient(location[:1])
-    location += _closing(block, *jax.lax.stop_gradient((location, scale)))
+    location += _gap_closing_shifts(block, *jax.lax.stop_gradient((location, scale)))
     points = points or _default_points(block)
     if block.members == 1:
         size = max(min(512, 2**22 // (points * len(filled))), 16)
-        return in_chunks(partial(_strict, block.tiers, points), size, location, scale, filled)
+        return map_in_chunks(partial(_strict, block.tiers, points), size, location, scale, filled)
     tied = jax.checkpoint(partial(_tied, block.tiers, block.members, points))
-    return in_chunks(tied, max(2**19 // (points**2 * block.members), 1), location, scale, filled)
+    return map_in_chunks(tied, max(2**19 // (points**2 * block.members), 1), location, scale, filled)
 
 
-def _closing(block: Block, location: Slots, scale: Slots) -> Slots:
-    """Shifts that close the gaps which no utility crosses. That changes no probability, and spares the grid."""
+def _gap_closing_shifts(block: Block, location: BlockValues, scale: BlockValues) -> BlockValues:
+    """Shifts of the locations that close any gap too wide for a utility to cross, so the grid need not span it."""
     reach = _reach(len(location)) + 1
     low, high = (block.split(jnp.where(block.filled, sign * location + reach * scale, -jnp.inf)) for sign in (-1, 1))
     rest = high[1].max(axis=0, initial=-jnp.inf)
@@ -105,8 +105,12 @@ def _reach(count: int) -> float:
     return math.sqrt(20 + 2 * math.log(count))
 
 
-def _strict_grid(tiers: int, points: int, location: Slots, scale: Slots, filled: Filled) -> Curve:
-    """Items that are out of order pool their utilities, so the extremes lie near the mean of some end run."""
+def _strict_grid(tiers: int, points: int, location: BlockValues, scale: BlockValues, filled: Filled) -> Curve:
+    """A grid from the lowest to the highest utility that the ranking allows.
+
+    Items ranked against their locations are squeezed together at their precision-weighted mean. So the top utility is
+    near the largest such mean of the first k items, and the bottom one near the smallest of the last k.
+    """
     location, scale = jax.lax.stop_gradient((location, scale))
     precision, reach = jnp.where(filled, scale**-2, 0.0)[:tiers], _reach(len(filled))
 
@@ -131,7 +135,7 @@ def _strict_grid(tiers: int, points: int, location: Slots, scale: Slots, filled:
     return quadrature.grid(location, scale, low, high, points)
 
 
-def _all_below(x: Curve, location: Slots, scale: Slots, filled: Filled) -> Below:
+def _all_below(x: Curve, location: BlockValues, scale: BlockValues, filled: Filled) -> Below:
     """The probability that items in no order are all below x."""
 
     def add(below: Below, slot: tuple[Array, ...]) -> tuple[Below, None]:
@@ -145,7 +149,9 @@ def _all_below(x: Curve, location: Slots, scale: Slots, filled: Filled) -> Below
     return jax.lax.scan(add, (jnp.zeros_like(x), jnp.zeros_like(x)), (location, scale, filled))[0]
 
 
-def _climb(x: Curve, below: Below, location: Slots, scale: Slots, filled: Filled) -> tuple[Below, Below]:
+def _stack_items(
+    x: Curve, below: Below, location: BlockValues, scale: BlockValues, filled: Filled
+) -> tuple[Below, Below]:
     """Put the items on top, last slot first. Returns the end result, and what each item was put on."""
 
     def put(below: Below, slot: tuple[Array, ...]) -> tuple[Below, Below]:
@@ -162,10 +168,10 @@ def _climb(x: Curve, below: Below, location: Slots, scale: Slots, filled: Filled
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _strict(tiers: int, points: int, location: Slots, scale: Slots, filled: Filled) -> Array:
+def _strict(tiers: int, points: int, location: BlockValues, scale: BlockValues, filled: Filled) -> Array:
     x = _strict_grid(tiers, points, location, scale, filled)
     rest = _all_below(x, location[tiers:], scale[tiers:], filled[tiers:])
-    return jnp.minimum(_climb(x, rest, location[:tiers], scale[:tiers], filled[:tiers])[0][0][-1], 0.0)
+    return jnp.minimum(_stack_items(x, rest, location[:tiers], scale[:tiers], filled[:tiers])[0][0][-1], 0.0)
 
 
 @_strict.defjvp
@@ -177,8 +183,8 @@ def _strict_jvp(
     x = _strict_grid(tiers, points, location, scale, filled)
     rest = _all_below(x, location[tiers:], scale[tiers:], filled[tiers:])
     ranked = location[:tiers], scale[:tiers], filled[:tiers]
-    (total, _), below = _climb(x, rest, *ranked)
-    _, above = _climb(
+    (total, _), below = _stack_items(x, rest, *ranked)
+    _, above = _stack_items(
         -x[::-1], (jnp.zeros_like(x), jnp.zeros_like(x)), -ranked[0][::-1], ranked[1][::-1], ranked[2][::-1]
     )
     on_value, on_slope = quadrature.node_weights(x)
@@ -202,11 +208,12 @@ def _strict_jvp(
                 jnp.where(filled, weight / norm, last[0]),
                 jnp.where(filled, density * on_slope / norm, last[1]),
             )
-        # Those moments nearly cancel for an item that its neighbours hardly push. Integration by parts does not.
-        push = (slope_under - slope_over) * scale
-        force, torque, strain = ((weight * values).sum(axis=0) / norm[0] for values in (push, push * standard, push**2))
-        free = jnp.abs(strain) < 0.01
-        return last, (jnp.where(free, force, first / norm[0]), jnp.where(free, torque, second / norm[0] - 1))
+        # E[z] and E[z^2] - 1 nearly cancel for an item that its neighbours hardly constrain. By parts they are E[p] and
+        # E[p z], where p is the slope in z of the log-probability of the other items, and then nothing cancels.
+        slope = (slope_under - slope_over) * scale
+        mean, product, square = ((weight * x).sum(axis=0) / norm[0] for x in (slope, slope * standard, slope**2))
+        free = jnp.abs(square) < 0.01
+        return last, (jnp.where(free, mean, first / norm[0]), jnp.where(free, product, second / norm[0] - 1))
 
     (weight, tilt), scores = jax.lax.scan(ranked_slot, (x, x), (jnp.arange(tiers), *ranked))
 
@@ -225,7 +232,7 @@ def _strict_jvp(
     return jnp.minimum(total[-1], 0.0), (by_location * tangents[0] + by_scale * tangents[1]).sum(axis=0)
 
 
-def _tied(tiers: int, members: int, points: int, location: Slots, scale: Slots, filled: Filled) -> Array:
+def _tied(tiers: int, members: int, points: int, location: BlockValues, scale: BlockValues, filled: Filled) -> Array:
     """A tie integrates, for each x, over the top y of what is below: each member must lie between y and x."""
     fixed, spread = jax.lax.stop_gradient((location, scale))
     reach, ranked = _reach(len(filled)) + 0.5, tiers * members
@@ -251,7 +258,7 @@ def _tied(tiers: int, members: int, points: int, location: Slots, scale: Slots, 
         return (value + _interpolate(x, log_slope, t)).reshape(y.shape)
 
     @jax.checkpoint
-    def put(below: Below, tier: tuple[Slots, Slots, Filled]) -> tuple[Below, None]:
+    def put(below: Below, tier: tuple[BlockValues, BlockValues, Filled]) -> tuple[Below, None]:
         location, scale, filled = (values[:, None] for values in tier)
         upper, lower = ((z[None] - location) / scale for z in (x, y))
         between = _log_between(lower[:, None], upper[:, :, None])
@@ -264,7 +271,7 @@ def _tied(tiers: int, members: int, points: int, location: Slots, scale: Slots, 
         # Nothing lies below the first point, so its values are carried down from the second.
         total = total.at[0].set(total[1] - slope[1] * width[0])
         on_top = (total, slope.at[0].set(slope[1]))
-        alone = _climb(x, below, *(values[:1] for values in tier))[0]
+        alone = _stack_items(x, below, *(values[:1] for values in tier))[0]
         several = tier[2][1:2]
         return (jnp.where(several, on_top[0], alone[0]), jnp.where(several, on_top[1], alone[1])), None
 
@@ -274,7 +281,7 @@ def _tied(tiers: int, members: int, points: int, location: Slots, scale: Slots, 
 
 
 def _interpolate(x: Curve, value: Curve, t: np.ndarray) -> Array:
-    """Cubic interpolation at these fractions of each cell, with slopes from the neighbouring points."""
+    """Cubic interpolation at these fractions of each panel, with slopes from the neighbouring points."""
     width = x[1:] - x[:-1]
     secant = (value[1:] - value[:-1]) / width
     inner = (secant[1:] * width[:-1] + secant[:-1] * width[1:]) / (width[1:] + width[:-1])

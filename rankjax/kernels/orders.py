@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtr
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from rankjax.data.blocks import EMPTY, Block
+from rankjax.layout.blocks import EMPTY, Block
 
 
 def places(order: Int[Array, "*batch place"], items: int) -> Int[Array, "*batch item"]:

@@ -1,5 +1,6 @@
 """Priors written in NumPyro, in the form that the Gibbs sampler needs."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -8,35 +9,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 from numpyro import handlers
 from numpyro.distributions import constraints, transforms
 
 from rankjax.data.errors import InputError
-from rankjax.kernels.random import Stream
-from rankjax.kernels.walks import metropolis, once, slice_sample
+from rankjax.runtime.random import Stream
 
 #: A distribution, or a NumPyro model without arguments that samples hyperparameters and returns one.
 PriorSource: TypeAlias = dist.Distribution | Callable[[], dist.Distribution]
-#: The gradient of a log-likelihood and its Fisher information, at given values.
-Score = Callable[[Array], tuple[Array, Array]]
 
 # The logarithms of positive values stay where float32 resolves the utilities and holds the precisions.
 _LOG_RANGE = (-10.0, 30.0)
-# Values closer together than this round to the same number, whose density would trap the hyperparameters.
-_NARROWEST = 2e-4
 
 
-class Population(eqx.Module):
+class Parameter(eqx.Module):
     """Values that share a prior, such as the locations. Positive ones are held as logarithms."""
 
     values: Float[Array, " member"]
     #: The prior's hyperparameters, unconstrained and end to end.
-    hyper: Float[Array, " hyper"]
-    #: The change in `hyper` that goes with multiplying the values by e.
-    stretch: Float[Array, " hyper"]
-    width: Float[Array, "direction *member"]
-    hyper_width: Float[Array, " hyper"]
+    hyper: Float[Array, " hyper"] = eqx.field(default_factory=lambda: jnp.zeros(0))
 
 
 class Prior(eqx.Module):
@@ -93,7 +85,7 @@ class Prior(eqx.Module):
         centre, width = _rough_log_normal(base) if self.positive else _rough_normal(base)
         return jnp.asarray(centre, float), jnp.asarray(width, float)
 
-    def start(self, stream: Stream, size: int, directions: int) -> Population:
+    def start(self, stream: Stream, size: int) -> Parameter:
         """Dispersed values inside the support."""
         hyper = stream.uniform(self.hyper_size) * 2 - 1
         distribution, _ = self.at(hyper)
@@ -102,97 +94,25 @@ class Prior(eqx.Module):
         values = centre + jnp.minimum(width, 1.0) * jitter
         fallback = transforms.biject_to(distribution.support)(jitter)
         fallback = jnp.log(jnp.abs(fallback)) if self.positive else fallback
-        values = jnp.where(distribution.support(jnp.exp(values) if self.positive else values), values, fallback)
+        inside = distribution.support(jnp.exp(values) if self.positive else values)
+        return Parameter(jnp.where(inside, values, fallback), hyper)
+
+    def scaling_direction(self) -> Float[Array, " hyper"]:
+        """The change in the hyperparameters that goes with multiplying the values by e. It affects only speed."""
 
         def log_size(hyper: Array) -> Array:
             centre, width = self.rough_normal(self.at(hyper)[0])
             return jnp.mean(centre if self.positive else jnp.log(width))
 
-        slope = jnp.nan_to_num(jax.grad(log_size)(jnp.zeros_like(hyper)), posinf=0.0, neginf=0.0)
-        shape = (size,) if self.joint else (directions, size)
-        return Population(
-            values,
-            hyper,
-            slope / jnp.maximum(slope @ slope, 1e-6),
-            jnp.full(shape, 0.5, float),
-            jnp.full_like(hyper, min(1.0, 20 / size**0.5)),
-        )
+        slope = jnp.nan_to_num(jax.grad(log_size)(jnp.zeros(self.hyper_size)), posinf=0.0, neginf=0.0)
+        return slope / jnp.maximum(slope @ slope, 1e-6)
 
-
-def update_hyper(
-    stream: Stream,
-    prior: Prior,
-    population: Population,
-    log_likelihood: Callable[[Array], Array],
-    score: Score,
-    adaptation: ArrayLike,
-    present: ArrayLike = True,
-    axis: str | None = None,
-) -> Population:
-    """Move the hyperparameters, and carry the values along.
-
-    Each value keeps its standardised place in a normal approximation of its conditional posterior. A value
-    that the data pins down stays put, as in a centred update, and one that it says little about follows the
-    prior, as in a non-centred one. Where the approximation is exact, the values are integrated out.
-    With `axis`, each device holds some of the values.
-    """
-    if not prior.hyper_size:
-        return population
-
-    @jax.jit
-    def approximate(hyper: Array) -> tuple[Array, Array]:
-        centre, width = prior.rough_normal(prior.at(hyper)[0])
-        mode = jnp.broadcast_to(centre, population.values.shape)
-        for _ in range(2 if prior.positive else 1):
-            gradient, information = score(mode)
-            precision = information + width**-2
-            step = (gradient + (centre - mode) / width**2) / precision
-            mode += jnp.clip(step, -1.5, 1.5) if prior.positive else step
-        return mode, jax.lax.rsqrt(precision)
-
-    mode, width = approximate(population.hyper)
-    standardised = (population.values - mode) / width
-
-    def log_density(hyper: Array) -> tuple[Array, Array]:
-        distribution, hyper_density = prior.at(hyper)
-        if prior.positive:
-            narrow, usual = (prior.rough_normal(prior.at(x)[0])[1].min() for x in (hyper, jnp.zeros_like(hyper)))
-            hyper_density = jnp.where(narrow < jnp.minimum(_NARROWEST, usual / 2), -jnp.inf, hyper_density)
-        mode, width = approximate(hyper)
-        values = mode + width * standardised
-        log_prior = prior.log_prob(distribution, values)
-        rest = log_likelihood(values) + jnp.log(width)
-        return (
-            (hyper_density + log_prior, rest)
-            if prior.joint
-            else (once(hyper_density, axis), jnp.where(present, log_prior + rest, 0))
-        )
-
-    hyper, hyper_width = slice_sample(stream, log_density, population.hyper, population.hyper_width, adaptation, axis)
-    mode, width = approximate(hyper)
-    values = jnp.where(present & (hyper != population.hyper).any(), mode + width * standardised, population.values)
-    return Population(values, hyper, population.stretch, population.width, hyper_width)
-
-
-def update_values(
-    stream: Stream,
-    prior: Prior,
-    population: Population,
-    log_likelihood: Callable[[Array], Array],
-    adaptation: ArrayLike,
-) -> Population:
-    """Random-walk steps for values whose likelihood has a factor for each."""
-    distribution, _ = prior.at(population.hyper)
-    width = population.width
-
-    def log_density(position: Array) -> tuple[Array, Array]:
-        values = position.reshape(population.values.shape)
-        return prior.log_prob(distribution, values), log_likelihood(values)
-
-    position = population.values if prior.joint else population.values[None]
-    directions = np.eye(len(width)) if prior.joint else np.ones((len(width), 1))
-    position, width = metropolis(stream.uniform(2, *width.shape), log_density, position, directions, width, adaptation)
-    return eqx.tree_at(lambda p: (p.values, p.width), population, (position.ravel(), width))
+    def fingerprint(self) -> Float[Array, " 2"]:
+        """Densities at an uneven point, which tell apart priors whose functions have the same name."""
+        hyper, values = (np.sin(np.arange(size) + 1.0) for size in (self.hyper_size, math.prod(self.shape)))
+        distribution, hyper_density = self.at(jnp.asarray(hyper))
+        terms = jnp.nan_to_num(self.log_prob(distribution, jnp.asarray(values)), neginf=-7.0)
+        return jnp.stack([hyper_density, terms.mean()])
 
 
 def _run(

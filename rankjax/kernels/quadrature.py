@@ -1,8 +1,8 @@
 """Running integrals of log-concave functions, in logarithms, on a grid for each ranking.
 
-Within a cell, the logarithm of the integrand is taken to be the cubic that matches its values and slopes at
-both ends. The linear part is integrated exactly, so the rule stays positive and accurate however steep the
-integrand is, and needs only enough points to follow the curvature.
+Within a panel, which is the stretch between two points, the logarithm of the integrand is taken to be the
+cubic that matches its values and slopes at both ends. The linear part is integrated exactly, so the rule stays
+positive and accurate however steep the integrand is, and needs only enough points to follow the curvature.
 """
 
 import jax
@@ -42,7 +42,7 @@ def grid(
 
 
 def bends(start: Node, end: Node) -> tuple[Array, Array, Array, Array]:
-    """A cell's width and rise, and a and b in `value + rise t + t (1 - t) (a (1 - t) + b t)`."""
+    """A panel's width and rise, and a and b in `value + rise t + t (1 - t) (a (1 - t) + b t)`."""
     width, rise = end[0] - start[0], end[1] - start[1]
     return width, rise, jnp.maximum(width * start[2] - rise, 0.0), jnp.maximum(rise - width * end[2], 0.0)
 
@@ -50,22 +50,22 @@ def bends(start: Node, end: Node) -> tuple[Array, Array, Array, Array]:
 def running_integral(x: Curve, value: Curve, slope: Curve) -> Curve:
     """The logarithm of the integral of exp(value) from minus infinity to each point."""
 
-    # Computing all cells at once would be plainer, but XLA then fails to vectorise it: four times slower.
+    # Computing all panels at once would be plainer, but XLA then fails to vectorise it: four times slower.
     def add(carry: tuple[Array, Node], end: Node) -> tuple[tuple[Array, Node], Array]:
         total, start = carry
-        peak, mass = _cell(start, end)
+        peak, mass = _panel(start, end)
         rising = peak > total
         ratio = jnp.exp(jnp.where(rising, total - peak, peak - total))
         total = jnp.where(rising, peak, total) + jnp.log(jnp.where(rising, ratio + mass, 1 + ratio * mass))
         return (total, end), total
 
-    # Below the grid the integrand falls off about exponentially. The first cell then has no width.
+    # Below the grid the integrand falls off about exponentially. The first panel then has no width.
     first = value[0] - jnp.log(jnp.maximum(slope[0], 1 / (x[-1] - x[0])))
     return jax.lax.scan(add, (first, (x[0], value[0], slope[0])), (x, value, slope))[1]
 
 
-def _cell(start: Node, end: Node) -> tuple[Array, Array]:
-    """A cell's integral, as exp(the first result) times the second."""
+def _panel(start: Node, end: Node) -> tuple[Array, Array]:
+    """A panel's integral, as exp(the first result) times the second."""
     width, rise, a, b = bends(start, end)
     steep, square = jnp.where(rise < 0, -rise, rise), rise**2
     gentle, safe = steep < 0.5, jnp.maximum(steep, 0.5)

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from rankjax.kernels.random import uniform
+from rankjax.runtime.random import uniform
 
 # R(x) / t as a polynomial in t = 1 / (1 + x / 4), for x >= 0. Relative error 2e-7.
 _TAIL = (
@@ -93,6 +93,12 @@ def truncated_from_uniform(
     narrow = (far - near) * (1 + far) < 1e-3
     x = jnp.where(narrow, far - u * (far - near), jnp.where(negative, -size, size))
     return jnp.clip(jnp.where(mirrored, -x, x), lower, upper)
+
+
+def between(u: Array, mean: Array, scale: Array, lower: Array, upper: Array) -> Array:
+    """A normal between bounds, from u that is uniform on (0, 1)."""
+    standard = truncated_from_uniform(u, (lower - mean) / scale, (upper - mean) / scale)
+    return jnp.clip(mean + scale * standard, lower, upper)
 
 
 def truncated_normal(

@@ -20,12 +20,6 @@ MODELS = {
     "kemeny": "kemeny:Kemeny",
     "borda": "borda:Borda",
 }
-#: The distributions of a new ranking, by the names that saved fits know them by.
-PREDICTIVES = {
-    "NormalMixture": "predictive:NormalMixture",
-    "Worths": "plackett_luce:Worths",
-    "Dispersion": "mallows:Dispersion",
-}
 
 
 def model_named(name: str, settings: dict[str, Any]) -> "Model":

@@ -9,11 +9,12 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from rankjax.data.arrays import Ties
 from rankjax.data.errors import InputError
 from rankjax.data.graph import Compared
-from rankjax.data.rankings import Rankings, Ties
+from rankjax.data.rankings import Rankings
+from rankjax.inference.draws import Draws
 from rankjax.inference.options import Options
-from rankjax.inference.trace import aligned
 from rankjax.models.predictive import Predictive
 
 
@@ -24,10 +25,10 @@ class Estimate:
     #: Higher is earlier. Equal locations are reported as ties, in the order of `tiebreak`.
     location: np.ndarray
     tiebreak: np.ndarray | None = None
-    #: (chain, draw, ...) arrays: posterior draws, or for an optimum, draws from its normal approximation.
-    draws: dict[str, np.ndarray] = field(default_factory=dict)
-    #: The number of sweeps between the draws of each quantity.
-    strides: dict[str, int] = field(default_factory=dict)
+    #: What `location` holds, in words for the axis of a figure.
+    location_is: str = "location"
+    #: Empty for a model that gives one order, and no uncertainty about it.
+    draws: Draws = field(default_factory=Draws)
     #: Further columns of the tables of items and rankers, and the whole table of biases.
     items: dict[str, np.ndarray] = field(default_factory=dict)
     rankers: dict[str, np.ndarray] = field(default_factory=dict)
@@ -52,11 +53,6 @@ class Estimate:
     #: Builds the distribution of a new ranking, which is put off because it may need compiling.
     predictive: Callable[[], Predictive] | None = None
 
-    def aligned(self, *names: str) -> dict[str, np.ndarray]:
-        """Of these quantities, where they exist, the (chain, draw, ...) draws that come from the same sweeps."""
-        elapsed = self.snapshot["sweeps"] - self.snapshot["warmup"] if self.snapshot else 0
-        return aligned({name: self.draws[name] for name in names if name in self.draws}, self.strides, elapsed)
-
 
 class Model(eqx.Module):
     """Settings, and no data."""
@@ -80,6 +76,15 @@ class Model(eqx.Module):
             setting.name: _describe(getattr(self, setting.name)) for setting in fields(self) if setting.name != "name"
         }
 
+    def check_earlier(self, name: str, settings: dict[str, Any]) -> None:
+        """Refuse an earlier fit of another model. Settings that did not exist when it was stored are not compared."""
+        if name != self.name:
+            raise InputError(f"the earlier fit is of the model {name}, not {self.name}; repeat its options")
+        if changed := sorted(settings.items() - self.settings().items(), key=str):
+            raise InputError(
+                f"the earlier fit has other settings, such as {changed[0][0]} = {changed[0][1]!r}; repeat them"
+            )
+
 
 def _describe(value: Any) -> Any:
     if value is None or isinstance(value, (str, bool, int, float)):
@@ -90,7 +95,8 @@ def _describe(value: Any) -> Any:
     return getattr(value, "__name__", None) or " ".join(repr(value).split())
 
 
-def interval(draws: np.ndarray) -> dict[str, float]:
-    """The mean of some draws, and their central 95% interval."""
+def interval(draws: np.ndarray, *, median: bool = False) -> dict[str, float]:
+    """The mean or median of some draws, and their central 95% interval."""
     low, high = np.quantile(draws, [0.025, 0.975])
-    return {"mean": float(draws.mean(dtype=float)), "low": float(low), "high": float(high)}
+    middle = {"median": float(np.median(draws))} if median else {"mean": float(draws.mean(dtype=float))}
+    return middle | {"low": float(low), "high": float(high)}

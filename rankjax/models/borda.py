@@ -5,9 +5,9 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from rankjax.data.graph import Compared
-from rankjax.inference.devices import host_generator
 from rankjax.inference.options import Options
 from rankjax.models.base import Estimate, Model
+from rankjax.runtime.random import host_generator
 
 
 class Borda(Model):
@@ -17,7 +17,7 @@ class Borda(Model):
 
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
         location = -mean_ranks(compared)
-        return Estimate(location, tiebreak=host_generator(key).permutation(len(location)))
+        return Estimate(location, host_generator(key).permutation(len(location)), location_is="minus the mean rank")
 
 
 def mean_ranks(compared: Compared) -> np.ndarray:

@@ -28,14 +28,10 @@ class Kemeny(Model):
         score = int(found.score) if found.score.is_integer() else found.score
         sets = np.split(order, np.cumsum(np.bincount(compared.set))[:-1])
         loose = [compared.data.items[at] for members in sets for at in movable(wins, members)]
-        notes = [f"Other orders are just as good. These could each take another place: {listing(loose)}."] * bool(loose)
-        if found.optimal:
-            return Estimate(location, scores={"kemeny_score": score, "optimal": True}, notes=notes)
-        note = (
-            f"This order is not proved optimal: it scores {score:,.10g}, and none is below {found.lower_bound:,.10g}."
-        )
-        return Estimate(
-            location,
-            scores={"kemeny_score": score, "optimal": False, "lower_bound": found.lower_bound},
-            notes=[note, *notes],
-        )
+        scores, notes = {"kemeny_score": score, "optimal": found.optimal}, []
+        if not found.optimal:
+            scores["lower_bound"] = bound = found.lower_bound
+            notes.append(f"This order is not proved optimal: it scores {score:,.10g}, and none is below {bound:,.10g}.")
+        if loose:
+            notes.append(f"Other orders are just as good. These could each take another place: {listing(loose)}.")
+        return Estimate(location, location_is="minus the place", scores=scores, notes=notes)

@@ -1,14 +1,16 @@
 """Mallows's model: a ranking's probability is proportional to phi to the power of its distance from one order.
 
-The sums of skips that fit it are those of `kernels.mallows`, here in float64.
+`kernels.mallows` describes the skips that make up that distance. The fit needs only their moments, in float64.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 from scipy import optimize
 
 from rankjax.data import pairs, ragged
@@ -17,9 +19,12 @@ from rankjax.data.graph import Compared
 from rankjax.data.limits import check_pair_table
 from rankjax.data.rankings import Rankings
 from rankjax.inference.options import Options
+from rankjax.kernels.mallows import sample_places
 from rankjax.models.base import Estimate, Model
 from rankjax.models.kemeny import Kemeny
-from rankjax.models.predictive import Predictive
+from rankjax.models.predictive import Predictive, Utilities
+from rankjax.runtime.backend import Backend
+from rankjax.runtime.random import key_from
 
 
 class Mallows(Model):
@@ -51,7 +56,7 @@ class Mallows(Model):
             parameters={"phi": phi, "minus_log_phi": {"mean": rate, "low": low, "high": high}},
             scores=likelihood | kemeny.scores | ({"regularised": True} if warnings else {}),
             warnings=warnings,
-            predictive=partial(Dispersion, kemeny.location, compared.set, np.array(rate)),
+            predictive=partial(MallowsPredictive, kemeny.location, compared.set, np.array(rate)),
         )
 
 
@@ -75,11 +80,13 @@ def _skips(rate: float, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @dataclass(frozen=True)
-class Dispersion(Predictive):
+class MallowsPredictive(Predictive):
     #: Minus each item's place in its set.
     location: np.ndarray
     item_set: np.ndarray
     rate: np.ndarray
+
+    kind: ClassVar = "mallows"
 
     def pairwise(self, items: np.ndarray) -> np.ndarray:
         """Mao et al.'s equation 2, which depends only on how far apart the items are."""
@@ -97,11 +104,24 @@ class Dispersion(Predictive):
         return -self.rate * pairs.agreement(data, self.location)[1] - np.bincount(rows, log_total[left - 1], len(data))
 
     def sample(self, generator: np.random.Generator, count: int, items: np.ndarray) -> np.ndarray:
-        """Each item in turn, best first, is inserted ahead of a truncated geometric number of the others."""
-        totals = np.cumsum(np.exp(-self.rate * np.arange(len(items))))
-        ranks = np.zeros((count, len(items)))
-        for placed in range(len(items)):
-            rank = placed + 1 - np.searchsorted(totals, generator.random(count) * totals[placed])
-            ranks[:, :placed] += ranks[:, :placed] >= rank[:, None]
-            ranks[:, placed] = rank
-        return ranks[:, np.argsort(np.argsort(-self.location[items]))]
+        return self._places(generator, count, len(items))[:, np.argsort(np.argsort(-self.location[items]))] + 1.0
+
+    def draw_utilities(self, data: Rankings, utilities: Utilities, generator: np.random.Generator) -> np.ndarray:
+        best_first, utility = np.lexsort((-utilities.mean, data.row)), np.empty(len(data.item))
+        for length in np.unique(data.length).tolist():
+            entries = best_first[(data.length == length)[data.row]]
+            utility[entries] = -self._places(generator, len(entries) // length, length).ravel()
+        return utility
+
+    def score(self, data: Rankings, utilities: Callable[[int], Utilities], count: int) -> np.ndarray:
+        """The fit has no draws, so every sample has the same parameters."""
+        return np.tile(self.log_prob(data), (count, 1))
+
+    def _places(self, generator: np.random.Generator, count: int, items: int) -> np.ndarray:
+        """(ranking, item) places from 0, with the items in their central order."""
+        seed = generator.integers(2**32, size=2, dtype=np.uint32)
+        return np.asarray(Backend.default().compile(_sample_places)(seed, np.full(count, -self.rate), items))
+
+
+def _sample_places(seed: Array, log_phi: Array, items: int) -> Array:
+    return sample_places(key_from(seed), log_phi, items)

@@ -1,5 +1,6 @@
 """The Normal random utility model of Mao, Azari Soufiani, Chen and Parkes."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Literal
@@ -10,22 +11,24 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from rankjax.data import graph, ragged
-from rankjax.data.blocks import Block
 from rankjax.data.errors import InputError, check_choice
 from rankjax.data.graph import Compared
 from rankjax.data.rankings import Rankings
-from rankjax.data.weave import Loom
-from rankjax.inference import devices, em
-from rankjax.inference.checkpoint import iterate
+from rankjax.data.to_lattice import LatticeBuilder
+from rankjax.inference import em
+from rankjax.inference.maximum_likelihood import Likelihood, Problem, Solution
 from rankjax.inference.objective import Penalty
 from rankjax.inference.options import Options
-from rankjax.inference.placement import Placement
+from rankjax.inference.vector import LOG_SCALE
 from rankjax.kernels import normal
-from rankjax.kernels.random import key_from
-from rankjax.models import likelihood_fit
+from rankjax.layout.blocks import Block, BlockValues
+from rankjax.models import optimum
 from rankjax.models.base import Estimate, Model
-from rankjax.models.maximum import Problem, Solution
 from rankjax.models.predictive import NormalMixture
+from rankjax.runtime.checkpoint import iterate
+from rankjax.runtime.packing import Packing
+from rankjax.runtime.placement import Placement
+from rankjax.runtime.random import key_from, seeds_from
 
 # The likelihood's work for a slot, relative to Plackett-Luce's.
 _COST = 50
@@ -50,49 +53,45 @@ class NormalRUM(Model):
     reference: str | None = None
     name: str = eqx.field(default="normal-rum", init=False)
 
-    options: ClassVar = likelihood_fit.OPTIONS
+    options: ClassVar = optimum.OPTIONS
 
     def __check_init__(self) -> None:
         check_choice("method", self.method, ("exact", "mcem"))
         check_choice("scales", self.scales, ("item", "shared"))
 
-    def latents(self, data: Rankings) -> em.Latents:
+    def latents(self, data: Rankings) -> em.Augmented:
         """What `functional.monte_carlo_em` runs on: a pytree of the data. Rankings with counts are not merged."""
-        return self._latents(graph.compared(data), Placement())[0]
+        return self._latents(graph.compared(data), Placement.of())[0]
 
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
         compared = replace(compared, data=graph.distinct(compared.data))
-        fields, blocks = 2 if self.scales == "item" else 1, compared.data.blocks.blocks
-        normal.check_ties(blocks, lambda slots: 100 + 4 * fields * slots)
-        problem = Problem(compared, blocks, _kernel, key, options, fields=fields, cost=_COST)
+        free, blocks = (LOG_SCALE,) if self.scales == "item" else (), compared.data.blocks.blocks
+        normal.check_ties(blocks, lambda slots: 100 + 4 * (1 + len(free)) * slots)
+        problem = Problem(Likelihood(_kernel, blocks, free, _COST), compared, self.reference, key, options)
         solve = None
         if self.method == "mcem":
             if options.start:
                 raise InputError("Monte Carlo EM cannot start from an earlier fit; use the method 'exact'")
-            shares = self._latents(compared, problem.placement)
-            solve = partial(_by_em, problem, problem.placement.put_data(shares), shares[0].lattice.cell.size)
-        found, _ = likelihood_fit.estimate(problem, self.reference, solve=solve)
-        scale = found.items.setdefault("scale", np.ones(problem.items))
-        effects = likelihood_fit.within_rankings(found, problem.effects)
+            solve = partial(_by_em, problem, problem.placement.put_data(self._latents(compared, problem.placement)))
+        found = optimum.estimate(problem, optimum.find(problem, solve))
+        scale = found.items.setdefault("scale", np.ones(problem.vector.items))
+        effects = optimum.effects_within_rankings(problem, found)
         effects = None if effects is None else effects[None]
         return replace(found, predictive=partial(NormalMixture, found.location[None], scale[None], effects=effects))
 
-    def _latents(self, compared: Compared, placement: Placement) -> list[em.Latents]:
-        if compared.design is not None:
+    def _latents(self, compared: Compared, placement: Placement) -> list[em.Augmented]:
+        if compared.standardisation is not None:
             raise InputError("Monte Carlo EM takes no features; use the method 'exact'")
         data = compared.data.with_tails()
-        share = min(_CHAINS_PER_ITEM / _typical_count(data), 2e5 / (data.weight @ data.length))
-        copies = np.ceil(data.weight * share).astype(int)
+        rate = min(_CHAINS_PER_ITEM / _typical_count(data), 2e5 / (data.weight @ data.length))
+        copies = np.ceil(data.weight * rate).astype(int)
         copied = replace(data.take(ragged.owners(copies)), weight=np.ones(copies.sum()), ranker=None, ranker_names=())
-        loom, weight = (
-            Loom(copied, compared.set, devices=placement.shares, cached=devices.cached_slots()),
-            np.repeat(data.weight / copies, copies),
-        )
-        found = []
-        for index in placement.own_shares:
-            lattice, own = loom.lattice(index), weight[loom.shares[index].rows]
+        builder = LatticeBuilder(copied, compared.set, devices=placement.shards)
+        weight, found = np.repeat(data.weight / copies, copies), []
+        for index in placement.own_shards:
+            lattice, own = builder.lattice(index), weight[builder.shards[index].rows]
             padded: Any = np.pad(own, (0, len(lattice.tier_count) - len(own)))
-            found.append(em.Latents(lattice, padded, self.scales == "item"))
+            found.append(em.Augmented(lattice, padded, self.scales == "item"))
         return found
 
 
@@ -100,20 +99,24 @@ def _typical_count(data: Rankings) -> float:
     return float(np.median(np.bincount(data.item, data.weight[data.row])))
 
 
-def _by_em(problem: Problem, latents: em.Latents, size: int, penalty: Penalty, _: np.ndarray) -> Solution:
-    placement, precision = problem.placement, np.asarray(penalty.diagonal)[[0, -1]] * [1, problem.fields > 1]
-    seed = devices.host_generator(problem.key).integers(2**32, size=2, dtype=np.uint32)
-    steps = max((2**27 if devices.on_cpu() else 2**33) // (em.BATCH * size), 1)
+def _by_em(problem: Problem, latents: em.Augmented, penalty: Penalty, _: np.ndarray) -> Solution:
+    placement, vector = problem.placement, problem.vector
+    diagonal = vector.split(np.asarray(penalty.diagonal))
+    precision = np.array([diagonal[name][0] if name in diagonal else 0.0 for name in ("location", "log_scale")])
+    steps = max(placement.backend.em_work // (em.BATCH * math.prod(latents.lattice.shape)), 1)
+    packing = Packing(placement, latents.lattice, {"utilities": "slot"})
     # Monte Carlo error far below the standard errors is not worth waiting for.
     tolerance = max(_TOLERANCE, 0.06 / np.median(problem.count) ** 0.5)
-    for share, batches in ((1.0, em.MAX_BATCHES // 8), (0.5, em.MAX_BATCHES)):
-        settings = tuple(map(np.asarray, (seed, precision, share * tolerance, batches, steps)))
-        advance = partial(lambda settings, course: placement.run(_advance, latents, course, *settings), settings)
-        found = iterate(placement, problem.options.checkpoint, placement.run(_begin, latents, None), advance)[2]
-        solution = problem.examine(penalty, found.estimate[: problem.fields].ravel())
+    for factor, batches in ((1.0, em.MAX_BATCHES // 8), (0.5, em.MAX_BATCHES)):
+        settings = tuple(map(np.asarray, (seeds_from(problem.key), precision, factor * tolerance, batches, steps)))
+        advance = partial(lambda settings, state: placement.run(_advance, latents, state, *settings), settings)
+        first = placement.run(_begin, latents, None)
+        found = iterate(placement, problem.options.checkpoint, first, advance, em.stored, packing).averages
+        parts = {"location": found.estimate[0], "log_scale": found.estimate[1], "effects": found.estimate[0, :0]}
+        solution = problem.examine(penalty, vector.join(parts))
         # EM can crawl so slowly that it seems to have stopped. The exact gradient tells the two apart.
-        close = bool((np.abs(solution.remaining) < np.maximum(_DISTANCE, solution.errors() / 10)).all())
-        if not close and share == 1 and not precision.any():
+        close = bool((np.abs(solution.remaining) < np.maximum(_DISTANCE, solution.covariance.errors() / 10)).all())
+        if not close and factor == 1 and not precision.any():
             # It crawls for ever if a scale shrinks to 0.
             solution = replace(solution, undetermined=problem.solve(penalty, solution.values).undetermined)
         if close or solution.undetermined.any():
@@ -132,13 +135,13 @@ def _by_em(problem: Problem, latents: em.Latents, size: int, penalty: Penalty, _
     )
 
 
-def _begin(latents: em.Latents, _: None) -> em.Course:
+def _begin(latents: em.Augmented, _: None) -> em.State:
     return em.begin(latents)
 
 
-def _advance(latents: em.Latents, course: em.Course, seed: Array, *settings: Array) -> tuple[em.Course, Array]:
-    return em.proceed(latents, course, key_from(seed), *settings)
+def _advance(latents: em.Augmented, state: em.State, seed: Array, *settings: Array) -> tuple[em.State, Array]:
+    return em.proceed(latents, state, key_from(seed), *settings)
 
 
-def _kernel(block: Block, slots: Array, _: Array) -> Array:
-    return normal.block_log_prob(block, slots[0], jnp.exp(slots[1]) if len(slots) > 1 else jnp.ones_like(slots[0]))
+def _kernel(block: Block, location: BlockValues, log_scale: BlockValues | None = None) -> Array:
+    return normal.block_log_prob(block, location, jnp.ones_like(location) if log_scale is None else jnp.exp(log_scale))

@@ -1,30 +1,35 @@
 """The Plackett-Luce model, and Davidson's for pairs with ties."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from scipy import special
 
 from rankjax.data import graph
-from rankjax.data.blocks import Block, lay_out, table_block
+from rankjax.data.arrays import Ties
 from rankjax.data.errors import InputError, check_choice
 from rankjax.data.features import centred
 from rankjax.data.graph import Compared
 from rankjax.data.limits import check_pair_table
-from rankjax.data.rankings import Rankings, Ties
-from rankjax.inference import devices
+from rankjax.data.rankings import Rankings
+from rankjax.data.to_blocks import table_block, to_blocks
+from rankjax.inference.maximum_likelihood import Likelihood, Problem
 from rankjax.inference.options import Options
+from rankjax.inference.vector import Free
 from rankjax.kernels import luce
-from rankjax.models import likelihood_fit
+from rankjax.kernels.mean import mean_utility, on_host
+from rankjax.layout.blocks import Block, BlockValues
+from rankjax.models import optimum
 from rankjax.models.base import Estimate, Model
-from rankjax.models.maximum import Problem
-from rankjax.models.predictive import Predictive, ranks_of
+from rankjax.models.predictive import Predictive, Utilities, ranks_of, score_in_batches
+from rankjax.runtime.backend import Backend
 
+_LOG_TIE = Free("log_tie", logarithm=True)
 # This likelihood is cheap, so a few padded blocks beat many that must each be compiled.
 _BLOCK_COST = 1e6
 
@@ -42,7 +47,7 @@ class PlackettLuce(Model):
     reference: str | None = None
     name: str = eqx.field(default="plackett-luce", init=False)
 
-    options: ClassVar = likelihood_fit.OPTIONS
+    options: ClassVar = optimum.OPTIONS
 
     def __check_init__(self) -> None:
         check_choice("ties", self.ties, (None, "close", "unordered"))
@@ -54,25 +59,27 @@ class PlackettLuce(Model):
         data = graph.distinct(compared.data)
         compared, davidson = replace(compared, data=data), self.ties_for(data) == "close" and data.has_ties
         if davidson:
-            problem = Problem(compared, _pair_blocks(data), _davidson, key, options, extra=1)
+            likelihood = Likelihood(_davidson, _pair_blocks(data), (_LOG_TIE,), ties_link=True)
         else:
-            problem = Problem(compared, lay_out(data, _BLOCK_COST).blocks, _luce, key, options)
-        found, solution = likelihood_fit.estimate(problem, self.reference, ties_link=davidson)
-        log_tie = None
+            likelihood = Likelihood(luce.block_log_prob, to_blocks(data, _BLOCK_COST).blocks)
+        problem = Problem(likelihood, compared, self.reference, key, options)
+        best = optimum.find(problem)
+        found, log_tie = optimum.estimate(problem, best), None
         if davidson:
-            log_tie, error = solution.values[[problem.items]], solution.errors()[problem.items]
+            both = (best.solution.values, best.solution.covariance.errors())
+            log_tie, error = (problem.vector.split(x)["log_tie"] for x in both)
             low, mean, high = np.exp(log_tie + np.array([-1.96, 0, 1.96]) * error).tolist()
             found.parameters["tie"] = {"mean": mean, "low": low, "high": high}
-        effects = likelihood_fit.within_rankings(found, problem.effects)
-        return replace(found, predictive=partial(Worths, found.location, log_tie, effects))
+        effects = optimum.effects_within_rankings(problem, found)
+        return replace(found, predictive=partial(LucePredictive, found.location, log_tie, effects))
 
 
-def _luce(block: Block, slots: Array, _: Array) -> Array:
-    return luce.block_log_prob(block, slots[0])
+def _davidson(block: Block, location: BlockValues, log_tie: Array) -> Array:
+    return luce.davidson_log_prob(location, log_tie[0], block.members == 2)
 
 
-def _davidson(block: Block, slots: Array, log_tie: Array) -> Array:
-    return luce.davidson_log_prob(slots[0], log_tie[0], block.members == 2)
+def _luce(location: Array, _: Array, data: Rankings) -> Array:
+    return luce.plackett_luce_log_prob(location, data)
 
 
 def _pairs(data: Rankings) -> Rankings:
@@ -93,12 +100,18 @@ def _pair_blocks(data: Rankings) -> tuple[Block, ...]:
 
 
 @dataclass(frozen=True)
-class Worths(Predictive):
+class LucePredictive(Predictive):
     location: np.ndarray
     #: The logarithm of Davidson's tie parameter, if ties are modelled.
     log_tie: np.ndarray | None = None
     #: Of the features within rankings.
     effects: np.ndarray | None = None
+
+    kind: ClassVar = "plackett-luce"
+
+    @property
+    def explains_ties(self) -> bool:
+        return self.log_tie is not None
 
     def pairwise(self, items: np.ndarray) -> np.ndarray:
         check_pair_table(len(items), bytes_each=32)
@@ -106,15 +119,22 @@ class Worths(Predictive):
 
     def log_prob(self, data: Rankings) -> np.ndarray:
         if self.log_tie is None:
-            return np.asarray(
-                devices.compiled(luce.plackett_luce_log_prob)(self.location, data, effects=self.effects), float
-            )
+            compiled = Backend.default().compile(luce.plackett_luce_log_prob)
+            return np.asarray(compiled(self.location, data, effects=self.effects), float)
         data = _pairs(data)
-        location = self.location[data.item]
-        if self.effects is not None and data.features is not None:
-            location = location + centred(data.features, data) @ self.effects
-        values = map(jnp.asarray, (location.reshape(-1, 2).T, self.log_tie, data.tier_count == 1))
-        return np.asarray(luce.davidson_log_prob(*values), float)
+        features = None if data.features is None else centred(data.features, data)
+        addends = [("item", self.location)] + ([] if self.effects is None else [("feature", self.effects)])
+        mean = mean_utility(addends, on_host(data.item, features))
+        return self.score(data, lambda _: Utilities(mean, np.ones_like(mean)), 1)[0].astype(float)
+
+    def draw_utilities(self, data: Rankings, utilities: Utilities, generator: np.random.Generator) -> np.ndarray:
+        return generator.gumbel(utilities.mean)
+
+    def score(self, data: Rankings, utilities: Callable[[int], Utilities], count: int) -> np.ndarray:
+        if self.log_tie is None:
+            return score_in_batches(_luce, data, utilities, count)
+        compiled, tied = Backend.default().compile(luce.davidson_log_prob), data.tier_count == 1
+        return np.array([compiled(utilities(at).mean.reshape(-1, 2).T, self.log_tie, tied) for at in range(count)])
 
     def sample(self, generator: np.random.Generator, count: int, items: np.ndarray) -> np.ndarray:
         """Davidson's model describes pairs only, so its rankers each compare a random pair."""

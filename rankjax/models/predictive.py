@@ -1,7 +1,9 @@
 """Distributions of a new ranking, which a fit can answer from without its model."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,17 +11,37 @@ import numpy as np
 from jaxtyping import Array
 from scipy import special
 
+from rankjax.data import ragged
 from rankjax.data.limits import check_pair_table
 from rankjax.data.rankings import Rankings
-from rankjax.inference import devices
 from rankjax.kernels.normal import check_ties, normal_log_prob
+from rankjax.runtime.backend import Backend
 
 # A log-probability averages over at most this many sets of parameters.
 _COMPONENTS = 256
 
 
+class Utilities(NamedTuple):
+    """The distribution of each entry's utility under one draw of the parameters, and the kappa of close ties."""
+
+    mean: np.ndarray
+    noise: np.ndarray
+    kappa: float | None = None
+
+
 class Predictive(ABC):
-    """Subclasses are dataclasses of arrays, so that they can be saved."""
+    """Subclasses are dataclasses of arrays, so that they can be saved.
+
+    `replicate` and `score` are about the rankers who were seen. They take rankings whose tails are stored.
+    """
+
+    #: Its name in saved fits.
+    kind: ClassVar[str]
+
+    @property
+    def explains_ties(self) -> bool:
+        """Whether a tie says that its items are alike. If not, a ranking that is one tie says nothing."""
+        return False
 
     @abstractmethod
     def pairwise(self, items: np.ndarray) -> np.ndarray:
@@ -32,6 +54,49 @@ class Predictive(ABC):
     @abstractmethod
     def sample(self, generator: np.random.Generator, count: int, items: np.ndarray) -> np.ndarray:
         """`count` rankings of these items, as a (ranking, item) table of ranks."""
+
+    @abstractmethod
+    def draw_utilities(self, data: Rankings, utilities: Utilities, generator: np.random.Generator) -> np.ndarray:
+        """A number for each entry, whose order in each ranking is a draw of that ranking."""
+
+    @abstractmethod
+    def score(self, data: Rankings, utilities: Callable[[int], Utilities], count: int) -> np.ndarray:
+        """The (sample, ranking) log-probabilities under `utilities(sample)`, for so many samples."""
+
+    def replicate(self, data: Rankings, utilities: Utilities, generator: np.random.Generator) -> np.ndarray:
+        """Each entry's tier in one replica. Tails keep their sizes, and so do ties unless there is a kappa."""
+        utility = self.draw_utilities(data, utilities, generator)
+        # The arcsinh of any float32 is under 100 in size, so this sorts by ranking and then by utility.
+        order = np.argsort(200.0 * data.row - np.arcsinh(utility))
+        apart = ragged.changes(data.row, data.tier)
+        if utilities.kappa is not None:
+            gap = -np.diff(utility[order], prepend=np.inf)
+            apart = np.where(data.in_tail, apart, gap > utilities.kappa * generator.exponential(size=len(gap)))
+        tier = np.empty(len(order), np.int32)
+        tier[order] = np.cumsum(apart)
+        return tier
+
+
+def score_in_batches(
+    log_prob: Callable[[Array, Array, Rankings], Array],
+    data: Rankings,
+    utilities: Callable[[int], Utilities],
+    count: int,
+) -> np.ndarray:
+    """`Predictive.score`, from a pure `log_prob(location, scale, data)`."""
+    # With each entry as an item of its own, the parameters may differ from ranking to ranking.
+    entries = np.arange(len(data.item), dtype=np.int32)
+    own = replace(data.without_features(), item=entries, items=("",) * len(entries))
+    size, parts = int(np.clip(2**20 // len(entries), 1, count)), []
+    for first in range(0, count, size):
+        batch = [utilities(min(at, count - 1)) for at in range(first, first + size)]
+        mean, noise = np.array([x.mean for x in batch]), np.array([x.noise for x in batch])
+        parts.append(Backend.default().compile(_each_sample, one_core=True)(log_prob, mean, noise, own))
+    return np.concatenate(parts)[:count]
+
+
+def _each_sample(log_prob: Callable[..., Array], mean: Array, noise: Array, data: Rankings) -> Array:
+    return jax.lax.map(lambda sample: log_prob(*sample, data), (mean, noise))
 
 
 @dataclass(frozen=True)
@@ -46,6 +111,12 @@ class NormalMixture(Predictive):
     kappa: np.ndarray | None = None
     #: (component, feature), of the features within rankings.
     effects: np.ndarray | None = None
+
+    kind: ClassVar = "normal"
+
+    @property
+    def explains_ties(self) -> bool:
+        return self.kappa is not None
 
     def pairwise(self, items: np.ndarray) -> np.ndarray:
         count = len(items)
@@ -68,7 +139,7 @@ class NormalMixture(Predictive):
             ((np.arange(count) + 0.5) / count * len(self.location)).astype(int)
         ]
         location = self.location[chosen]
-        found = devices.compiled(_mixture_log_prob, one_core=True)(
+        found = Backend.default().compile(_mixture_log_prob, one_core=True)(
             location,
             np.broadcast_to(self.scale[chosen], location.shape),
             None if self.effects is None else self.effects[chosen],
@@ -81,6 +152,13 @@ class NormalMixture(Predictive):
         scale = self.scale[chosen, items if self.scale.shape[1] > 1 else 0]
         utility = generator.normal(self.location[chosen, items], scale)
         return ranks_of(utility, generator, None if self.kappa is None else self.kappa[chosen])
+
+    def draw_utilities(self, data: Rankings, utilities: Utilities, generator: np.random.Generator) -> np.ndarray:
+        return generator.normal(utilities.mean, utilities.noise)
+
+    def score(self, data: Rankings, utilities: Callable[[int], Utilities], count: int) -> np.ndarray:
+        check_ties(data.blocks.blocks, lambda _: count)
+        return score_in_batches(normal_log_prob, data, utilities, count)
 
 
 def _mixture_log_prob(location: Array, scale: Array, effects: Array | None, data: Rankings) -> Array:

@@ -13,8 +13,8 @@ from rankjax.data.cells import labels
 from rankjax.data.errors import InputError
 from rankjax.data.limits import check_memory
 from rankjax.data.rankings import Rankings
-from rankjax.inference.devices import host_generator
 from rankjax.models.predictive import ranks_of
+from rankjax.runtime.random import host_generator
 
 
 @dataclass(frozen=True)

@@ -2,29 +2,50 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import equinox as eqx
+import jax
 import numpy as np
 import numpyro.distributions as dist
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
+from numpyro import handlers
 
 from rankjax.data import graph
+from rankjax.data.arrays import Ties
 from rankjax.data.errors import InputError, check_choice
 from rankjax.data.graph import Compared
-from rankjax.data.rankings import Rankings, Ties
-from rankjax.data.weave import Loom
-from rankjax.inference.devices import cached_slots
+from rankjax.data.rankings import Rankings
+from rankjax.data.to_lattice import LatticeBuilder
 from rankjax.inference.options import Options
-from rankjax.inference.placement import Placement
-from rankjax.inference.sampling import Plan, sample
+from rankjax.inference.sampling import Run, Target, sample
 from rankjax.kernels.priors import Prior, PriorSource
-from rankjax.kernels.state import Posterior
 from rankjax.models import priors
 from rankjax.models.base import Estimate, Model
-from rankjax.models.chain import Chain, starting_points
-from rankjax.models.posterior import summarise
+from rankjax.models.gibbs.chain import Chain, starting_points
+from rankjax.models.gibbs.noise import ItemNoise, RankerNoise, SharedNoise
+from rankjax.models.gibbs.parts import Noise, ObservationModel, Posterior, Term
+from rankjax.models.gibbs.summary import summarise
+from rankjax.models.gibbs.ties import CloseTies, UnorderedTies
+from rankjax.models.terms.bias import Bias
+from rankjax.models.terms.effects import Effects
+from rankjax.models.terms.location import Location
+from rankjax.runtime.placement import Placement
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The parts that the settings and the data called for.
+
+    It is stored with the chains, and they carry on under it, whatever a later release would choose for that data.
+    """
+
+    #: In the order in which a sweep updates them.
+    terms: list[str]
+    noise: str
+    close_ties: bool
 
 
 class Thurstonian(Model):
@@ -116,74 +137,135 @@ class Thurstonian(Model):
     def posterior(self, data: Rankings) -> Posterior:
         """What `functional.gibbs_init` and `gibbs_step` sample: a pytree of the data and the priors."""
         part = graph.compared(data, ties_inform=self.ties_for(data) == "close")
-        return self._posteriors(part, graph.one_row_each(part), None)[0][0]
+        part = replace(part, data=graph.one_row_each(part))
+        return self._posteriors(self.structure(part.data), part, None)[0][0]
 
-    def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
-        data = graph.one_row_each(compared)
-        posteriors, placement, rankers = self._posteriors(compared, data, options.devices)
-        posterior, own = posteriors[0], [rankers[share] for share in placement.own_shares]
-        by_ranker = ("noise",) * (posterior.noise_per == "ranker")
-        plan = Plan(
-            [
-                Chain(p, self.standardise, starting_points(options.start, p, share))
-                for p, share in zip(posteriors, own, strict=True)
-            ],
-            placement,
-            many=by_ranker + ("bias", "bias_scale") * (posterior.bias_scale is not None),
-            by_ranker=by_ranker,
-            rankers=tuple(map(len, rankers)),
-        )
-        estimate = summarise(posterior, sample(plan, key, options), replace(compared, data=data), key)
-        estimate.diagnostics["device"] = placement.name
-        if self.noise is None and posterior.noise_per == "shared":
-            estimate.notes.append("No ranker gives more than one pair, so all rankers share one noise.")
-        if isinstance(self.noise_prior, priors.GammaPrecision) and estimate.rankers:
-            estimate.rankers["precision"] = (estimate.draws["noise"] ** -2).mean(axis=(0, 1), dtype=float)
-        return estimate
-
-    def _posteriors(
-        self, compared: Compared, data: Rankings, devices: Any
-    ) -> tuple[list[Posterior], Placement, list[range]]:
-        """The posterior for each of this host's shares of the rankers, their placement, and every share's rankers."""
+    def structure(self, data: Rankings) -> Structure:
+        """Each part is left out where the data cannot need it."""
         if self.bias and data.group is None:
             raise InputError("bias needs groups; name their column with --group, or pass groups=")
-        biased = len(data.group_names) > 1 if self.bias is None else self.bias
-        close = self.ties_for(data) == "close" and data.has_ties
+        terms = {
+            "effects": bool(data.item_feature_names + data.feature_names),
+            "location": True,
+            "bias": len(data.group_names) > 1 if self.bias is None else self.bias,
+        }
         own_prior = self.noise_prior is not priors.learnt_diversity
-        noise_per = self.noise or ("ranker" if own_prior or _informs_noises(data) else "shared")
-        items, rankers, groups = len(data.items), data.ranker_count, len(data.group_names)
-        location = _prior(self.location_prior, "location", items, "compared item")
-        noise = kappa = bias_scale = None
-        if noise_per != "shared":
-            noise = _prior(self.noise_prior, "noise", rankers if noise_per == "ranker" else items, noise_per)
-        if biased:
-            bias_scale = _prior(self.bias_scale_prior, "bias scale", groups, "group")
-        if close:
-            kappa = _prior(self.kappa_prior, "kappa", 1, "fit")
-            if kappa.hyper_size:
-                raise InputError("the kappa prior cannot have hyperparameters")
-            if self.kappa_prior is priors.flat_kappa and (data.tier_count - 1 - data.tailed).sum() < 2:
-                raise InputError(
-                    "the flat prior on kappa needs at least two neighbouring pairs that are not tied; "
-                    "use the default model, or ties 'unordered'"
-                )
-        pad_rankers = noise is None or noise_per == "item" or noise.shape == ()
-        latents = len(data) * items if data.below else len(data.item)
-        placement = Placement.of(devices, latents=latents * pad_rankers)
-        if placement.shares > 1 and not pad_rankers:
+        return Structure(
+            terms=[name for name, needed in terms.items() if needed],
+            noise=self.noise or ("ranker" if own_prior or _informs_noises(data) else "shared"),
+            close_ties=self.ties_for(data) == "close" and data.has_ties,
+        )
+
+    def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
+        compared = replace(compared, data=graph.one_row_each(compared))
+        data, stored, notes = compared.data, options.stored_chains(), []
+        structure = self.structure(data) if stored is None else Structure(**stored["structure"])
+        posteriors, placement, rankers = self._posteriors(structure, compared, options.devices)
+        earlier = None
+        if (start := options.start) is not None:
+            earlier = (_comparable(start.snapshot, structure), start.item, start.ranker)
+        if stored is not None and np.shape(stored["state"].get("utilities"))[1:] != (_entries(data),):
+            earlier, stored = (stored["state"], np.arange(len(data.items)), np.arange(data.ranker_count)), None
+            notes.append("The earlier fit did not keep whole chains, so new ones started from its last parameters.")
+        chains = []
+        for posterior, shard in zip(posteriors, placement.own_shards, strict=True):
+            own = slice(rankers[shard].start, rankers[shard].stop)
+            points = starting_points(earlier[0], earlier[1], earlier[2][own], posterior) if earlier else {}
+            chains.append(Chain(posterior, self.standardise, points))
+        run = sample(Target(chains, placement, list(map(len, rankers)), asdict(structure), stored), key, options)
+        estimate = summarise(posteriors[0], run, compared, key, _advice(run))
+        estimate.diagnostics["device"] = placement.name
+        if self.noise is None and structure.noise == "shared":
+            notes.append("No ranker gives more than one pair, so all rankers share one noise.")
+        if isinstance(self.noise_prior, priors.GammaPrecision) and estimate.rankers:
+            estimate.rankers["precision"] = (run.draws.values["noise"] ** -2).mean(axis=(0, 1), dtype=float)
+        return replace(estimate, notes=notes)
+
+    def sample_hyperparameters(self, key: PRNGKeyArray, count: int) -> dict[str, Array]:
+        """Draws from the prior of every hyperparameter."""
+
+        def one(key: PRNGKeyArray) -> dict[str, Array]:
+            with handlers.trace() as sites, handlers.seed(rng_seed=key):
+                for source in (self.location_prior, self.noise_prior, self.bias_scale_prior):
+                    if not isinstance(source, dist.Distribution):
+                        source()
+            return {name: site["value"] for name, site in sites.items() if site["type"] in ("sample", "deterministic")}
+
+        return jax.jit(jax.vmap(one))(jax.random.split(key, count))
+
+    def _terms(self, structure: Structure, data: Rankings) -> tuple[Term, ...]:
+        build: dict[str, Callable[[], Term]] = {
+            "effects": lambda: Effects(float(self.effect_sd)),
+            "location": lambda: Location(_prior(self.location_prior, "location", len(data.items), "compared item")),
+            "bias": lambda: Bias(_prior(self.bias_scale_prior, "bias scale", len(data.group_names), "group")),
+        }
+        return tuple(build[name]() for name in structure.terms)
+
+    def _noise(self, structure: Structure, data: Rankings) -> Noise:
+        if structure.noise == "shared":
+            return SharedNoise()
+        if structure.noise == "item":
+            return ItemNoise(_prior(self.noise_prior, "noise", len(data.items), "item"))
+        # Under bounds it is they, not the prior, that shape the noises, so a new ranker is like one of those seen.
+        prior = _prior(self.noise_prior, "noise", data.ranker_count, "ranker")
+        return RankerNoise(prior, new_from_prior=self.bound is None)
+
+    def _observation(self, structure: Structure, data: Rankings) -> ObservationModel:
+        if not structure.close_ties:
+            return UnorderedTies(self.bound)
+        kappa = _prior(self.kappa_prior, "kappa", 1, "fit")
+        if kappa.hyper_size:
+            raise InputError("the kappa prior cannot have hyperparameters")
+        if self.kappa_prior is priors.flat_kappa and (data.tier_count - 1 - data.tailed).sum() < 2:
+            raise InputError(
+                "the flat prior on kappa needs at least two neighbouring pairs that are not tied; "
+                "use the default model, or ties 'unordered'"
+            )
+        return CloseTies(self.bound, kappa)
+
+    def _posteriors(
+        self, structure: Structure, compared: Compared, devices: Any
+    ) -> tuple[list[Posterior], Placement, list[range]]:
+        """The posterior for each of this host's shards of the rankers, their placement, and every shard's rankers."""
+        data = compared.data
+        terms, noise = self._terms(structure, data), self._noise(structure, data)
+        observation = self._observation(structure, data)
+        # A prior with a value for each ranker has no room for padding, and cannot be split.
+        alike = not (isinstance(noise, RankerNoise) and noise.prior.shape)
+        placement = Placement.of(devices, latents=_entries(data) if alike else 0)
+        if placement.shards > 1 and not alike:
             raise InputError("a noise prior with a value for each ranker cannot be split; use a mesh of 'chains' only")
-        loom = Loom(
+        builder = LatticeBuilder(
             data,
             compared.set,
-            close=close,
-            biased=biased,
-            pad_rankers=pad_rankers,
-            devices=placement.shares,
-            cached=cached_slots(),
+            close=structure.close_ties,
+            biased="bias" in structure.terms,
+            pad_rankers=alike,
+            devices=placement.shards,
         )
-        rest = (location, noise, kappa, bias_scale, noise_per, self.bound, float(self.effect_sd))
-        posteriors = [Posterior(loom.lattice(share), *rest) for share in placement.own_shares]
-        return posteriors, placement, [share.rankers for share in loom.shares]
+        posteriors = [Posterior(builder.lattice(shard), terms, noise, observation) for shard in placement.own_shards]
+        return posteriors, placement, [shard.rankers for shard in builder.shards]
+
+
+def _entries(data: Rankings) -> int:
+    """The number of latent utilities."""
+    return len(data) * len(data.items) if data.below else len(data.item)
+
+
+def _comparable(snapshot: dict[str, Any], structure: Structure) -> dict[str, np.ndarray]:
+    """An earlier fit's last state, without its noises if those were of another kind."""
+    same = snapshot["structure"]["noise"] == structure.noise
+    return {name: values for name, values in snapshot["state"].items() if same or name != "noise"}
+
+
+def _advice(run: Run) -> str:
+    advice = "Run longer with --draws or --max-sweeps, or go on with --resume (draws=, max_sweeps=, resume=)."
+    if "diversity" not in run.verdict.problems or run.sweeps < 2000:
+        return advice
+    return (
+        "The data says little about how much the rankers differ, as when rankings are short or nearly all agree, "
+        "and the scale of the locations moves with that. To leave it out, use --noise shared (noise='shared'). "
+    ) + advice
 
 
 def _informs_noises(data: Rankings) -> bool:

@@ -4,7 +4,7 @@ import base64
 import io
 import json
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -16,10 +16,12 @@ from matplotlib.figure import Figure
 from rankjax import analysis, plot
 from rankjax.comparison import Comparison
 from rankjax.data import overview
-from rankjax.data.files.write import PathLike, check_writable, write_text
+from rankjax.io.atomic import PathLike, check_writable
+from rankjax.io.write import write_text
 from rankjax.page import words
 from rankjax.results import summary
 from rankjax.results.fit import Fit
+from rankjax.truth import Distances, Truth, measure
 
 # Figures show this many items, or fewer in a matrix, and the table of items this many.
 _ROWS, _MATRIX, _TABLE = 60, 20, 2000
@@ -34,7 +36,7 @@ class _Picture:
     width: float
 
 
-def report(result: Fit | Comparison, path: PathLike, *, truth: Sequence[Any] | None = None) -> None:
+def report(result: Fit | Comparison, path: PathLike, *, truth: Truth | None = None) -> None:
     """Write a page that opens with the answer in plain words, and goes on to figures, tables and settings.
 
     `truth` names the items in their true order, first to last, if that is known.
@@ -42,7 +44,7 @@ def report(result: Fit | Comparison, path: PathLike, *, truth: Sequence[Any] | N
     check_writable(path)
     comparison = result if isinstance(result, Comparison) else None
     fit = result.fits[result.best] if isinstance(result, Comparison) else result
-    check = analysis.predicted_comparisons(fit)
+    check, distances = analysis.predicted_comparisons(fit), None if truth is None else measure(fit, truth)
     tables = summary.tables(fit, _TABLE, rankers=200, others=100)
     if comparison is not None:
         tables.insert(0, summary.comparison_table(comparison.models))
@@ -53,10 +55,10 @@ def report(result: Fit | Comparison, path: PathLike, *, truth: Sequence[Any] | N
         heading=summary.size(fit.data),
         fit=fit,
         converged=result.converged,
-        answers=words.answers(fit, check, comparison, truth),
+        answers=words.answers(fit, check, comparison, distances),
         order=words.order(fit),
         notes=fit.warnings if comparison is None else comparison.warnings + fit.warnings[len(fit.estimate.warnings) :],
-        pictures=[_draw(*each) for each in _figures(fit, check, comparison, truth)],
+        pictures=[_draw(*each) for each in _figures(fit, check, comparison, distances)],
         tables=tables,
         facts=facts,
         command=fit.settings.get("command"),
@@ -67,10 +69,10 @@ def report(result: Fit | Comparison, path: PathLike, *, truth: Sequence[Any] | N
 
 
 def _figures(
-    fit: Fit, check: analysis.PredictedComparisons, comparison: Comparison | None, truth: Sequence[Any] | None
+    fit: Fit, check: analysis.PredictedComparisons, comparison: Comparison | None, truth: Distances | None
 ) -> list[tuple[str, str, Callable[[Figure], Any]]]:
     """The title, caption and drawing of each figure that this result has."""
-    draws, found = fit.estimate.draws, []
+    estimate, found = fit.estimate, []
 
     def add(wanted: Any, title: str, caption: str, draw: Callable[..., Any], *of: Any, **options: Any) -> None:
         if wanted:
@@ -85,28 +87,28 @@ def _figures(
     )
     add(True, "The consensus", "Items further right are ranked earlier.", plot.consensus, top=_ROWS)
     add(
-        "location" in draws,
+        estimate.draws,
         "How sure the ranks are",
         "The chance that each item has each rank.",
         plot.rank_probabilities,
         top=_MATRIX,
     )
     add(
-        "scale" in draws,
+        estimate.draws.of("noise", "item") is not None,
         "Which items divide opinion",
         "The wider the curve, the more opinions differ.",
         plot.utilities,
         top=_ROWS,
     )
     add(
-        "noise" in draws and fit.data.ranker_count > 1,
+        estimate.rankers and fit.data.ranker_count > 1,
         "Who is reliable",
         "A ranker with low noise stays close to the consensus.",
         plot.noises,
     )
-    add("effect" in draws, "The features", "A feature to the right of zero moves an item earlier.", plot.effects)
+    add(estimate.effects, "The features", "A feature to the right of zero moves an item earlier.", plot.effects)
     add(
-        "bias" in draws,
+        estimate.biases,
         "Group biases",
         "Blue is earlier than the consensus, and red later. A dot marks a clear bias; grey pairs were never seen.",
         plot.biases,
@@ -114,7 +116,7 @@ def _figures(
     )
     add(truth, "Distance to the truth", "Further left is better.", plot.distances, fit, truth)
     add(
-        truth and "noise" in draws,
+        truth and estimate.rankers,
         "Noise and accuracy",
         "Noise is found without the truth.",
         plot.noise_accuracy,
@@ -122,7 +124,7 @@ def _figures(
         truth,
     )
     add(
-        fit.estimate.predictive,
+        estimate.predictive,
         "Pair by pair",
         "How often the row's item comes before the column's, for a new ranker and in the data.",
         plot.pairwise,
@@ -137,13 +139,13 @@ def _figures(
         check,
     )
     add(
-        "sweeps" in fit.estimate.diagnostics,
+        estimate.draws.from_chains,
         "The chains",
         "The quantities that mixed worst. The colours should overlap, without drift.",
         plot.chains,
     )
     add(
-        fit.estimate.trace,
+        estimate.trace,
         "Monte Carlo EM",
         "The lines should be level in the shaded part, which is averaged.",
         plot.em,

@@ -1,6 +1,6 @@
 """A result in plain words."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from rankjax import analysis
 from rankjax.comparison import Comparison
 from rankjax.results import summary
 from rankjax.results.fit import Fit
+from rankjax.truth import Distances
 
 #: Neighbours are told apart if the first is ahead with at least this probability.
 _SURE = 0.95
@@ -26,10 +27,9 @@ def _and(parts: Iterable[str]) -> str:
 
 def _ahead(fit: Fit) -> np.ndarray:
     """For each item of the consensus but the last, the chance that it is ahead of the next. NaN between sets."""
-    table = fit.items
-    index = np.searchsorted(fit.placed, fit.data.index_of(table["item"].tolist()))
+    table, index = fit.items, fit.order
     ahead = np.where(np.diff(table["rank"]) == 0, 0.5, 1.0)
-    if "location" in fit.estimate.draws:
+    if fit.estimate.draws:
         ahead = (fit.ranks[:, index[:-1]] < fit.ranks[:, index[1:]]).mean(axis=0)
     return np.where(np.diff(fit.item_set[index]) == 0, ahead, np.nan)
 
@@ -43,7 +43,7 @@ def order(fit: Fit) -> list[dict[str, Any]]:
 
 
 def answers(
-    fit: Fit, check: analysis.PredictedComparisons, comparison: Comparison | None, truth: Sequence[Any] | None
+    fit: Fit, check: analysis.PredictedComparisons, comparison: Comparison | None, truth: Distances | None
 ) -> dict[str, str]:
     """A few sentences under each heading that applies."""
     found = {
@@ -55,21 +55,21 @@ def answers(
         "Rankers": _rankers(fit),
         "Divided opinion": _divisive(fit),
         "Features": _features(fit),
-        "The truth": truth and _truth(fit, truth),
+        "The truth": truth and _truth(truth),
     }
     return {heading: str(text) for heading, text in found.items() if text}
 
 
 def _consensus(fit: Fit) -> str:
     names, sets = fit.sets[0], len(fit.sets)
-    start = f"The items fall into {sets:,} sets that were never compared. In the first, " * (sets > 1)
+    start = f"The items fall into {sets:,} sets that were never compared. In the first, " if sets > 1 else ""
     chance = ""
-    if "location" in fit.estimate.draws:
-        first = np.mean(fit.ranks[:, np.searchsorted(fit.placed, fit.data.index_of(names[:1])[0])] == 1)
+    if fit.estimate.draws:
+        first = np.mean(fit.ranks[:, fit.order[0]] == 1)
         chance = f" (with a probability of {'over 99%' if first > 0.99 else f'{first:.0%}'})"
     elif fit.items["rank"].iloc[1] == 1:
         return f"{start}{_and(map(_quoted, names[: int(fit.items['rank_high'].iloc[0])][:6]))} share first place."
-    last = f", and {_quoted(names[-1])} is last" * (len(names) > 3)
+    last = f", and {_quoted(names[-1])} is last" if len(names) > 3 else ""
     level = (
         fit.data.feature_names and f" This is with all items level on {_and(map(_quoted, fit.data.feature_names[:5]))}."
     )
@@ -81,7 +81,7 @@ def _consensus(fit: Fit) -> str:
 def _neighbours(fit: Fit) -> str:
     names, ahead = fit.consensus, _ahead(fit)
     close = np.flatnonzero(ahead < _SURE)
-    if "location" not in fit.estimate.draws and not len(close):
+    if not fit.estimate.draws and not len(close):
         return f"The {fit.model} model gives one order, and does not say how sure it is."
     if not len(close):
         return f"None. Each item is ahead of the next with a probability of at least {_SURE:.0%}."
@@ -91,11 +91,11 @@ def _neighbours(fit: Fit) -> str:
         first, last = _quoted(names[run[0]]), _quoted(names[run[-1] + 1])
         several = f"each item from {first}, at rank {rank[run[0]]}, to {last}, and the one next to it"
         parts.append(several if len(run) > 1 else f"{first} and {last}")
-    more = f"; and {summary.count(len(runs) - 3, 'more such group')}" * (len(runs) > 3)
-    apart = " Items further apart may well differ; see their intervals of ranks." * (max(map(len, runs)) > 1)
-    return (
-        f"These neighbours cannot be told apart: {'; '.join(parts)}{more}.{apart * ('location' in fit.estimate.draws)}"
-    )
+    more = f"; and {summary.count(len(runs) - 3, 'more such group')}" if len(runs) > 3 else ""
+    text = f"These neighbours cannot be told apart: {'; '.join(parts)}{more}."
+    if fit.estimate.draws and max(map(len, runs)) > 1:
+        text += " Items further apart may well differ; see their intervals of ranks."
+    return text
 
 
 def _best(comparison: Comparison) -> str:
@@ -121,7 +121,7 @@ def _convergence(fit: Fit) -> str:
 
 
 def _adequacy(check: analysis.PredictedComparisons) -> str:
-    sample = "a sample of " * check.sampled
+    sample = "a sample of " if check.sampled else ""
     text = f"The consensus agrees with {check.share:.0%} of {sample}{check.comparisons:,.0f} comparisons."
     if not len(check.replicated):
         return text
@@ -155,9 +155,9 @@ def _rankers(fit: Fit) -> str:
 
 
 def _divisive(fit: Fit) -> str:
-    if "scale" not in fit.estimate.draws:
+    if (scale := fit.estimate.draws.of("noise", "item")) is None:
         return ""
-    low, high = np.quantile(fit.estimate.draws["scale"], [0.005, 0.995], axis=(0, 1))
+    low, high = np.quantile(scale, [0.005, 0.995], axis=(0, 1))
     if low.max() < high.min():
         return "No item clearly divides opinion more than another."
     most, least = (_quoted(fit.items["item"][at]) for at in (fit.items["scale"].idxmax(), fit.items["scale"].idxmin()))
@@ -178,9 +178,8 @@ def _features(fit: Fit) -> str:
     return " ".join(parts) or "No feature has a clear effect."
 
 
-def _truth(fit: Fit, truth: Sequence[Any]) -> str:
-    found = analysis.against_truth(fit, truth)
+def _truth(found: Distances) -> str:
     return (
-        f"The consensus has {found['consensus']:,} of {2 * found['chance']:,.0f} pairs in the wrong order. "
-        f"The Borda count has {found['borda']:,}, and the median ranker {found['rankers']['distance'].median():,g}."
+        f"The consensus has {found.consensus:,} of {found.pairs:,} pairs in the wrong order. "
+        f"The Borda count has {found.borda:,}, and the median ranker {found.rankers['distance'].median():,g}."
     )

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rankjax.data.errors import InputError
+from rankjax.inference.draws import pool
 from rankjax.results.fit import Fit
 from rankjax.results.summary import shortened
 
@@ -52,7 +53,7 @@ def row_panel(target: Target, names: Iterable[Any], row: float = ROW) -> tuple[F
     """Axes with a named row for each, the first at the top."""
     names = list(names)
     two_lines = len(names) <= 30 and max(len(str(name)) for name in names) > _LONGEST
-    figure, ax = panel(target, 1.0 + max(max(row, 0.36 * two_lines) * len(names), 0.9))
+    figure, ax = panel(target, 1.0 + max(max(row, 0.36 if two_lines else 0) * len(names), 0.9))
     name_ticks(ax, "y", names, wrap=two_lines)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.spines["left"].set_visible(False)
@@ -80,7 +81,8 @@ def _distinct(names: list[str], longest: int) -> list[str]:
         start = min(_shared(words), min(map(len, words)) - 1)
         end = min(_shared([each[::-1] for each in words]), min(map(len, words)) - start - 1)
         dots = "\N{HORIZONTAL ELLIPSIS}"
-        names = [dots * (start > 0) + " ".join(each[start : len(each) - end]) + dots * (end > 0) for each in words]
+        before, after = dots if start else "", dots if end else ""
+        names = [before + " ".join(each[start : len(each) - end]) + after for each in words]
     short = pd.Series([text(name, longest) for name in names])
     numbers = short.groupby(short).cumcount() + 1
     return short.mask(short.duplicated(keep=False), short + numbers.map(" ({})".format)).tolist()
@@ -129,8 +131,7 @@ def leading(fit: Fit, top: int | None, most: int = MOST) -> tuple[pd.DataFrame, 
     """The first rows of the table of items, and their positions among the items that have a place."""
     if top is not None and top < 2:
         raise InputError(f"top must be at least 2, not {top}")
-    table = fit.items.head(top or most)
-    return table, np.searchsorted(fit.placed, fit.data.index_of(table["item"].tolist()))
+    return fit.items.head(top or most), fit.order[: top or most]
 
 
 def say_if_cut(ax: Axes, shown: int, fit: Fit) -> None:
@@ -143,12 +144,16 @@ def divide_sets(ax: Axes, table: pd.DataFrame) -> None:
         ax.axhline(at + 0.5, color="black", linewidth=0.8, linestyle="--")
 
 
-def draws_of(fit: Fit, name: str) -> np.ndarray:
-    """(sample, ...) draws."""
-    if name not in fit.estimate.draws:
+def require(fit: Fit, found: Any, name: str) -> None:
+    """Refuse a fit whose draws, or table, of something are empty."""
+    if not found:
         raise InputError(f"this figure needs draws of {name!r}, and this {fit.model} fit has none")
-    values = fit.estimate.draws[name]
-    return values.reshape(-1, *values.shape[2:])
+
+
+def locations(fit: Fit) -> np.ndarray:
+    """(sample, item) draws."""
+    require(fit, fit.estimate.draws, "location")
+    return pool(fit.estimate.draws.location)
 
 
 def intervals(ax: Axes, middle: Any, low: Any, high: Any) -> None:

@@ -24,19 +24,25 @@ if TYPE_CHECKING:
 def chains(fit: Fit, ax: Target = None) -> Figure:
     """The traces of the three quantities that mixed worst, in up to four chains, which should overlap."""
     draws, figures = fit.estimate.draws, fit.estimate.diagnostics
-    if "sweeps" not in figures:
+    if not draws.from_chains:
         raise InputError(f"{fit.model} runs no Markov chains")
     names = [f"location of {canvas.text(fit.data.items[index])}" for index in fit.placed]
     some = evenly(len(names), 200)
-    series = {names[at]: ("location", draws["location"][..., at]) for at in some}
-    series |= {canvas.text(name): (name, x) for name, x in draws.items() if x.ndim == 2 and name != "new_item"}
+    # Each series has its label, the sweeps between its draws, and its (chain, draw) values.
+    series: dict[str, tuple[int, np.ndarray]] = {}
+    for name, quantity in draws.quantities.items():
+        values, stride = draws.values[name], draws.strides[name]
+        if values is draws.location:
+            series |= {names[at]: (stride, values[..., at]) for at in some}
+        elif values.ndim == 2 and quantity.judged:
+            series[canvas.text(name)] = (stride, values)
     found = {label: diagnose(values) for label, (_, values) in series.items()}
     worst = sorted(found, key=lambda label: found[label].ess[0])[:3]
     figure, axes = canvas.panels(ax, (canvas.WIDTH, 1.2 * len(worst) + 0.5), len(worst), sharex=True)
     for own, label in zip(axes[:, 0], worst, strict=True):
-        name, values = series[label]
+        stride, values = series[label]
         shown = evenly(values.shape[1], 400)
-        sweeps = figures["sweeps"] - fit.estimate.strides[name] * (values.shape[1] - 1 - shown)
+        sweeps = figures["sweeps"] - stride * (values.shape[1] - 1 - shown)
         for chain, colour in zip(values[:4], canvas.COLOURS, strict=False):
             own.plot(sweeps, chain[shown], color=colour, linewidth=0.5, alpha=0.8)
         title = f"{label}: R-hat {found[label].rhat[0]:.3f}, effective size {found[label].ess[0]:,.0f}"
@@ -46,7 +52,7 @@ def chains(fit: Fit, ax: Target = None) -> Figure:
 
 
 def em(fit: Fit, ax: Target = None) -> Figure:
-    """The course of Monte Carlo EM, with a line for each of up to 60 items. The shaded part is averaged."""
+    """The iterations of Monte Carlo EM, with a line for each of up to 60 items. The shaded part is averaged."""
     if not (trace := fit.estimate.trace):
         raise InputError("this figure needs a Normal RUM that was fitted with the method 'mcem'")
     figure, axes = canvas.panels(ax, (canvas.WIDTH, 3.8), 2, sharex=True)
@@ -74,7 +80,7 @@ def predictive_check(
     """The share of comparisons that the consensus predicts, in the data and in its replicas, as in Johnson et al."""
     check = analysis.predicted_comparisons(fit, key=key) if isinstance(fit, Fit) else fit
     if not len(check.replicated):
-        raise InputError("this figure needs a model with utilities")
+        raise InputError("this figure needs a model with probabilities")
     figure, ax = canvas.panel(ax, 2.6)
     bars = ax.hist(check.replicated, 20, color=(BLUE, 0.45))[2]
     line = ax.axvline(check.share, color="black", linewidth=2)
@@ -88,25 +94,12 @@ def predictive_check(
 
 def prior_posterior(fit: Fit, model: "Thurstonian", name: str, ax: Target = None) -> Figure:
     """A hyperparameter's posterior beside its prior under `model`, as in Johnson et al."""
-    from numpyro import distributions, handlers
-
-    if "sweeps" not in fit.estimate.diagnostics or model.name != fit.model:
+    if not fit.estimate.draws.from_chains:
         raise InputError("this figure needs the fit of a Thurstonian model, and that model")
-    sources = [
-        x
-        for x in (model.location_prior, model.noise_prior, model.bias_scale_prior)
-        if not isinstance(x, distributions.Distribution)
-    ]
-
-    def sample(key: PRNGKeyArray) -> dict[str, jax.Array]:
-        with handlers.trace() as sites, handlers.seed(rng_seed=key):
-            for source in sources:
-                source()
-        return {site: x["value"] for site, x in sites.items() if site in fit.parameters}
-
-    prior = jax.jit(jax.vmap(sample))(jax.random.split(jax.random.key(0), 100_000))
-    check_choice("name", name, prior)
-    values = [np.asarray(x, float) for x in (prior[name], canvas.draws_of(fit, name))]
+    model.check_earlier(fit.model, {})
+    prior = model.sample_hyperparameters(jax.random.key(0), 100_000)
+    check_choice("name", name, [site for site in prior if site in fit.parameters])
+    values = [np.asarray(x, float) for x in (prior[name], fit.draws[name].ravel())]
     positive = all((x >= 0).all() for x in values)
     before, after = (np.log(np.clip(x, 1e-30, 1e30)) if positive else x for x in values)
     low, high = np.quantile(before, [0.01, 0.99])
@@ -117,7 +110,7 @@ def prior_posterior(fit: Fit, model: "Thurstonian", name: str, ax: Target = None
     handles.append(ax.stairs(after, place(edges), fill=True, color=(BLUE, 0.45)))  # type: ignore[arg-type]
     canvas.legend(ax, handles, ["prior", "posterior"])
     ax.set_xlabel(canvas.text(name), fontsize=SMALL)
-    ax.set_ylabel(f"Density{' of the logarithm' * positive}", fontsize=SMALL)
+    ax.set_ylabel("Density of the logarithm" if positive else "Density", fontsize=SMALL)
     if positive:
         canvas.plain_log(ax, "x")
     return figure

@@ -20,8 +20,8 @@ def consensus(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
     table, index = canvas.leading(fit, top)
     figure, ax = canvas.row_panel(ax, table["item"])
     low = high = table["location"]
-    if uncertain := "location" in fit.estimate.draws:
-        low, lower, upper, high = np.quantile(canvas.draws_of(fit, "location")[:, index], [0.025, 0.25, 0.75, 0.975], 0)
+    if fit.estimate.draws:
+        low, lower, upper, high = np.quantile(canvas.locations(fit)[:, index], [0.025, 0.25, 0.75, 0.975], 0)
         ax.hlines(np.arange(len(table)), lower, upper, color=BLUE, linewidth=3.5)
         ranks = [
             f"{a}" if a == b else f"{a}\N{EN DASH}{b}"
@@ -29,8 +29,8 @@ def consensus(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
         ]
         _beside(ax, "rank", ranks, 0)
     canvas.intervals(ax, table["location"], low, high)
-    label = f"Location ({_EARLIER}), with 50% and 95% intervals" if uncertain else "Minus the place"
-    ax.set_xlabel("Minus the mean rank" if fit.model == "borda" else label, fontsize=SMALL)
+    label = fit.estimate.location_is.capitalize()
+    ax.set_xlabel(f"{label} ({_EARLIER}), with 50% and 95% intervals" if fit.estimate.draws else label, fontsize=SMALL)
     canvas.divide_sets(ax, table)
     canvas.say_if_cut(ax, len(table), fit)
     return figure
@@ -55,7 +55,7 @@ def _ridges(ax: canvas.Axes, x: np.ndarray, height: np.ndarray) -> None:
 def locations(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
     """The posterior distribution of each item's location, as in Lee et al."""
     table, index = canvas.leading(fit, top)
-    draws = canvas.draws_of(fit, "location")[:, index].T
+    draws = canvas.locations(fit)[:, index].T
     figure, ax = canvas.row_panel(ax, table["item"], 0.3 if len(table) < 30 else canvas.ROW)
     low, high = np.quantile(draws, [0.005, 0.995], axis=1)
     edges = np.linspace(low - (high - low) / 8 - 1e-6, high + (high - low) / 8 + 1e-6, 81).T
@@ -83,7 +83,7 @@ def utilities(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
     ax.vlines(location, np.arange(len(table)) + 0.3, np.arange(len(table)) + 0.3 - peak, BLUE, "--", linewidth=0.8)
     ahead = special.ndtr(-np.diff(location) / np.hypot(scale[1:], scale[:-1]))
     joined = np.diff(table["set"]) == 0 if "set" in table else np.ones(len(ahead), bool)
-    _beside(ax, "P(before\nthe next)", [f"{p:.3f}" * int(same) for p, same in zip(ahead, joined, strict=True)], 0.5)
+    _beside(ax, "P(before\nthe next)", [f"{p:.3f}" if same else "" for p, same in zip(ahead, joined, strict=True)], 0.5)
     ax.set_xlabel(f"Utility ({_EARLIER})", fontsize=SMALL)
     canvas.divide_sets(ax, table)
     canvas.say_if_cut(ax, len(table), fit)
@@ -105,14 +105,14 @@ def priors(fits: Mapping[str, Fit], ax: Target = None, *, top: int | None = None
     canvas.legend(ax, handles, fits, 2)
     canvas.divide_sets(ax, table)
     ax.tick_params(top=False, labeltop=False)
-    cut = f"; the first {len(table)} items" * (len(table) < len(first.placed))
+    cut = f"; the first {len(table)} items" if len(table) < len(first.placed) else ""
     ax.set_xlabel(f"Location ({_EARLIER}){cut}", fontsize=SMALL)
     return figure
 
 
 def effects(fit: Fit, ax: Target = None) -> Figure:
     """What one standard deviation of each feature adds to a utility, with a 95% interval."""
-    canvas.draws_of(fit, "effect")
+    canvas.require(fit, fit.estimate.effects, "effect")
     figure, ax = canvas.row_panel(ax, fit.effects["feature"])
     ax.axvline(0, color=GREY, linewidth=0.8)
     canvas.intervals(ax, *(fit.effects[f"effect{end}"] * fit.effects["feature_sd"] for end in ("", "_low", "_high")))

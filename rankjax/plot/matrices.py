@@ -41,11 +41,9 @@ def _bar(image: Any, ax: Any, label: str, **keywords: Any) -> Any:
 
 def rank_probabilities(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
     """The probability that each item has each rank in the consensus."""
-    table, index = canvas.leading(fit, top)
+    table, _ = canvas.leading(fit, top)
     last = min(max(len(table), int(table.get("rank_high", table["rank"]).max())), int(np.bincount(fit.item_set).max()))
-    values = np.array([np.bincount(ranks, minlength=last + 1)[1 : last + 1] for ranks in fit.ranks[:, index].T]) / len(
-        fit.ranks
-    )
+    values = fit.rank_probabilities(table["item"].tolist()).to_numpy()[:, :last]
     figure, ax = _square(ax, len(table), 0.8)
     image = _matrix(
         ax,
@@ -95,7 +93,7 @@ def odds(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
 
 def biases(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
     """Each item's bias in each group. A dot marks a 95% interval that leaves out 0, and grey a pair never seen."""
-    canvas.draws_of(fit, "bias")
+    canvas.require(fit, fit.estimate.biases, "bias")
     items = canvas.leading(fit, top)[0]["item"].tolist()
     table = fit.biases.assign(size=fit.biases["bias"].abs(), clear=fit.biases["bias_low"] * fit.biases["bias_high"] > 0)
     largest = set(table.groupby("group")["size"].max().nlargest(40).index)
@@ -161,7 +159,7 @@ def pairwise(
             _matrix(a, x, items[:-1], items[1:], size=7, **style)
             for a, x, style in zip(row, values, styles, strict=True)
         ]
-        cut = f", first {len(items)} items" * (len(items) < len(fit.placed))
+        cut = f", first {len(items)} items" if len(items) < len(fit.placed) else ""
         for own, title in zip(
             row, (f"{canvas.text(name, 20)}: predicted", f"observed{cut}", "difference"), strict=True
         ):

@@ -1,6 +1,5 @@
 """Figures of the rankers."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,18 +7,18 @@ from matplotlib import ticker
 from matplotlib.figure import Figure
 from scipy import stats
 
-from rankjax import analysis
 from rankjax.models.predictive import evenly
 from rankjax.plot import canvas
 from rankjax.plot.canvas import BLUE, GREY, ORANGE, SMALL, Target
 from rankjax.results.fit import Fit
+from rankjax.truth import Truth, measure
 
 _NAMED, _POINTS = 45, 1500
 
 
 def noises(fit: Fit, ax: Target = None) -> Figure:
     """Each ranker's noise with its 95% interval, most reliable first. Many rankers become a curve, without names."""
-    canvas.draws_of(fit, "noise")
+    canvas.require(fit, fit.estimate.rankers, "noise")
     found, label = fit.estimate.rankers, "Noise (lower is more reliable)"
     order = np.argsort(found["noise"])
     shown = evenly(len(order), 300)
@@ -33,7 +32,7 @@ def noises(fit: Fit, ax: Target = None) -> Figure:
     figure, ax = canvas.panel(ax)
     ax.vlines(shown + 1, low, high, color=canvas.SKY, linewidth=min(200 / len(shown), 2))
     ax.plot(shown + 1, noise, color=BLUE, linewidth=2)
-    some = f" for {len(shown)} of them" * (len(shown) < len(order))
+    some = f" for {len(shown)} of them" if len(shown) < len(order) else ""
     ax.set_xlabel(f"Rankers in order of noise, with 95% intervals{some}", fontsize=SMALL)
     ax.set_ylabel(label, fontsize=SMALL)
     ax.xaxis.set_major_formatter("{x:,.0f}")
@@ -42,10 +41,10 @@ def noises(fit: Fit, ax: Target = None) -> Figure:
     return figure
 
 
-def distances(fit: Fit, truth: Sequence[Any], ax: Target = None) -> Figure:
+def distances(fit: Fit, truth: Truth, ax: Target = None) -> Figure:
     """Kendall distances to a true order, as in Lee et al.: the rankers', the posterior's, Borda's and chance's."""
-    found, (figure, ax) = analysis.against_truth(fit, truth), canvas.panel(ax)
-    pairs, people = round(2 * found["chance"]), found["rankers"]["distance"]
+    found, (figure, ax) = measure(fit, truth), canvas.panel(ax)
+    pairs, people = found.pairs, found.rankers["distance"]
     width = -(-(pairs + 1) // 60)
     edges = np.arange(0, pairs + width + 1, width) - 0.5
 
@@ -53,9 +52,9 @@ def distances(fit: Fit, truth: Sequence[Any], ax: Target = None) -> Figure:
         return np.histogram(values, edges)[0] / len(values)
 
     # Under chance, each item in turn is put ahead of a uniform number of those before it.
-    sizes = np.bincount(fit.item_set[np.isin(fit.placed, fit.data.index_of(truth))])
+    sizes = found.set_sizes
     deviation = np.sqrt(np.sum(sizes * (sizes - 1.0) * (2 * sizes + 5)) / 72)
-    chance = np.diff(stats.norm.cdf(edges, found["chance"], deviation))
+    chance = np.diff(stats.norm.cdf(edges, pairs / 2, deviation))
     if pairs <= 500:
         exact = np.ones(1)
         for choices in (count for size in sizes for count in range(2, size + 1)):
@@ -64,15 +63,11 @@ def distances(fit: Fit, truth: Sequence[Any], ax: Target = None) -> Figure:
     handles = {
         "rankers": ax.stairs(shares(people), edges, fill=True, color="0.8"),
         "chance": ax.plot((edges[1:] + edges[:-1]) / 2, chance, color=GREY, linestyle=":")[0],
-        f"Borda count ({found['borda']})": ax.axvline(
-            found["borda"], color=ORANGE, linestyle="--", linewidth=2, zorder=3
-        ),
-        f"{fit.model} ({found['consensus']})": ax.axvline(found["consensus"], color=BLUE, linewidth=2),
+        f"Borda count ({found.borda})": ax.axvline(found.borda, color=ORANGE, linestyle="--", linewidth=2, zorder=3),
+        f"consensus ({found.consensus})": ax.axvline(found.consensus, color=BLUE, linewidth=2),
     }
-    if fit.model == "borda":
-        handles.pop(f"borda ({found['consensus']})").remove()
-    if "posterior" in found:
-        handles["its posterior"] = ax.stairs(shares(fit.distance_to(truth)), edges, fill=True, color=(BLUE, 0.35))
+    if found.draws is not None:
+        handles["its posterior"] = ax.stairs(shares(found.draws), edges, fill=True, color=(BLUE, 0.35))
     canvas.legend(ax, list(handles.values()), handles)
     ax.set_xlim(-0.5 - pairs / 50, pairs + 0.5)
     ax.xaxis.set_major_locator(ticker.MaxNLocator(8, integer=True))
@@ -81,17 +76,17 @@ def distances(fit: Fit, truth: Sequence[Any], ax: Target = None) -> Figure:
     return figure
 
 
-def noise_accuracy(fit: Fit, truth: Sequence[Any], ax: Target = None) -> Figure:
+def noise_accuracy(fit: Fit, truth: Truth, ax: Target = None) -> Figure:
     """Each ranker's noise, found without the truth, against their share of pairs that are right, as in Lee et al."""
-    canvas.draws_of(fit, "noise")
+    canvas.require(fit, fit.estimate.rankers, "noise")
     noise, accuracy = (
         fit.estimate.rankers["noise"],
-        analysis.against_truth(fit, truth)["rankers"]["accuracy"].to_numpy(),
+        measure(fit, truth).rankers["accuracy"].to_numpy(),
     )
     shown, (figure, ax) = evenly(len(noise), _POINTS), canvas.panel(ax)
     ax.plot(noise[shown], accuracy[shown], "o", color=BLUE, alpha=0.5, markersize=4, markeredgewidth=0)
     if np.ptp(accuracy) > 0:
-        some = f"; {len(shown):,} of {len(noise):,} rankers shown" * (len(shown) < len(noise))
+        some = f"; {len(shown):,} of {len(noise):,} rankers shown" if len(shown) < len(noise) else ""
         title = f"Rank correlation {stats.spearmanr(noise, accuracy).statistic:.2f}{some}"
         ax.set_title(title, fontsize=SMALL, loc="right", color=GREY)
     ax.set_xlabel("Noise (lower is more reliable)", fontsize=SMALL)

@@ -8,9 +8,9 @@ from jaxtyping import PRNGKeyArray
 
 from rankjax.data import ragged
 from rankjax.data.rankings import Rankings
-from rankjax.inference.devices import host_generator
-from rankjax.results.fit import Fit
-from rankjax.results.utilities import NAMES, Utilities
+from rankjax.results.answers import Answers
+from rankjax.results.own_rankings import OwnRankings
+from rankjax.runtime.random import host_generator
 
 # Past these sizes the check uses a random sample, and its replicas stop at about this many entries and pairs in all.
 _MOST_ENTRIES, _MOST_PAIRS, _WORK = 50_000, 250_000, 1.5e7
@@ -23,7 +23,7 @@ class PredictedComparisons:
     #: How many pairs the consensus puts in the order that was seen, and how many there are.
     predicted: float
     comparisons: float
-    #: The same share in each replica. Empty for a model without utilities.
+    #: The same share in each replica. Empty for a model without probabilities.
     replicated: np.ndarray
     #: The root-mean-square difference, over pairs of items, between how often the data puts one before the other
     #: and how often the replicas do; and the same for each replica. The first is NaN without replicas.
@@ -46,15 +46,15 @@ class PredictedComparisons:
 
 
 def predicted_comparisons(
-    fit: Fit, *, key: PRNGKeyArray | None = None, replicas: int | None = None
+    fit: Answers, *, key: PRNGKeyArray | None = None, replicas: int | None = None
 ) -> PredictedComparisons:
     """Johnson et al.'s share of comparisons predicted and Mao et al.'s pairwise error, with their predictive checks.
 
     By default there are 500 replicas, or down to 50 for large data.
     """
     generator = np.random.default_rng(0) if key is None else host_generator(key)
-    utilities = Utilities(fit, generator, _MOST_ENTRIES)
-    data, location = utilities.data, fit.estimate.location
+    own = OwnRankings(fit, generator, _MOST_ENTRIES)
+    data, location = own.data, fit.estimate.location
     first, second, some = _pairs(data, generator)
     # From here on the first of a pair is the one that the consensus puts earlier.
     place = np.argsort(np.argsort(-location))[data.item]
@@ -72,29 +72,27 @@ def predicted_comparisons(
         return counts.reshape(-1, 3)[:, ::2].astype(np.float32)
 
     seen, found = tally(data.tier), []
-    if "location" in fit.estimate.draws:
-        draws = fit.estimate.aligned(*NAMES)
-        chains, length = draws["location"].shape[:2]
+    if fit.estimate.predictive is not None:
+        samples = fit.estimate.draws.with_roles("mean", "noise", "kappa").pooled()
         count = replicas or int(np.clip(_WORK / (len(pair) + len(data.item)), 50, 500))
-        for at in np.arange(count) * chains * length // count:
-            draw = {name: values[at // length, at % length] for name, values in draws.items()}
-            found.append(tally(_replica(fit, utilities, draw, generator)))
+        for at in (np.arange(count) * (len(samples.location) if samples else 0) // count).tolist():
+            found.append(tally(fit.predictive.replicate(data, own.utilities(samples.sample(at)), generator)))
     counts = np.array([each for each in found if each.any()]).reshape(-1, *seen.shape)
     total = counts.sum(axis=0)
 
-    def error(own: np.ndarray, others: np.ndarray) -> float:
-        size, expected = own.sum(axis=1), (others[:, 1] + 0.5) / (others.sum(axis=1) + 1)
-        return float(np.sqrt(np.sum((own[:, 1] - size * expected) ** 2 / np.maximum(size, 1)) / max(size.sum(), 1)))
+    def error(tallies: np.ndarray, others: np.ndarray) -> float:
+        size, expected = tallies.sum(axis=1), (others[:, 1] + 0.5) / (others.sum(axis=1) + 1)
+        return float(np.sqrt(np.sum((tallies[:, 1] - size * expected) ** 2 / np.maximum(size, 1)) / max(size.sum(), 1)))
 
     return PredictedComparisons(
         float(seen[:, 1].sum()),
         max(float(seen.sum()), 1.0),
         counts[..., 1].sum(axis=1, dtype=float) / counts.sum(axis=(1, 2), dtype=float),
         error(seen, total) if len(counts) else np.nan,
-        np.array([error(own, total - own) for own in counts]),
+        np.array([error(each, total - each) for each in counts]),
         varieties[0],
         np.array(varieties[1:]),
-        utilities.sampled or some,
+        own.sampled or some,
     )
 
 
@@ -106,17 +104,3 @@ def _pairs(data: Rankings, generator: np.random.Generator) -> tuple[np.ndarray, 
     chosen = np.sort(generator.choice(start[-1], _MOST_PAIRS, replace=False)) if some else np.arange(start[-1])
     first = np.searchsorted(start, chosen, side="right") - 1
     return first, first + 1 + chosen - start[first], some
-
-
-def _replica(fit: Fit, utilities: Utilities, draw: dict[str, np.ndarray], generator: np.random.Generator) -> np.ndarray:
-    """Each entry's tier in one replica. Tails keep their sizes, and so do ties unless the model explains them."""
-    data = utilities.data
-    utility = (generator.gumbel if fit.model == "plackett-luce" else generator.normal)(*utilities.at(draw))
-    order = np.argsort(200.0 * data.row - np.arcsinh(utility))
-    apart = ragged.changes(data.row, data.tier)
-    if "kappa" in draw:
-        gap = -np.diff(utility[order], prepend=np.inf)
-        apart = np.where(data.in_tail, apart, gap > draw["kappa"] * generator.exponential(size=len(gap)))
-    tier = np.empty(len(order), np.int32)
-    tier[order] = np.cumsum(apart)
-    return tier

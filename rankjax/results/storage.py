@@ -1,48 +1,82 @@
-"""Saved fits."""
+"""The schema of a saved fit.
 
-from dataclasses import fields, replace
+Only what is named here is stored. To add or change something, add a step to `io/migrations.py`, which raises the
+format's version, and keep a file of each version in the tests.
+"""
+
 from functools import partial
 from importlib.metadata import version
 from pkgutil import resolve_name
 from typing import Any
 
-from rankjax.data.files import archive
-from rankjax.data.files.write import PathLike
+import numpy as np
+
 from rankjax.data.rankings import Rankings
-from rankjax.models import PREDICTIVES
+from rankjax.inference.draws import Draws, Quantity
+from rankjax.io import archive
+from rankjax.io.atomic import PathLike
 from rankjax.models.base import Estimate
-from rankjax.results.fit import Fit
+from rankjax.results.answers import Answers
 
-#: Raise this when the contents change, and keep a file of each version in the tests. Format 1 lacks the fields
-#: for features and for continuing, whose defaults are right for it.
-FORMAT = 2
+_KIND = "saved fit"
+FIT = ("model", "settings", "placed", "item_set")
+DATA = (
+    "items", "length", "item", "tier", "tailed", "weight", "below", "ties", "ranker", "ranker_names", "group",
+    "group_names", "skipped", "notes", "features", "feature_names", "item_features", "item_feature_names",
+)  # fmt: skip
+ESTIMATE = (
+    "location", "tiebreak", "location_is", "items", "rankers", "biases", "effects", "feature_means", "parameters",
+    "scores", "free_parameters", "trace", "diagnostics", "snapshot", "converged", "warnings", "notes",
+)  # fmt: skip
+QUANTITY = ("axes", "summary", "role", "judged")
+#: For each kind of predictive distribution: its class, as text so that only that one is imported, and its fields.
+PREDICTIVES = {
+    "normal": ("rankjax.models.predictive:NormalMixture", ("location", "scale", "kappa", "effects")),
+    "plackett-luce": ("rankjax.models.plackett_luce:LucePredictive", ("location", "log_tie", "effects")),
+    "mallows": ("rankjax.models.mallows:MallowsPredictive", ("location", "item_set", "rate")),
+}
 
 
-def _contents(instance: Any) -> dict[str, Any]:
-    return {field.name: getattr(instance, field.name) for field in fields(instance)}
-
-
-def save(fit: Fit, path: PathLike) -> None:
-    predictive = fit.estimate.predictive and {
-        "kind": type(fit.predictive).__name__,
-        "fields": _contents(fit.predictive),
+def save(fit: Answers, path: PathLike) -> None:
+    draws, predictive = fit.estimate.draws, None
+    if fit.estimate.predictive is not None:
+        predictive = {"kind": fit.predictive.kind} | _attributes(fit.predictive, PREDICTIVES[fit.predictive.kind][1])
+    described = {
+        name: {"values": values, "stride": draws.strides.get(name)} | _attributes(draws.quantities[name], QUANTITY)
+        for name, values in draws.values.items()
     }
-    parts = {
+    contents = _attributes(fit, FIT) | {
         "versions": {name: version(name) for name in ("rankjax", "jax", "jaxlib", "numpy", "numpyro", "optax")},
-        "data": _contents(fit.data),
-        "estimate": _contents(replace(fit.estimate, predictive=None)),
+        "data": _attributes(fit.data, DATA),
+        "estimate": _attributes(fit.estimate, ESTIMATE) | {"draws": described, "elapsed": draws.elapsed},
         "predictive": predictive,
     }
-    archive.save(path, "saved fit", FORMAT, _contents(fit) | parts)
+    archive.save(path, _KIND, contents)
 
 
-def load(path: PathLike) -> Fit:
-    """A fit that `Fit.save` or `rankjax fit --out` wrote."""
-    saved = archive.load(path, "saved fit", FORMAT)
-    with archive.opening(path, "saved fit"):
-        stored: dict[str, Any] = {name: tuple(x) if isinstance(x, list) else x for name, x in saved["data"].items()}
-        predictive = saved["predictive"] and partial(
-            resolve_name(f"rankjax.models.{PREDICTIVES[saved['predictive']['kind']]}"), **saved["predictive"]["fields"]
+def load(path: PathLike) -> tuple[str, dict[str, Any], Rankings, np.ndarray, np.ndarray, Estimate]:
+    """The fields of a fit."""
+    saved = archive.load(path, _KIND)
+    with archive.opening(path, _KIND):
+        stored, described, predictive = saved["estimate"], saved["estimate"]["draws"], None
+        if saved["predictive"] is not None:
+            home, names = PREDICTIVES[saved["predictive"]["kind"]]
+            predictive = partial(resolve_name(home), **{name: saved["predictive"][name] for name in names})
+        draws = Draws(
+            {name: each["values"] for name, each in described.items()},
+            {name: Quantity(**_with_tuples(each, QUANTITY)) for name, each in described.items()},
+            {name: each["stride"] for name, each in described.items() if each["stride"] is not None},
+            stored["elapsed"],
         )
-        estimate = Estimate(**saved["estimate"] | {"predictive": predictive})
-        return Fit(saved["model"], saved["settings"], Rankings(**stored), saved["placed"], saved["item_set"], estimate)
+        estimate = Estimate(**{name: stored[name] for name in ESTIMATE}, draws=draws, predictive=predictive)
+        data = Rankings(**_with_tuples(saved["data"], DATA))
+        return saved["model"], saved["settings"], data, saved["placed"], saved["item_set"], estimate
+
+
+def _attributes(instance: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(instance, name) for name in names}
+
+
+def _with_tuples(stored: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    """JSON turned them into lists."""
+    return {name: tuple(stored[name]) if isinstance(stored[name], list) else stored[name] for name in names}

@@ -1,24 +1,20 @@
 """A fit as tables and sentences for people."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rankjax.data.markup import display
-
-if TYPE_CHECKING:
-    from rankjax.data.rankings import Rankings
-    from rankjax.results.fit import Fit
+from rankjax.data.rankings import Rankings
+from rankjax.results.answers import Answers
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     title: str
     #: The cells under each heading. Those named in `text` are aligned left, and the rest right.
     columns: dict[str, Any]
@@ -28,7 +24,7 @@ class Table:
 
     @property
     def rest(self) -> str:
-        return f"... and {self.omitted:,} more" * (self.omitted > 0)
+        return f"... and {self.omitted:,} more" if self.omitted > 0 else ""
 
     def rows(self) -> Iterator[list[tuple[str, str]]]:
         for cells in zip(*self.columns.values(), strict=True):
@@ -44,7 +40,7 @@ class Table:
         return "\n".join([*("  ".join(row).rstrip() for row in zip(*aligned, strict=True)), *filter(None, [self.rest])])
 
 
-def describe(fit: Fit, *, command_line: bool = False) -> str:
+def describe(fit: Answers, *, command_line: bool = False) -> str:
     """The command line lists every item, and prints the warnings elsewhere."""
     items, *others = tables(fit, len(fit.data.items) if command_line else 60)
     sections = [
@@ -57,7 +53,7 @@ def describe(fit: Fit, *, command_line: bool = False) -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def describe_in_html(fit: Fit) -> str:
+def describe_in_html(fit: Answers) -> str:
     items, *others = tables(fit, 30)
     folded = ((table.title, pd.DataFrame(table.columns)) for table in others)
     return display(
@@ -70,7 +66,7 @@ def describe_comparison(models: pd.DataFrame, data: Rankings, folds: int, warnin
     return "\n\n".join(filter(None, sections))
 
 
-def tables(fit: Fit, items: int, *, rankers: int = 10, others: int = 16) -> list[Table]:
+def tables(fit: Answers, items: int, *, rankers: int = 10, others: int = 16) -> list[TextTable]:
     """Those that this fit has, with at most so many rows."""
     scores = {name.replace("_", " "): _figure(value) for name, value in fit.estimate.scores.items()}
     found = [
@@ -80,12 +76,12 @@ def tables(fit: Fit, items: int, *, rankers: int = 10, others: int = 16) -> list
         _rankers(fit, rankers),
         _biases(fit.biases, others // 3),
         _parameters(fit.parameters, others),
-        Table("Scores", {"score": list(scores), "value": list(scores.values())}, ("score",)) if scores else None,
+        TextTable("Scores", {"score": list(scores), "value": list(scores.values())}, ("score",)) if scores else None,
     ]
     return [table for table in found if table is not None]
 
 
-def comparison_table(models: pd.DataFrame) -> Table:
+def comparison_table(models: pd.DataFrame) -> TextTable:
     headings = {"held_out_log_likelihood": "held-out log-likelihood", "difference": "behind best"}
     headings |= {"difference_se": "its s.e.", "pairwise_rmse": "pairwise error", "aic": "AIC", "bic": "BIC"}
     columns = {"model": models["model"]} | {
@@ -93,7 +89,7 @@ def comparison_table(models: pd.DataFrame) -> Table:
         for name, heading in headings.items()
         if name in models
     }
-    return Table("Models, best first", columns, ("model",))
+    return TextTable("Models, best first", columns, ("model",))
 
 
 def size(data: Rankings) -> str:
@@ -106,11 +102,11 @@ def heading(start: str, data: Rankings) -> str:
     return f"{line}\n{paragraph('Read as: ' + '; '.join(data.notes))}" if data.notes else line
 
 
-def verdict(fit: Fit) -> str:
+def verdict(fit: Answers) -> str:
     return f"{'Converged' if fit.converged else 'NOT CONVERGED'}. {run(fit)}" if run(fit) else ""
 
 
-def run(fit: Fit) -> str:
+def run(fit: Answers) -> str:
     """How long the fit ran, and where. Empty for a method that does not iterate."""
     figures = fit.diagnostics
     if "rhat_max" in figures:
@@ -163,7 +159,7 @@ def _with_interval(table: Any, name: str, form: str = "z.2f") -> dict[str, list[
     return {name: middle, "95% interval": _spans(low, high)}
 
 
-def _items(title: str, table: pd.DataFrame, most: int) -> Table | None:
+def _items(title: str, table: pd.DataFrame, most: int) -> TextTable | None:
     items = table.head(most)
     columns = {name: items[name] for name in ("set", "rank", "item") if name in items}
     for name, label in (("location", "location"), ("location_sd", "sd"), ("scale", "scale")):
@@ -172,17 +168,17 @@ def _items(title: str, table: pd.DataFrame, most: int) -> Table | None:
     if "rank_low" in items:
         label = "95% ranks" if "location_sd" in items else "shared ranks"
         columns[label] = _spans(items["rank_low"], items["rank_high"])
-    return Table(title, columns, ("item",), len(table) - len(items)) if len(table) else None
+    return TextTable(title, columns, ("item",), len(table) - len(items)) if len(table) else None
 
 
-def _effects(effects: pd.DataFrame) -> Table | None:
+def _effects(effects: pd.DataFrame) -> TextTable | None:
     if effects.empty:
         return None
     columns = {"feature": effects["feature"], **_with_interval(effects, "effect", ".3g")}
-    return Table("What one unit of each feature adds to a utility", columns, ("feature",))
+    return TextTable("What one unit of each feature adds to a utility", columns, ("feature",))
 
 
-def _rankers(fit: Fit, most: int) -> Table | None:
+def _rankers(fit: Answers, most: int) -> TextTable | None:
     if len(noise := fit.estimate.rankers.get("noise", ())) < 2:
         return None
     order, title = np.argsort(noise, kind="stable"), "Rankers, most reliable first"
@@ -193,18 +189,18 @@ def _rankers(fit: Fit, most: int) -> Table | None:
     columns = {"ranker": list(map(fit.data.ranker_label, order)), **_with_interval(shown, "noise")}
     if fit.data.skipped and not fit.data.ranker_names:
         title += ", numbered without the blank responses; --ranker names them"
-    return Table(f"{title} (lower noise is more reliable)", columns, ("ranker",))
+    return TextTable(f"{title} (lower noise is more reliable)", columns, ("ranker",))
 
 
-def _biases(biases: pd.DataFrame, most: int) -> Table | None:
+def _biases(biases: pd.DataFrame, most: int) -> TextTable | None:
     if biases.empty:
         return None
     shown = biases.loc[biases["bias"].abs().nlargest(most).index]
     columns = {"item": shown["item"], "group": shown["group"], **_with_interval(shown, "bias")}
-    return Table(f"The largest of {len(biases):,} biases", columns, ("item", "group"))
+    return TextTable(f"The largest of {len(biases):,} biases", columns, ("item", "group"))
 
 
-def _parameters(parameters: dict[str, dict[str, float]], most: int) -> Table | None:
+def _parameters(parameters: dict[str, dict[str, float]], most: int) -> TextTable | None:
     if not parameters:
         return None
     shown = dict(sorted(parameters.items(), key=lambda pair: "[" in pair[0])[:most])
@@ -212,4 +208,4 @@ def _parameters(parameters: dict[str, dict[str, float]], most: int) -> Table | N
         [f"{value.get(key, value.get('median')):.3g}" for value in shown.values()] for key in ("mean", "low", "high")
     )
     columns = {"parameter": list(shown), "estimate": mean, "95% interval": _spans(low, high)}
-    return Table("Other parameters", columns, ("parameter",), len(parameters) - len(shown))
+    return TextTable("Other parameters", columns, ("parameter",), len(parameters) - len(shown))

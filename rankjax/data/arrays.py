@@ -1,0 +1,215 @@
+"""The arrays that hold rankings, and the index arithmetic on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from rankjax.data import ragged
+from rankjax.data.cells import labels
+from rankjax.data.errors import InputError, listing
+from rankjax.data.limits import check_memory
+
+Ties = Literal["close", "unordered"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RankingArrays:
+    """The contents of `Rankings`. An entry is one item in one ranking, and entries are stored end to end.
+
+    No field has a default: a default is a class attribute, and would answer for a `Rankings` that has lost its fields
+    by passing through JAX as a pytree.
+    """
+
+    items: tuple[str, ...]
+    #: The number of entries in each ranking.
+    length: np.ndarray
+    #: Each entry's index into `items`.
+    item: np.ndarray
+    #: Each entry's tier within its ranking, from 0.
+    tier: np.ndarray
+    #: Whether each ranking's last tier is a tail.
+    tailed: np.ndarray
+    weight: np.ndarray
+    #: Whether the items that a ranking leaves out form its tail. If so, no tail is stored.
+    below: bool
+    ties: Ties | None
+    #: Each ranking's index into `ranker_names`, or None where every ranking has a ranker of its own.
+    ranker: np.ndarray | None
+    ranker_names: tuple[str, ...]
+    group: np.ndarray | None
+    group_names: tuple[str, ...]
+    #: The number of blank responses that were left out.
+    skipped: int
+    #: How the rankings were read, in words.
+    notes: tuple[str, ...]
+    #: (entry, feature) values within rankings, and (item, feature) values.
+    features: np.ndarray | None
+    feature_names: tuple[str, ...]
+    item_features: np.ndarray | None
+    item_feature_names: tuple[str, ...]
+
+    def without_features(self) -> Self:
+        return replace(self, features=None, feature_names=(), item_features=None, item_feature_names=())
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    @cached_property
+    def start(self) -> np.ndarray:
+        """Where each ranking's entries start, followed by the number of entries."""
+        return ragged.starts(self.length)
+
+    @cached_property
+    def row(self) -> np.ndarray:
+        """Each entry's ranking."""
+        return ragged.owners(self.length)
+
+    @cached_property
+    def tier_count(self) -> np.ndarray:
+        """The number of stored tiers in each ranking."""
+        return self.tier[self.start[1:] - 1] + 1
+
+    @cached_property
+    def in_tail(self) -> np.ndarray:
+        """Whether each entry is in its ranking's tail."""
+        return self.tier == np.repeat(np.where(self.tailed, self.tier_count - 1, -1), self.length)
+
+    @cached_property
+    def has_ties(self) -> bool:
+        strict = np.array_equal(self.tier_count, self.length)
+        return not strict and bool((~ragged.changes(self.row, self.tier) & ~self.in_tail).any())
+
+    @property
+    def complete(self) -> bool:
+        """Whether every ranking lists every item."""
+        return len(self.item) == len(self) * len(self.items)
+
+    @property
+    def total(self) -> int | float:
+        """The number of rankings, counting repeats."""
+        total = float(self.weight.sum())
+        return int(total) if total.is_integer() else total
+
+    @property
+    def whole_counts(self) -> bool:
+        return bool((self.weight == np.round(self.weight)).all())
+
+    @property
+    def ranker_count(self) -> int:
+        if self.ranker is not None:
+            return len(self.ranker_names)
+        return int(self.total) if self.whole_counts else len(self)
+
+    def ranker_labels(self) -> tuple[str, ...]:
+        """The rankers' names. Without given names they are numbered from 1, and a count of 7 is seven rankers."""
+        return self.ranker_names or tuple(map(str, range(1, self.ranker_count + 1)))
+
+    def ranker_label(self, index: int) -> str:
+        return self.ranker_names[index] if self.ranker_names else str(index + 1)
+
+    def index_of(self, names: Sequence[Any]) -> np.ndarray:
+        """The positions of `names` in `items`."""
+        position = {name: index for index, name in enumerate(self.items)}
+        wanted = labels(names)
+        if unknown := [name for name in wanted if name not in position]:
+            raise InputError(f"unknown item {listing(unknown)}; the items are {listing(self.items)}")
+        return np.array([position[name] for name in wanted], np.int32)
+
+    def order_of(self, names: Sequence[Any]) -> np.ndarray:
+        """`index_of`, for names that must form an order."""
+        index = self.index_of(names)
+        if (counts := np.bincount(index, minlength=1)).max() > 1:
+            raise InputError(f"the order names {self.items[counts.argmax()]!r} twice")
+        if len(index) < 2:
+            raise InputError("an order must name at least two items")
+        return index
+
+    def take(self, rows: Any) -> Self:
+        """The rankings at these row indices, slice or mask. Items, rankers and groups keep their labels."""
+        rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.arange(len(self))[rows]
+        entries = ragged.ranges(self.start[rows], self.length[rows])
+        return replace(
+            self,
+            length=self.length[rows],
+            item=self.item[entries],
+            tier=self.tier[entries],
+            tailed=self.tailed[rows],
+            weight=self.weight[rows],
+            ranker=None if self.ranker is None else self.ranker[rows],
+            group=None if self.group is None else self.group[rows],
+            features=None if self.features is None else self.features[entries],
+        )
+
+    def over(self, items: Sequence[str]) -> Self:
+        """The same rankings among these items only, which may include some that they never mention.
+
+        A ranking that is left without items keeps one, so that rows stay aligned; it then compares nothing.
+        """
+        if tuple(items) == self.items:
+            return self
+        data, position = self.with_tails(), {name: index for index, name in enumerate(items)}
+        item = np.array([position.get(name, -1) for name in data.items], np.int32)[data.item]
+        kept = item >= 0
+        kept[data.start[:-1]] |= np.bincount(data.row[kept], minlength=len(data)) == 0
+        length = np.bincount(data.row[kept]).astype(np.int32)
+        tier, tailed = ragged.runs(length, data.tier[kept]), data.in_tail[kept][np.cumsum(length) - 1]
+        return replace(
+            data,
+            items=tuple(items),
+            length=length,
+            item=np.maximum(item[kept], 0),
+            tier=tier,
+            tailed=tailed,
+            features=None if data.features is None else data.features[kept],
+            item_features=None
+            if data.item_features is None
+            else pd.DataFrame(data.item_features, list(data.items)).reindex(items).to_numpy(),
+        )
+
+    def expanded(self) -> Self:
+        """The same data with a row of weight 1 for each count."""
+        if not self.whole_counts:
+            raise InputError(
+                "this model takes whole counts, and some weights are fractional; "
+                "round them, or use a likelihood model such as plackett-luce"
+            )
+        if (self.weight == 1).all():
+            return self
+        check_memory(f"repeating the {self.total:,} rankings", 32 * float(self.weight @ self.length))
+        repeated = self.take(ragged.owners(self.weight.astype(np.int64)))
+        return replace(repeated, weight=np.ones(len(repeated)))
+
+    def with_tails(self) -> Self:
+        """The same data with the items unranked below stored as tails."""
+        if not self.below or self.complete:
+            return replace(self, below=False) if self.below else self
+        count = len(self.items)
+        check_memory(f"listing all {count:,} items in each of {len(self):,} rankings", 24 * count * len(self))
+        tier = np.repeat(self.tier_count[:, None], count, axis=1)
+        tier[self.row, self.item] = self.tier
+        order = np.argsort(tier, axis=1, kind="stable").astype(np.int32)
+        return replace(
+            self,
+            length=np.full(len(self), count, np.int32),
+            item=order.ravel(),
+            tier=np.take_along_axis(tier, order, axis=1).ravel(),
+            tailed=self.length < count,
+            below=False,
+        )
+
+    def tier_sizes(self) -> np.ndarray:
+        """The number of entries in each stored tier, ranking after ranking."""
+        return np.diff(np.flatnonzero(ragged.changes(self.row, self.tier)), append=len(self.item))
+
+    def midranks(self) -> np.ndarray:
+        """Each entry's rank, where tied items share the mean of their places."""
+        size = self.tier_sizes()
+        return ragged.positions(self.length) - ragged.positions(size) + (np.repeat(size, size) + 1) / 2
+
+
+#: For functions that return the same kind of rankings as they are given.
+Data = TypeVar("Data", bound=RankingArrays)

@@ -1,1 +1,0 @@
-"""Reading rankings from files and frames, and writing them."""

@@ -1,0 +1,182 @@
+"""Maximising a likelihood: the search for the optimum, and the uncertainty there."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+from scipy import sparse
+
+from rankjax.data.errors import InputError
+from rankjax.data.graph import Compared
+from rankjax.data.to_blocks import split_block
+from rankjax.inference import covariance, objective, optimiser
+from rankjax.inference.covariance import Covariance
+from rankjax.inference.objective import Kernel, Objective, Penalty
+from rankjax.inference.options import Options
+from rankjax.inference.vector import EFFECTS, LOCATION, Free, Vector
+from rankjax.layout.blocks import Block
+from rankjax.layout.lattice import RANKER_AXIS
+from rankjax.runtime.checkpoint import iterate
+from rankjax.runtime.packing import Packing
+from rankjax.runtime.placement import Placement
+from rankjax.runtime.random import seeds_from
+
+#: Past this many parameters, or twice as many under a costly likelihood, the covariance matrix is never formed.
+MAX_DENSE = 3000
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """What a model gives the driver."""
+
+    kernel: Kernel
+    blocks: tuple[Block, ...]
+    #: Beside the locations and the effects.
+    free: tuple[Free, ...] = ()
+    #: The kernel's work for a slot, where Plackett-Luce's is 1.
+    cost: float = 1
+    #: Whether a tie counts as a win for each side, when asking if an item never loses or never wins.
+    ties_link: bool = False
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Arrays are over the problem's vector."""
+
+    values: np.ndarray
+    log_likelihood: float
+    covariance: Covariance
+    #: The parameters that the data does not determine.
+    undetermined: np.ndarray
+    #: How far a Newton step would still move each parameter.
+    remaining: np.ndarray
+    converged: bool = True
+    evaluations: int = 0
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    trace: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+class Problem:
+    """A likelihood on its devices. Results will be measured from the `reference` item, if one is named."""
+
+    def __init__(
+        self, likelihood: Likelihood, compared: Compared, reference: str | None, key: PRNGKeyArray, options: Options
+    ) -> None:
+        self.likelihood, self.compared, self.key, self.options = likelihood, compared, key, options
+        data, blocks, sets = compared.data, likelihood.blocks, int(compared.set.max()) + 1
+        if reference is not None and sets > 1:
+            raise InputError("one reference item cannot serve several sets that were never compared; drop it")
+        self.reference = None if reference is None else int(data.index_of([reference])[0])
+        self.vector = vector = Vector((LOCATION, *likelihood.free, EFFECTS), len(data.items), len(data.feature_names))
+        by_item = [x for x in vector.free if x.axis == "item"]
+        self._shift_group = vector.each(
+            lambda x: 1 + compared.set + sets * by_item.index(x) if x in by_item else 0
+        ).astype(np.int32)
+        self.degrees_of_freedom = vector.size - len(by_item) * sets
+        item_weight = _weight_by_item(blocks, vector.items)
+        #: The total weight of the rankings that involve each parameter.
+        self.count = vector.each(
+            lambda x: {"item": item_weight, "feature": item_weight.sum(), None: data.total}[x.axis]
+        )
+        self.limit = vector.each(lambda x: x.limit)
+        #: An orthonormal (parameter, feature) basis of the locations that item features can explain.
+        self.feature_basis = np.zeros((vector.size, 0 if data.item_features is None else data.item_features.shape[1]))
+        if data.item_features is not None:
+            basis = np.linalg.qr(data.item_features)[0]
+            vector.split(self.feature_basis, axis=0)[LOCATION.name][:, : basis.shape[1]] = basis
+
+        self.placement = placement = Placement.of(options.devices)
+        self._dense = vector.size <= MAX_DENSE * (2 if likelihood.cost > 1 else 1)
+        slots = max(placement.backend.chunk_slots, 8 * vector.size, vector.size**2 // 8 if self._dense else 0)
+        shards = [
+            Objective(
+                tuple(split_block(block, shard, placement.shards, slots) for block in blocks),
+                self._shift_group,
+                len(by_item) * sets + 1,
+                likelihood.kernel,
+                vector,
+                placement.backend.scatter_room,
+                RANKER_AXIS if placement.shards > 1 else None,
+            )
+            for shard in placement.own_shards
+        ]
+        self._objective = placement.put_data(shards)
+        # The observed information takes a pass for each of a ranking's parameters. With plenty of data for every
+        # parameter, the outer product of the gradients estimates the same matrix in one.
+        plenty = sum(len(block.row) for block in blocks) >= 100 * vector.size and self.count.min() >= 500
+        work = likelihood.cost * sum(b.item.size * replace(vector, items=len(b.item)).size for b in blocks)
+        self._observed = not (plenty and work > 5e6)
+
+    def penalty(self, diagonal: np.ndarray, relief: float = 0.0) -> Penalty:
+        """With the precision `diagonal`, less `relief` for the locations that item features explain."""
+        parts: Any = (diagonal, self.feature_basis, np.array(relief))
+        return Penalty(*parts)
+
+    def solve(self, penalty: Penalty, start: np.ndarray) -> Solution:
+        """Maximise. It stops early if a parameter runs off."""
+        placement, curvature = self.placement, self.count / 2 + np.asarray(penalty.diagonal)
+        work = self.likelihood.cost * sum(block.item.size for block in self.likelihood.blocks)
+        steps = np.array(int(np.clip(placement.backend.optimiser_work / work, 1, 10_000)))
+        first = jax.tree.map(lambda x: np.broadcast_to(x, (placement.shards, 1, *x.shape)), optimiser.begin(start))
+
+        def advance(search: optimiser.Search) -> Any:
+            return placement.run(objective.search, self._objective, search, penalty, curvature, self.limit, steps)
+
+        checkpoint = self.options.checkpoint
+        found = iterate(
+            placement, checkpoint, placement.put_state(first), advance, optimiser.stored, Packing(placement)
+        )
+        solution = self.examine(penalty, found.position)
+        return replace(solution, converged=bool(found.converged), evaluations=int(found.evaluations))
+
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        """Of (..., parameter) values."""
+        group = self._shift_group
+        members = sparse.csr_array(((group > 0) / np.bincount(group)[group], (group, np.arange(len(group)))))
+        return values - (members @ values.T)[group].T
+
+    def examine(self, penalty: Penalty, values: np.ndarray) -> Solution:
+        """The log-likelihood and uncertainty at some values."""
+        values = self.centred(values)
+        found = self.placement.result(objective.curvature, self._objective, values, self._observed, self._dense)
+        if self._dense:
+            spread = self._from_matrix(np.asarray(found.information, float), penalty)
+        else:
+            spread = self._without_matrix(found.information, penalty, values)
+        unsure = spread.flat | ~(spread.errors() < 3) | (np.abs(values) > self.limit - 0.1)
+        undetermined = unsure & self.vector.each(lambda x: x != LOCATION)
+        # Once some scales have collapsed the curvature means little, so only they are named as undetermined.
+        collapsed = self.vector.each(lambda x: x.axis == "item" and x.logarithm) & (values < -2)
+        undetermined = collapsed if undetermined.any() and collapsed.any() else undetermined
+        gradient = found.gradient - penalty.times(values)  # type: ignore[arg-type]
+        return Solution(values, float(found.value), spread, undetermined, spread.times(gradient))
+
+    def _from_matrix(self, information: np.ndarray, penalty: Penalty) -> Covariance:
+        group, diagonal, relief = self._shift_group, np.asarray(penalty.diagonal), np.asarray(penalty.relief)
+        prior = np.diag(diagonal) - relief * self.feature_basis @ self.feature_basis.T
+        information = np.nan_to_num(information)
+        matrix = self.centred(self.centred((information + information.T) / 2 + prior).T)
+        # Any curvature will do along the shifts, which are projected out again. Little keeps the matrix well scaled.
+        matrix += (group[:, None] == group[None]) * (group > 0) / np.bincount(group)[group] * np.median(self.count) / 4
+        return covariance.from_precision(matrix, self.count, diagonal - relief, self.centred)
+
+    def _without_matrix(self, diagonal: np.ndarray, penalty: Penalty, values: np.ndarray) -> Covariance:
+        """Exact for the shared parameters, the reference item and the item features, which reports combine."""
+        exact = self.vector.each(lambda x: x.axis != "item" or np.arange(self.vector.items) == self.reference)
+        along = np.zeros((exact.sum(), len(exact)))
+        along[np.arange(len(along)), np.flatnonzero(exact)] = 1
+        along = self.centred(np.vstack([along, self.feature_basis.T]))
+        variance, products = self.placement.result(
+            objective.covariances, self._objective, penalty, values, diagonal, along, seeds_from(self.key)
+        )
+        return covariance.from_products(variance, along, products, exact)
+
+
+def _weight_by_item(blocks: tuple[Block, ...], items: int) -> np.ndarray:
+    total = np.zeros(items + 1)
+    for block in blocks:
+        for row in np.asarray(block.item):
+            total += np.bincount(np.minimum(row, items), block.weight, items + 1)
+    return total[:-1]

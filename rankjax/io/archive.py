@@ -1,0 +1,68 @@
+"""One NumPy archive of plain arrays, with a JSON description. Nothing in it is pickled."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from rankjax.data.errors import InputError
+from rankjax.io import migrations
+from rankjax.io.atomic import PathLike, replacing
+
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    OSError,
+    EOFError,
+    LookupError,
+    AttributeError,
+    TypeError,
+    ValueError,
+    RuntimeError,
+    SyntaxError,
+)
+
+
+def save(path: PathLike, kind: str, contents: dict[str, Any]) -> None:
+    """Write a tree of dictionaries with arrays and JSON values, whole or not at all."""
+    arrays: dict[str, np.ndarray] = {}
+
+    def set_aside(value: np.ndarray | np.generic) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        arrays[name := f"array{len(arrays)}"] = value
+        return {"$array": name}
+
+    text = json.dumps({"kind": kind, "format": migrations.latest(kind), **contents}, default=set_aside)
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, allow_pickle=False, description=np.frombuffer(text.encode(), np.uint8), **arrays)
+
+
+def load(path: PathLike, kind: str) -> dict[str, Any]:
+    """The contents, in the latest format."""
+    with opening(path, kind), open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        text = arrays["description"].tobytes()
+        description, latest = json.loads(text), migrations.latest(kind)
+        if (found := migrations.kind_of(description)) != kind:
+            raise InputError(f"{path} is a {found}, not a {kind}")
+        if (found := description["format"]) > latest:
+            raise InputError(f"{path} has format {found}, and this rankjax reads up to {latest}; upgrade rankjax")
+        contents = json.loads(text, object_hook=lambda value: arrays[value["$array"]] if "$array" in value else value)
+        return migrations.upgraded(kind, contents)
+
+
+@contextmanager
+def opening(path: PathLike, kind: str) -> Iterator[None]:
+    """Explain the errors of a file that is missing or damaged."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"{path} cannot be read ({error.strerror})") from error
+    except _DAMAGE as error:
+        raise InputError(f"{path} is damaged, or is not a {kind} ({error})") from error

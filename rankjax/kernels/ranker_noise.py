@@ -1,0 +1,184 @@
+"""The move of each ranker's noise, together with their utilities.
+
+Given its utilities a noise is known too well to move far, so it also moves with them. Within a ranking, write
+the utilities as `signal * mean + scatter * residual`, both centred, with factors that start at 1. Three
+directions then cover every kind of ranker:
+
+- the noise and the scatter, which suits rankers who are nearly perfect. The order must be checked;
+- the noise alone, with the utilities fixed;
+- the noise and both factors, which keeps the order and suits noisy rankers and long rankings.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from rankjax.kernels.hierarchy import update_hyper
+from rankjax.kernels.metropolis import metropolis
+from rankjax.kernels.observation import ROUNDING, Observation, tie_log_prob
+from rankjax.kernels.priors import Parameter, Prior
+from rankjax.kernels.utilities import shift_rankings
+from rankjax.layout import slots
+from rankjax.layout.lattice import Lattice, Slots
+from rankjax.layout.memory import materialise
+from rankjax.runtime.random import Stream
+from rankjax.runtime.strips import in_strips
+
+#: Each ranking's mean of the means, and of the residuals.
+Centres = tuple[Array, ...]
+
+
+def directions(lattice: Lattice) -> np.ndarray:
+    """Directions in (log noise, log signal, log scatter).
+
+    The first keeps residual / noise fixed only while the signal is still 1, so it must stay first.
+    It is left out where there are ties or tails, whose ends it would reshuffle.
+    """
+    return np.array([[1, 0, 1], [1, 0, 0], [1, 1, 1]][0 if lattice.members is None else 1 :])
+
+
+class _Moments(NamedTuple):
+    """Per ranker: the degrees of freedom, and centred sums of products of means (m) and residuals (r)."""
+
+    freedom: Array
+    mm: Array
+    mr: Array
+    rr: Array
+
+
+class _Moved(NamedTuple):
+    """What the rankers' own moves leave for the move of their hyperparameters."""
+
+    latent: Slots
+    moments: _Moments
+    centres: Centres
+    position: Float[Array, "3 ranker"]
+    step: Float[Array, "direction ranker"]
+
+
+def update_noises(
+    stream: Stream,
+    lattice: Lattice,
+    latent: Slots,
+    mean: Slots,
+    prior: Prior,
+    noise: Parameter,
+    steps: tuple[Array, Array],
+    observation: Observation,
+    adaptation: ArrayLike,
+) -> tuple[Slots, Parameter, tuple[Array, Array]]:
+    """Shift the rankings. Then update the noises and their hyperparameters, rescaling the utilities to match.
+
+    `steps` are the step sizes of the noises and of the hyperparameters.
+    """
+
+    def move(stream: Stream, lattice: Lattice, latent: Slots, mean: Slots, start: Array, step: Array) -> _Moved:
+        latent = shift_rankings(stream, lattice, latent, mean, slots.from_rankers(lattice, jnp.exp(start)), observation)
+        moments, centres = _moments(lattice, latent, mean)
+        log_likelihood = _likelihood(lattice, latent, mean, moments, centres, start, observation)
+        distribution, _ = prior.at(noise.hyper)
+
+        def log_density(position: Array) -> Array:
+            return prior.log_prob(distribution, start + position[0]) + log_likelihood(position, lattice.members is None)
+
+        # Steps follow the prior's width, or the noises would freeze whenever the hyperparameters pull them together.
+        unit = jax.lax.rsqrt(prior.rough_normal(distribution)[1] ** -2 + 1 + moments.freedom / 4)[None]
+        u, origin = stream.uniform(2, *step.shape), jnp.zeros((3, len(start)))
+        position, tuned = metropolis(u, log_density, origin, directions(lattice), step * unit, adaptation)
+        return _Moved(latent, moments, centres, position, jnp.where(jnp.asarray(adaptation) > 0, tuned / unit, step))
+
+    # Strips of columns are strips of rankers only where each gave one ranking and all have the same prior.
+    separate = lattice.ranker is None and not prior.shape
+    latent, moments, centres, position, step = in_strips(
+        stream, lattice if separate else replace(lattice, strip=0), move, latent, mean, noise.values, steps[0]
+    )
+    log_likelihood = _likelihood(lattice, latent, mean, moments, centres, noise.values, observation)
+    position = jnp.where(lattice.present[None], position, 0.0)
+    log_noise = noise.values + position[0]
+
+    # The hyperparameters carry the noises along the last direction, which keeps every utility / noise. So it keeps
+    # this sum of (utility / noise) * mean too, and the log-likelihood is alignment / noise - mm / (2 noise^2).
+    alignment = jnp.exp(position[1] - log_noise) * moments.mm + jnp.exp(position[2] - log_noise) * moments.mr
+
+    def carried(values: Array) -> Array:
+        return position + (values - log_noise)[None]
+
+    def score(values: Array) -> tuple[Array, Array]:
+        sharpness = jnp.exp(-values)
+        information = sharpness**2 * moments.mm
+        return information - sharpness * alignment, information
+
+    noise, hyper_step = update_hyper(
+        stream,
+        prior,
+        Parameter(log_noise, noise.hyper),
+        steps[1],
+        lambda values: log_likelihood(carried(values), False),
+        score,
+        adaptation,
+        lattice.present,
+        lattice.axis,
+    )
+    moved, _, _ = _rescaled(lattice, latent, mean, centres, jnp.exp(carried(noise.values)))
+    return slots.masked(lattice, moved), noise, (step, hyper_step)
+
+
+def _moments(lattice: Lattice, latent: Slots, mean: Slots) -> tuple[_Moments, Centres]:
+    residual, filled = latent - mean, lattice.filled
+    size = slots.sum_by_ranking(lattice, filled * 1.0)
+    centres = [slots.sum_by_ranking(lattice, x) / jnp.maximum(size, 1) for x in (mean, residual)]
+    # Centring after summing would cancel, when a vague prior lets the locations wander far from 0.
+    m, r = (
+        jnp.where(filled, x - slots.from_rankings(lattice, c), 0.0)
+        for x, c in zip((mean, residual), centres, strict=True)
+    )
+    centred = (jnp.maximum(size - 1, 0), *(slots.sum_by_ranking(lattice, x) for x in (m**2, m * r, r**2)))
+    return _Moments(*(slots.sum_by_ranker(lattice, values) for values in centred)), tuple(centres)
+
+
+def _rescaled(
+    lattice: Lattice, latent: Slots, mean: Slots, centres: Centres, factors: Array
+) -> tuple[Slots, Slots, Slots]:
+    """The utilities after a move, and the scatter and the excess of the signal over it."""
+    ratio, signal, scatter = (slots.take(factor, lattice.ranker) for factor in factors)
+    offset = centres[0] * (1 - signal) + centres[1] * (ratio - scatter)
+    offset, scatter, excess = (slots.from_rankings(lattice, x) for x in (offset, scatter, signal - scatter))
+    return scatter * latent + excess * mean + offset, scatter, excess
+
+
+def _likelihood(
+    lattice: Lattice,
+    latent: Slots,
+    mean: Slots,
+    moments: _Moments,
+    centres: Centres,
+    start: Array,
+    observation: Observation,
+) -> Callable[[Array, bool], Array]:
+    """Each ranker's log-likelihood at a position, which checks their orders if told that the move may reorder."""
+    precision, kappa, bound = jnp.exp(-2 * start), observation.kappa, observation.bound
+    top, bottom = slots.edges(lattice, latent)
+    gap = materialise(slots.gaps(lattice, top, bottom))
+    ranges, mean_gap = top - bottom, materialise(slots.above(lattice, mean) - mean)
+
+    def log_likelihood(position: Array, may_reorder: bool) -> Array:
+        factors = ratio, signal, scatter = materialise(jnp.exp(position))
+        shrink = position[2] - position[0]
+        misfit = (signal - 1) * ((signal - 1) * moments.mm + 2 * scatter * moments.mr) / ratio**2
+        value = moments.freedom * shrink - (misfit + moments.rr * jnp.expm1(2 * shrink)) * precision / 2
+        moved, scatter, excess = _rescaled(lattice, latent, mean, centres, factors)
+        seen = []
+        if kappa is not None:
+            seen.append(tie_log_prob(lattice, gap, ranges, kappa / scatter[:, : lattice.tier_columns]))
+        if may_reorder:
+            seen.append(jnp.where(scatter * gap + excess * mean_gap < -ROUNDING, -jnp.inf, 0.0))
+        if bound is not None:
+            seen.append(jnp.where(lattice.filled & (jnp.abs(moved) > bound + ROUNDING), -jnp.inf, 0.0))
+        return value + sum(slots.sum_by_ranker(lattice, slots.sum_by_ranking(lattice, x)) for x in seen)
+
+    return log_likelihood

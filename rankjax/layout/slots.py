@@ -1,0 +1,147 @@
+"""Moving values between the slots of a `Lattice` and its rankings, rankers, tiers and items."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from rankjax.layout.lattice import Lattice, Slots, Tiers
+from rankjax.layout.memory import materialise, materialised
+
+
+def join(parts: list[Array], axis: int = 0) -> Array:
+    return materialise(jnp.concatenate([materialise(part) for part in parts], axis))
+
+
+def take(values: Array, index: Int[Array, "..."] | None) -> Array:
+    """`values[index]` for indices known to be in range. None stands for the identity."""
+    if index is None:
+        return values
+    return materialise(materialise(values).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False))
+
+
+def add_up(values: Array, index: Int[Array, " entry"] | None, count: int) -> Array:
+    """The sums of `values` by index. None stands for the identity."""
+    return values if index is None else jax.ops.segment_sum(values, index, count, mode="promise_in_bounds")
+
+
+def total(lattice: Lattice, values: Array) -> Array:
+    """The sum over all devices, if the rankers are split between them."""
+    return values if lattice.axis is None else jax.lax.psum(values, lattice.axis)
+
+
+@materialised
+def masked(lattice: Lattice, values: Slots) -> Slots:
+    """With 0 in the empty slots."""
+    return jnp.where(lattice.filled, values, 0.0)
+
+
+def tier_of(lattice: Lattice) -> Int[Array, "height column"]:
+    """The position in its ranking of each slot's tier."""
+    height, columns = lattice.shape
+    return lattice.first_tier[None] + jnp.arange(height)[:, None] * (jnp.arange(columns) < lattice.tier_columns)[None]
+
+
+def of_members(lattice: Lattice, values: Tiers) -> Float[Array, "1 member_column"]:
+    """For each column of members, the value of its tier."""
+    assert lattice.members is not None
+    return materialise(materialise(values).ravel().at[lattice.members.slot].get(mode="clip"))[None]
+
+
+def from_tiers(lattice: Lattice, values: Tiers) -> Slots:
+    if lattice.members is None:
+        return values
+    return join([values, jnp.repeat(of_members(lattice, values), len(values), axis=0)], axis=1)
+
+
+def from_item_groups(lattice: Lattice, values: Float[Array, " item_group"], empty: float = 0.0) -> Slots:
+    return take(jnp.append(values, empty), lattice.item_group)
+
+
+def from_items(lattice: Lattice, values: Float[Array, " item"], empty: float = 0.0) -> Slots:
+    return from_item_groups(lattice, take(values, lattice.item_of_item_group), empty)
+
+
+def from_rankings(lattice: Lattice, values: Float[Array, " ranking"]) -> Slots:
+    return take(materialise(values), lattice.ranking)[None]
+
+
+def from_rankers(lattice: Lattice, values: Float[Array, " ranker"]) -> Slots:
+    return from_rankings(lattice, take(values, lattice.ranker))
+
+
+def sum_by_item_group(lattice: Lattice, values: Slots) -> Float[Array, " item_group"]:
+    if lattice.complete and len(values) == 1:
+        return jnp.full(lattice.item_group_count, total(lattice, jnp.sum(values[0], where=lattice.filled[0])))
+    flat = join([jnp.broadcast_to(values, lattice.shape).ravel(), jnp.zeros(1)])
+    return total(
+        lattice, add_up(take(flat, lattice.run_slots).sum(axis=1), lattice.run_item_group, lattice.item_group_count)
+    )
+
+
+def sum_by_item(lattice: Lattice, values: Slots) -> Float[Array, " item"]:
+    return add_up(sum_by_item_group(lattice, values), lattice.item_of_item_group, lattice.item_count)
+
+
+def mean_by_set(lattice: Lattice, values: Float[Array, " item"]) -> Float[Array, " set"]:
+    total, size = (add_up(x, lattice.item_set, lattice.set_count) for x in (values, jnp.ones_like(values)))
+    return total / size
+
+
+def sum_by_ranking(lattice: Lattice, values: Slots | Tiers) -> Float[Array, " ranking"]:
+    """The sum over each ranking. Empty slots must hold 0."""
+    return add_up(values.sum(axis=0), _rankings_of(lattice, values), len(lattice.tier_count))
+
+
+def max_by_ranking(lattice: Lattice, values: Slots) -> Float[Array, " ranking"]:
+    largest = jnp.where(lattice.filled, values, -jnp.inf).max(axis=0)
+    if lattice.ranking is None:
+        return largest
+    return jax.ops.segment_max(largest, lattice.ranking, len(lattice.tier_count))
+
+
+def sum_by_ranker(lattice: Lattice, values: Float[Array, " ranking"]) -> Float[Array, " ranker"]:
+    return add_up(values, lattice.ranker, len(lattice.present))
+
+
+def _rankings_of(lattice: Lattice, values: Slots | Tiers) -> Array | None:
+    if lattice.ranking is None or (not lattice.wrapped and values.shape[1] == lattice.tier_columns):
+        return None
+    return lattice.ranking[: values.shape[1]]
+
+
+def sum_by_tier(lattice: Lattice, values: Slots) -> Tiers:
+    """The sum over each tier's items. Empty slots must hold 0."""
+    tiers, members = jnp.split(values, [lattice.tier_columns], axis=1)
+    if lattice.members is None:
+        return tiers
+    return tiers.ravel().at[lattice.members.slot].add(members.sum(axis=0), mode="drop").reshape(tiers.shape)
+
+
+def edges(lattice: Lattice, latent: Slots) -> tuple[Tiers, Tiers]:
+    """The largest and the smallest latent utility of each tier. Both are 0 in padding."""
+    if lattice.members is None:
+        return latent, latent
+    slot = lattice.members.slot
+
+    def largest(values: Slots) -> Tiers:
+        tiers, members = jnp.split(jnp.where(lattice.filled, values, -jnp.inf), [lattice.tier_columns], axis=1)
+        top = tiers.ravel().at[slot].max(members.max(axis=0), mode="drop").reshape(tiers.shape)
+        return jnp.where(top == -jnp.inf, 0.0, top)
+
+    return largest(latent), -largest(-latent)
+
+
+def above(lattice: Lattice, values: Tiers) -> Tiers:
+    """Each slot's neighbour from the row above. The top row looks to the foot of the column before."""
+    foot = jnp.roll(values[-1:], 1, axis=1) if lattice.wrapped else values[-1:]
+    return join([foot, values[:-1]])
+
+
+def below(lattice: Lattice, values: Tiers) -> Tiers:
+    head = jnp.roll(values[:1], -1, axis=1) if lattice.wrapped else values[:1]
+    return join([values[1:], head])
+
+
+def gaps(lattice: Lattice, top: Tiers, bottom: Tiers) -> Tiers:
+    """The distance from each tier up to the one before it, infinite where there is none."""
+    return jnp.where(lattice.follows, above(lattice, bottom) - top, jnp.inf)

@@ -1,0 +1,181 @@
+"""The three kinds of noise: one for all, one for each item, and one for each ranker."""
+
+from typing import ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from rankjax.data.graph import Compared
+from rankjax.inference.draws import INTERNAL, ITEM_NOISE, Draws, Quantity, pool
+from rankjax.kernels import ranker_noise
+from rankjax.kernels.priors import Parameter, Prior
+from rankjax.kernels.utilities import shift_rankings
+from rankjax.layout import slots
+from rankjax.layout.lattice import Lattice, Slots
+from rankjax.models.gibbs.parts import Noise, Posterior, Rescaled, Rescaling, Sweep, Units
+from rankjax.models.gibbs.priors import rescaled, started
+from rankjax.models.gibbs.state import Parameters, State, Tuning
+from rankjax.runtime.random import Stream
+
+
+class SharedNoise(Noise):
+    """A noise of 1, which is the unit of the model."""
+
+    def start(self, stream: Stream, lattice: Lattice) -> tuple[Parameters, Tuning]:
+        return {}, {}
+
+    def by_slot(self, parameters: Parameters, lattice: Lattice) -> Slots:
+        return jnp.ones((1, lattice.shape[1]))
+
+    def update(self, sweep: Sweep) -> None:
+        _shift_rankings(sweep)
+
+    def rescale(self, state: State, lattice: Lattice, change: Rescaling) -> Rescaled:
+        return Rescaled({})
+
+    def log_unit(self, parameters: Parameters, lattice: Lattice) -> Float[Array, ""]:
+        return jnp.zeros(())
+
+    def record(self, state: State, posterior: Posterior, units: Units) -> dict[str, Array]:
+        return {}
+
+    def new_ranker_sd(
+        self, draws: Draws, samples: Draws, compared: Compared, generator: np.random.Generator
+    ) -> np.ndarray:
+        return np.ones((len(samples.location), 1), np.float32)
+
+
+class ItemNoise(Noise):
+    """Reported as each item's scale, as in the Normal RUM."""
+
+    prior: Prior
+
+    axes: ClassVar = {"noise": "item"}
+    quantities: ClassVar = {"scale": ITEM_NOISE}
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        return {"noise": self.prior}
+
+    def start(self, stream: Stream, lattice: Lattice) -> tuple[Parameters, Tuning]:
+        return started(stream, "noise", self.prior, lattice.item_count, 2)
+
+    def by_slot(self, parameters: Parameters, lattice: Lattice) -> Slots:
+        return slots.from_items(lattice, jnp.exp(parameters["noise"].values), empty=1.0)
+
+    def update(self, sweep: Sweep) -> None:
+        _shift_rankings(sweep)
+        residual = sweep.latent - sweep.mean
+        count, squares = (slots.sum_by_item(sweep.lattice, values) for values in (jnp.ones((1, 1)), residual**2))
+        peak = jnp.log(squares / count) / 2
+
+        def log_likelihood(values: Array) -> Array:
+            return -count * (values - peak + jnp.expm1(2 * (peak - values)) / 2)
+
+        noise = sweep.move_hyper("noise", sweep["noise"], log_likelihood, lambda x: (2 * count * (peak - x), 2 * count))
+        sweep.set(noise=sweep.move_values("noise", noise, log_likelihood))
+
+    def rescale(self, state: State, lattice: Lattice, change: Rescaling) -> Rescaled:
+        return rescaled(state, "noise", self.prior, change.log_noise_factor)
+
+    def log_unit(self, parameters: Parameters, lattice: Lattice) -> Float[Array, ""]:
+        return parameters["noise"].values.mean()
+
+    def record(self, state: State, posterior: Posterior, units: Units) -> dict[str, Array]:
+        return {"scale": jnp.exp(state.noise.values) / units.unit}
+
+    def new_ranker_sd(
+        self, draws: Draws, samples: Draws, compared: Compared, generator: np.random.Generator
+    ) -> np.ndarray:
+        return samples.values["scale"]
+
+
+class RankerNoise(Noise):
+    prior: Prior
+    #: Whether a new ranker's noise is drawn from the prior, or is that of a ranker who was seen.
+    new_from_prior: bool = eqx.field(static=True)
+
+    axes: ClassVar = {"noise": "ranker", "noise_step": "ranker"}
+    quantities: ClassVar = {
+        "noise": Quantity(("ranker",), "median", "noise", judged="most"),
+        "_unit": INTERNAL,
+        "_noise_hyper": INTERNAL,
+    }
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        return {"noise": self.prior}
+
+    def start(self, stream: Stream, lattice: Lattice) -> tuple[Parameters, Tuning]:
+        return started(stream, "noise", self.prior, len(lattice.present), len(ranker_noise.directions(lattice)))
+
+    def by_slot(self, parameters: Parameters, lattice: Lattice) -> Slots:
+        return slots.from_rankers(lattice, jnp.exp(parameters["noise"].values))
+
+    def update(self, sweep: Sweep) -> None:
+        tuning = sweep.tuning
+        latent, noise, (tuning["noise_step"], tuning["noise_hyper_step"]) = ranker_noise.update_noises(
+            sweep.stream,
+            sweep.lattice,
+            sweep.latent,
+            sweep.mean,
+            self.prior,
+            sweep["noise"],
+            (tuning["noise_step"], tuning["noise_hyper_step"]),
+            sweep.observation,
+            sweep.adaptation,
+        )
+        sweep.set(latent=latent, noise=noise)
+
+    def rescale(self, state: State, lattice: Lattice, change: Rescaling) -> Rescaled:
+        moved = rescaled(state, "noise", self.prior, change.log_noise_factor)
+        noise, (hyper_density, density) = moved.parameters["noise"], moved.log_density
+        noise = Parameter(jnp.where(lattice.present, noise.values, 0.0), noise.hyper)
+        return Rescaled({"noise": noise}, [hyper_density], [jnp.where(lattice.present, density, 0.0)])
+
+    def log_unit(self, parameters: Parameters, lattice: Lattice) -> Float[Array, ""]:
+        """Over the rankers who ordered anything. The others' noises are draws from the prior, and set no unit."""
+        informed = slots.sum_by_ranker(lattice, (lattice.tier_count > 1) * 1.0) > 0
+        own = jnp.stack([jnp.sum(parameters["noise"].values, where=informed), informed.sum()])
+        total, count = slots.total(lattice, own)
+        return total / count
+
+    def record(self, state: State, posterior: Posterior, units: Units) -> dict[str, Array]:
+        noise = state.noise
+        return {"noise": jnp.exp(noise.values) / units.unit, "_unit": units.unit, "_noise_hyper": noise.hyper}
+
+    def new_ranker_sd(
+        self, draws: Draws, samples: Draws, compared: Compared, generator: np.random.Generator
+    ) -> np.ndarray:
+        count, data = len(samples.location), compared.data
+        if self.new_from_prior:
+            # Padded, so that runs of different lengths share the compiled code.
+            hypers = np.pad(samples.values["_noise_hyper"], ((0, -count % 8192), (0, 0)))
+            noises = _sample_noises(generator.integers(2**32, size=2, dtype=np.uint32), self.prior, hypers)
+            return (np.asarray(noises)[:count] / samples.values["_unit"])[:, None]
+        rows = np.flatnonzero(data.with_tails().tier_count > 1)
+        ranker = generator.choice(rows if data.ranker is None else np.unique(data.ranker[rows]), count)
+        # Fewer draws of the noises may have been kept, and each then serves the samples around it.
+        seen = pool(draws.values["noise"])
+        return seen[np.arange(count) * len(seen) // count, ranker][:, None]
+
+
+def _shift_rankings(sweep: Sweep) -> None:
+    stream = sweep.stream.for_shard()
+    sweep.set(latent=shift_rankings(stream, sweep.lattice, sweep.latent, sweep.mean, sweep.noise, sweep.observation))
+
+
+@eqx.filter_jit
+def _sample_noises(seed: Array | np.ndarray, prior: Prior, hypers: Array | np.ndarray) -> Array:
+    def one(key: PRNGKeyArray, hyper: Array) -> Array:
+        noise_key, ranker_key = jax.random.split(key)
+        return jnp.abs(jax.random.choice(ranker_key, prior.at(hyper)[0].sample(noise_key).ravel()))
+
+    return jax.lax.map(
+        lambda pair: one(*pair),
+        (jax.random.split(jax.random.wrap_key_data(jnp.asarray(seed), impl="threefry2x32"), len(hypers)), hypers),
+        batch_size=None if prior.shape else len(hypers),
+    )

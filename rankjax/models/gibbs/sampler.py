@@ -1,0 +1,87 @@
+"""The Gibbs sampler for every Thurstonian model, as pure functions of one chain."""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from rankjax.data.errors import InputError
+from rankjax.kernels import latent as latents
+from rankjax.kernels import utilities
+from rankjax.kernels.mean import total
+from rankjax.layout import slots
+from rankjax.layout.lattice import Slots
+from rankjax.models.gibbs import scale
+from rankjax.models.gibbs.parts import Posterior, Sweep, Units
+from rankjax.models.gibbs.state import Parameters, State, Tuning
+from rankjax.runtime.random import Stream, offset_key
+
+
+def init(key: PRNGKeyArray, posterior: Posterior) -> State:
+    """A valid start, dispersed by the key."""
+    stream, lattice, bound = Stream(key), posterior.lattice, posterior.observation.bound
+    parameters: Parameters = {}
+    tuning: Tuning = {"scale_step": jnp.full(len(scale.directions(posterior)), lattice.filled.size**-0.5, float)}
+    for part in posterior.parts:
+        own_parameters, own_tuning = part.start(stream, lattice)
+        parameters, tuning = parameters | own_parameters, tuning | own_tuning
+    reach = (1 + 2 * stream.uniform()) * (1.0 if bound is None else bound / 4)
+    return State(latents.start(lattice, reach), parameters, tuning)
+
+
+def step(
+    key: PRNGKeyArray,
+    state: State,
+    posterior: Posterior,
+    adaptation: Float[ArrayLike, ""] = 0.0,
+    *,
+    batch: str | None = None,
+) -> State:
+    """One sweep of everything. During warm-up, an `adaptation` below 1 tunes the step sizes.
+
+    Under `vmap` over chains, giving its `axis_name` as `batch` lets them skip a costly move together.
+    """
+    lattice = posterior.lattice
+    sweep = Sweep(Stream(key, lattice.axis), state, posterior, adaptation, batch)
+    posterior.observation.update(sweep)
+    sweep.set(latent=utilities.redraw(sweep.stream, lattice, sweep.latent, sweep.mean, sweep.noise, sweep.observation))
+    for part in (posterior.noise, *posterior.terms):
+        part.update(sweep)
+    # Bounds hold the overall offset and scale in place, and the other moves then suffice.
+    if posterior.observation.bound is None:
+        scale.update_scale(sweep)
+    sweep.synchronise()
+    return sweep.state
+
+
+def settle(key: PRNGKeyArray, state: State, posterior: Posterior, sweeps: int = 30) -> State:
+    """Bring the utilities into line with parameters that were set by hand."""
+    lattice, fixed = posterior.lattice, Sweep(Stream(key), state, posterior, 0.0, None)
+    given = (fixed.mean, fixed.noise, fixed.observation)
+
+    def sweep(number: Array, latent: Slots) -> Slots:
+        stream = Stream(offset_key(key, number + 1), lattice.axis)
+        latent = utilities.shift_rankings(stream.for_shard(), lattice, latent, *given)
+        return utilities.redraw(stream, lattice, latent, *given)
+
+    return replace(state, latent=jax.lax.fori_loop(0, sweeps, sweep, state.latent))
+
+
+def record(state: State, posterior: Posterior, *, standardise: bool) -> dict[str, Array]:
+    """A state in the reported units. Hyperparameters stay in the units that their priors use."""
+    lattice = posterior.lattice
+    origin, unit = jnp.zeros(lattice.item_count), jnp.ones(())
+    if standardise or lattice.set_count > 1:
+        origin = slots.mean_by_set(lattice, total(posterior.addends(state.parameters), "item"))[lattice.item_set]
+    if standardise:
+        unit = jnp.exp(posterior.noise.log_unit(state.parameters, lattice))
+    values: dict[str, Array] = {}
+    for part in posterior.parts:
+        values |= part.record(state, posterior, Units(origin, unit))
+    for owner, prior in posterior.priors.items():
+        for name, value in prior.named(state.parameters[owner].hyper).items():
+            if name in values or any(name in part.quantities for part in posterior.parts):
+                raise InputError(f"the name {name!r} in the {owner} prior is already in use; choose another")
+            values[name] = value
+    return values

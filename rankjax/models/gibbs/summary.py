@@ -1,0 +1,107 @@
+"""From a run of the Gibbs sampler to an estimate. Each quantity's axes decide which table it goes into."""
+
+from functools import partial, reduce
+
+import numpy as np
+from jaxtyping import ArrayLike, PRNGKeyArray
+
+from rankjax.data.graph import Compared
+from rankjax.inference.draws import Draws, Quantity, pool
+from rankjax.inference.sampling import Run
+from rankjax.models.base import Estimate, interval
+from rankjax.models.gibbs.parts import Part, Posterior
+from rankjax.models.predictive import NormalMixture
+from rankjax.runtime.random import host_generator
+
+Columns = dict[str, np.ndarray]
+
+
+def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyArray, advice: str) -> Estimate:
+    """`advice` ends the warning, if the run has not converged."""
+    draws, generator = run.draws, host_generator(key)
+    for part in posterior.parts:
+        draws |= part.report(run.draws, compared, generator)
+    shown = draws.only([name for name, quantity in draws.quantities.items() if quantity.summary or quantity.role])
+    tables: dict[tuple[str, ...], Columns] = {(axis,): {} for axis in ("item", "ranker", "item_group", "feature")}
+    parameters: dict[str, dict[str, float]] = {}
+    for name, quantity in draws.quantities.items():
+        if (running := run.summaries.get(name)) is not None:
+            tables[quantity.axes] |= _with_interval(name, running.median, running.low, running.high)
+        elif quantity.summary and quantity.axes in tables:
+            tables[quantity.axes] |= _columns(name, quantity, pool(draws.values[name]))
+        elif quantity.summary:
+            parameters |= _parameters(name, quantity, draws.values[name], compared.data.group_names)
+    if (index := posterior.lattice.item_groups) is not None:
+        tables["item_group",] = {"item": np.asarray(index.item), "group": np.asarray(index.group)} | tables[
+            "item_group",
+        ]
+    if (standardisation := compared.standardisation) is not None:
+        tables["feature",]["feature_sd"] = standardisation.unit
+    chains, count = shown.location.shape[:2]
+    problems = "; ".join(run.verdict.problems.values())
+    # The snapshot keeps whichever recorded draws the estimate does not.
+    hidden = {name: values for name, values in run.draws.values.items() if shown.values.get(name) is not values}
+    return Estimate(
+        tables["item",].pop("location"),
+        draws=shown,
+        items=tables["item",],
+        rankers=tables["ranker",],
+        biases=tables["item_group",],
+        effects=tables["feature",],
+        feature_means=None if standardisation is None else standardisation.centre,
+        snapshot=run.snapshot | {"draws": hidden},
+        parameters=parameters,
+        diagnostics=run.verdict.figures
+        | {"chains": chains, "draws": count, "sweeps": run.sweeps, "warmup": run.warmup},
+        converged=not problems,
+        warnings=[f"Not converged after {run.sweeps:,} sweeps: {problems}. {advice}"] if problems else [],
+        predictive=partial(_new_ranker, posterior.parts, draws, compared, key),
+    )
+
+
+def _with_interval(name: str, middle: ArrayLike, low: ArrayLike, high: ArrayLike) -> Columns:
+    return {
+        name: np.asarray(middle, float),
+        f"{name}_low": np.asarray(low, float),
+        f"{name}_high": np.asarray(high, float),
+    }
+
+
+def _columns(name: str, quantity: Quantity, samples: np.ndarray) -> Columns:
+    """Of (sample, row) values."""
+    if quantity.summary == "median":
+        places = (np.array([0.5, 0.025, 0.975]) * (len(samples) - 1)).round().astype(int)
+        parts = [np.sort(samples[:, at : at + 256].T)[:, places] for at in range(0, samples.shape[1], 256)]
+        return _with_interval(name, *np.concatenate(parts).T)
+    columns = {name: samples.mean(axis=0, dtype=float)}
+    if quantity.summary != "interval":
+        columns[f"{name}_sd"] = samples.std(axis=0, ddof=1, dtype=float)
+    if quantity.summary != "sd":
+        columns |= _with_interval(name, columns[name], *np.quantile(samples, [0.025, 0.975], axis=0))
+    return columns
+
+
+def _parameters(
+    name: str, quantity: Quantity, values: np.ndarray, groups: tuple[str, ...]
+) -> dict[str, dict[str, float]]:
+    found = {}
+    for index in np.ndindex(values.shape[2:]):
+        inside = groups[index[0]] if quantity.axes == ("group",) else ", ".join(map(str, index))
+        found[f"{name}[{inside}]" if index else name] = interval(
+            values[:, :, *index], median=quantity.summary == "median"
+        )
+    return found
+
+
+def _new_ranker(parts: tuple[Part, ...], draws: Draws, compared: Compared, key: PRNGKeyArray) -> NormalMixture:
+    """The distribution of a ranking by a new ranker, of a new group."""
+    declared = {name for part in parts for name in part.quantities}
+    names = [
+        name for name, x in draws.quantities.items() if name in declared and not {"ranker", "item_group"} & {*x.axes}
+    ]
+    samples, generator = draws.only(names).pooled(), host_generator(key)
+    deviations = [part.new_ranker_sd(draws, samples, compared, generator) for part in parts]
+    scale = reduce(np.hypot, [deviation for deviation in deviations if deviation is not None])
+    effects, within = samples.of("mean", "feature"), len(compared.data.feature_names)
+    effects = effects[:, -within:] if effects is not None and within else None
+    return NormalMixture(samples.location, np.clip(scale, 1e-6, 1e12), samples.of("kappa"), effects)

@@ -1,0 +1,1 @@
+"""The terms of the mean utility, a file for each."""

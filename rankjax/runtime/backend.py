@@ -1,0 +1,133 @@
+"""The back end: all that is done differently on a CPU and on an accelerator."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import equinox as eqx
+import jax
+
+_DEVICE_FILES = Path("/dev")
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Sizes that suit a kind of device. They change the speed, and how many chains run, but never the posterior."""
+
+    #: Whether the device is the host's own CPU, whose arrays NumPy reads in place and whose chains run on threads.
+    is_host: bool
+    #: Small data gets more chains, until they hold about this many latent values.
+    latents_to_fill: int
+    #: A compiled call should take a second or two, so that progress shows and signals are heard. These are its latent
+    #: updates in a sampler and in MC-EM, and its slots of Plackett-Luce's likelihood in the optimiser.
+    sampler_work: int
+    em_work: int
+    optimiser_work: int
+    #: The fewest and the most sweeps in a call, and the most numbers that it may record.
+    sweeps_per_call: tuple[int, int]
+    recorded_per_call: int
+    #: The slots in a chunk of a likelihood.
+    chunk_slots: int
+    #: A sum by index is split over copies that hold up to this many numbers, so that threads seldom collide.
+    scatter_room: int
+
+    @staticmethod
+    def of(device: Any) -> "Backend":
+        return CPU if device.platform == "cpu" else ACCELERATOR
+
+    @staticmethod
+    def default() -> "Backend":
+        """For work that is not placed on chosen devices."""
+        return Backend.of(default_device())
+
+    def compile(self, function: Callable[..., Any], *, one_core: bool = False, donate: bool = False) -> Any:
+        """`function` under `jit`, with arrays traced and all else static. For calls from the host only.
+
+        With `one_core`, its kernels are not split across threads, because the caller keeps every core busy.
+        With `donate`, it may overwrite all arguments but the first.
+        """
+        return _jit(function, donate, _cpu_options(one_core) if self.is_host else ())
+
+
+CPU = Backend(
+    is_host=True,
+    latents_to_fill=0,
+    sampler_work=2**25,
+    em_work=2**27,
+    optimiser_work=2 * 10**8,
+    sweeps_per_call=(8, 2**25),
+    recorded_per_call=2**21,
+    chunk_slots=2**17,
+    scatter_room=1,
+)
+ACCELERATOR = Backend(
+    is_host=False,
+    latents_to_fill=2**21,
+    sampler_work=2**33,
+    em_work=2**33,
+    optimiser_work=2 * 10**10,
+    sweeps_per_call=(4, 4000),
+    recorded_per_call=2**26,
+    chunk_slots=2**23,
+    scatter_room=2**20,
+)
+
+#: Together with the passes that `_cpu_options` turns off, these double the speed of a sweep.
+CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_enable_fast_min_max": True,
+    "xla_cpu_experimental_ynn_fusion_type": "",
+}
+_Options = tuple[tuple[str, Any], ...]
+
+
+def _cpu_options(one_core: bool) -> _Options:
+    # The first pass drops optimisation barriers before they can act. The second aborts on barriers that are kept.
+    passes = "cse_barrier_expander,small-while-loop-hoisting" + (",cpu-parallel-task-assigner" if one_core else "")
+    return _accepted((*CPU_OPTIONS.items(), ("xla_disable_hlo_passes", passes)))
+
+
+@cache
+def _accepted(options: _Options) -> _Options:
+    """Those that this version of XLA knows. It refuses to compile anything with an option that it has dropped."""
+    scalar = jax.ShapeDtypeStruct((), "float32", sharding=jax.sharding.SingleDeviceSharding(_host_device()))
+    try:
+        jax.jit(lambda same: same, compiler_options=dict(options)).lower(scalar).compile()
+    except (jax.errors.JaxRuntimeError, ValueError, TypeError):
+        return tuple(option for option in options if len(options) > 1 and _accepted((option,)))
+    return options
+
+
+@cache
+def _jit(function: Callable[..., Any], donate: bool, options: _Options) -> Any:
+    settings: Any = {"donate": "all-except-first" if donate else "none", "compiler_options": dict(options)}
+    return eqx.filter_jit(function, **settings)
+
+
+def _host_device() -> Any:
+    return jax.local_devices(backend="cpu")[0]
+
+
+def default_device() -> Any:
+    """The device that JAX computes on unless it is told otherwise, as `jax.default_device` may have set it."""
+    chosen = jax.config.values["jax_default_device"]
+    return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
+
+
+def cores() -> int:
+    """The number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def idle_gpu_notes() -> list[str]:
+    """A note, if the machine has an NVIDIA GPU that JAX cannot use although nothing told it not to."""
+    chosen = jax.config.values["jax_platforms"] or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if chosen or jax.local_devices()[0].platform != "cpu" or not any(_DEVICE_FILES.glob("nvidia[0-9]*")):
+        return []
+    return [
+        "This machine has an NVIDIA GPU, but JAX sees only the CPU. To use it, run pip install 'jax[cuda13]', "
+        "or 'jax[cuda12]' for an older card or driver. JAX_PLATFORMS=cpu silences this note."
+    ]
