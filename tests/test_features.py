@@ -12,7 +12,7 @@ from scipy import optimize
 
 import rankjax as rj
 from rankjax.cli import main
-from rankjax.models import maximum
+from rankjax.inference import maximum_likelihood
 
 MODELS = [rj.Thurstonian(noise="shared"), rj.NormalRUM(scales="shared"), rj.PlackettLuce()]
 EFFECTS = np.array([0.8, -0.02, 0.4])
@@ -74,7 +74,7 @@ def test_standard_errors_without_the_matrix_match_those_with_it(model, monkeypat
     data = rankings(*planted(0, model, 1200, 16)[:2])
     data = data if model.name == "plackett-luce" else replace(data, item_features=None, item_feature_names=())
     dense = rj.fit(model, data)
-    monkeypatch.setattr(maximum, "_MAX_DENSE", 5)
+    monkeypatch.setattr(maximum_likelihood, "MAX_DENSE", 5)
     sparse = rj.fit(model, data)
     np.testing.assert_allclose(sparse.estimate.items["location_sd"], dense.estimate.items["location_sd"], rtol=0.1)
     np.testing.assert_allclose(sparse.effects["effect_sd"], dense.effects["effect_sd"], rtol=0.03)

@@ -19,6 +19,7 @@ from rankjax.kernels.priors import Parameter, Prior
 from rankjax.kernels.truncated import between, log_mass
 from rankjax.layout import slots
 from rankjax.layout.lattice import Lattice, Slots
+from rankjax.layout.memory import materialise
 from rankjax.runtime.random import Stream
 from rankjax.runtime.strips import in_strips
 
@@ -78,7 +79,7 @@ def update(
 
         ratios, *interval = in_strips(shared, lattice, weigh, latent, mean, noise)
         prior_ratio = prior.log_prob(distribution, values + proposal) - prior.log_prob(distribution, values)
-        accept = slots.sum_by_item(lattice, ratios) + prior_ratio > jnp.log(u[1])
+        accept = slots.sum_by_item(lattice, materialise(ratios)) + prior_ratio > jnp.log(u[1])
         change = jnp.where(accept, proposal, 0.0)
         latent, mean = in_strips(shared, lattice, redraw, mean, noise, *interval)
         step = adapted(tuning.step[parity], accept, adaptation)
