@@ -25,7 +25,7 @@ def _compilation_cache(tmp_path_factory):
 def _free_compiled_code():
     """Every compiled kernel is mapped into memory, and Linux allows a process only 65,530 maps."""
     yield
-    if (maps := Path("/proc/self/maps")).exists() and maps.read_text().count("\n") > 45_000:
+    if (maps := Path("/proc/self/maps")).exists() and maps.read_bytes().count(b"\n") > 45_000:
         jax.clear_caches()
 
 

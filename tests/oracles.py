@@ -3,8 +3,11 @@
 from itertools import permutations, product
 
 import numpy as np
+import pytest
 from scipy import stats
 from scipy.integrate import cumulative_trapezoid
+
+from rankjax.inference.diagnostics import diagnose
 
 
 def normal_order_log_prob(location, scale, points=40_001):
@@ -38,3 +41,12 @@ def over_tie_orders(log_prob, tiers):
 def kendall(order, other):
     place = {item: index for index, item in enumerate(other)}
     return sum(place[a] > place[b] for index, a in enumerate(order) for b in order[index + 1 :])
+
+
+def assert_same_posterior(found, expected, names):
+    for name in names:
+        first, second = (np.log(x.draws[name]) if name == "noise" else x.draws[name] for x in (found, expected))
+        deviation = second.std(axis=(0, 1))
+        error = deviation * np.sqrt(1 / diagnose(first).ess_bulk + 1 / diagnose(second).ess_bulk)
+        assert (abs(first.mean(axis=(0, 1)) - second.mean(axis=(0, 1))) < 4.5 * error).all(), name
+        assert np.median(first.std(axis=(0, 1)) / deviation) == pytest.approx(1, abs=0.15), name

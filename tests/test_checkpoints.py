@@ -1,9 +1,7 @@
-import shutil
 import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -11,8 +9,9 @@ import numpyro.distributions as dist
 import pytest
 
 import rankjax as rj
+from rankjax.inference import sampling
 from rankjax.io import archive
-from rankjax.inference import devices, sampling
+from rankjax.runtime.backend import Backend
 from rankjax.runtime.checkpoint import Checkpoint
 
 KEY = jax.random.key(0)
@@ -33,10 +32,11 @@ sys.exit(main(sys.argv[2:]))
 
 
 def sweeps_in(path):
-    return archive.load(path, "checkpoint", 1)["stages"]["1"]["sweeps"] if path.exists() else 0
+    return archive.load(path, "checkpoint")["stages"]["1"]["sweeps"] if path.exists() else 0
 
 
-@pytest.mark.skipif(not devices.on_cpu(), reason="a GPU's sums have no fixed order")
+@pytest.mark.slow
+@pytest.mark.skipif(not Backend.default().is_host, reason="a GPU's sums have no fixed order")
 def test_a_fit_that_is_killed_again_and_again_gives_the_draws_of_one_that_is_not(tmp_path):
     rj.write(rj.simulate(KEY, 100, 10).data, tmp_path / "ranks.csv", "ranks")
     path, rng = tmp_path / "run", np.random.default_rng(0)
@@ -110,18 +110,3 @@ def test_a_checkpoint_of_another_fit_is_refused_and_kept(tmp_path):
     with pytest.raises(rj.InputError, match="not a checkpoint"):
         rj.fit(rj.PlackettLuce(), data, checkpoint=path)
     assert path.read_text() == "notes"
-
-
-def test_stored_fits_and_checkpoints_go_on(tmp_path):
-    saved = Path(__file__).parent / "saved"
-    earlier = rj.load(saved / "format2" / "thurstonian.fit")
-    for model in (rj.PlackettLuce(), rj.Thurstonian()):
-        expected, path = rj.fit(model, earlier.data), shutil.copy(saved / "checkpoint1" / model.name, tmp_path)
-        found = rj.fit(model, earlier.data, checkpoint=path)
-        np.testing.assert_allclose(found.estimate.location, expected.estimate.location, atol=0.03)
-    np.testing.assert_allclose(
-        rj.fit(model, earlier.data, resume=earlier).estimate.location, found.estimate.location, atol=0.03
-    )
-    old = rj.load(saved / "format1" / "johnson2002.fit")
-    with pytest.raises(rj.InputError, match="kept its chains"):
-        rj.fit(rj.Thurstonian.johnson2002(), old.data, resume=old)

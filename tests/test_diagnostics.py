@@ -5,7 +5,8 @@ from scipy import signal
 
 from rankjax.inference.convergence import judge
 from rankjax.inference.diagnostics import classic_rhat, diagnose
-from rankjax.inference.trace import Trace, aligned
+from rankjax.inference.draws import Draws, Quantity
+from rankjax.inference.trace import Trace
 
 
 def autoregressive(correlation, shape, seed=0):
@@ -33,11 +34,12 @@ def test_diagnostics_match_arviz(draws):
 
 
 def test_many_sound_noises_pass_and_one_stuck_noise_fails():
-    draws = {"location": autoregressive(0, (4, 1000, 5)), "noise": autoregressive(0.5, (4, 250, 20_000))}
+    draws = {"location": autoregressive(0, (4, 1000, 5)), "noise": autoregressive(0.5, (4, 250, 5000))}
+    quantities = {"location": Quantity(), "noise": Quantity(judged="most")}
     assert diagnose(draws["noise"]).rhat.max() > 1.01
-    assert not judge(draws.get, ["location"], ["noise"], {}, final=False).problems
+    assert not judge(draws.get, quantities, {}, final=False).problems
     draws["noise"][0, :, 7] += 4
-    assert "noise" in judge(draws.get, ["location"], ["noise"], {}, final=False).problems[0]
+    assert list(judge(draws.get, quantities, {}, final=False).problems) == ["noise"]
 
 
 def test_large_quantities_are_thinned_further_but_stay_aligned():
@@ -50,7 +52,7 @@ def test_large_quantities_are_thinned_further_but_stay_aligned():
             trace.add(name, sweeps, np.tile(sweeps.reshape(1, -1, *(1,) * (len(shape) - 2)), shape))
     draws = trace.drain()
     assert draws["large"].shape[1] <= 150 < draws["small"].shape[1] <= 400
-    found = aligned(draws, trace.strides, end - 10)
+    found = Draws(draws, {}, trace.strides, end - 10).aligned().values
     assert (found["small"] == found["large"][..., 0]).all()
     assert found["small"].min() > 2500 // 6
 

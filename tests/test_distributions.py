@@ -90,6 +90,7 @@ def test_rankings_give_the_same_likelihood_as_orders():
     np.testing.assert_allclose(by_orders(LOCATION), by_data(LOCATION), atol=2e-3)
 
 
+@pytest.mark.slow
 def test_nuts_and_the_gibbs_sampler_give_the_same_posterior():
     """With a noise for each ranker, an item feature, and a feature within rankings that goes with the items."""
     rng, size = np.random.default_rng(0), np.array([-1.5, -0.5, 0.0, 0.5, 1.5])
@@ -124,7 +125,9 @@ def test_nuts_and_the_gibbs_sampler_give_the_same_posterior():
         np.testing.assert_allclose(first.std(axis=(0, 1)), deviation, rtol=0.2, err_msg=name)
 
 
-@pytest.mark.parametrize("family", [NormalRanking, PlackettLuce, Mallows])
+@pytest.mark.parametrize(
+    "family", [PlackettLuce, *(pytest.param(x, marks=pytest.mark.slow) for x in (NormalRanking, Mallows))]
+)
 def test_svi_recovers_what_predictive_simulated(family):
     def model(orders=None):
         if family is Mallows:

@@ -38,7 +38,9 @@ def rankings(long, table):
 
 
 @pytest.mark.filterwarnings("ignore:Not converged after 700 sweeps")
-@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
+@pytest.mark.parametrize(
+    "model", [*(pytest.param(x, marks=pytest.mark.slow) for x in MODELS[:2]), MODELS[2]], ids=lambda model: model.name
+)
 def test_planted_effects_and_new_items_are_covered(model):
     covered, scores = [], []
     for seed in range(80):
@@ -69,7 +71,11 @@ def test_an_effect_within_rankings_matches_an_independent_optimiser():
         fit.log_prob(data.without_features())
 
 
-@pytest.mark.parametrize("model", [rj.NormalRUM(reference="i3"), rj.PlackettLuce(reference="i3")], ids=lambda m: m.name)
+@pytest.mark.parametrize(
+    "model",
+    [pytest.param(rj.NormalRUM(reference="i3"), marks=pytest.mark.slow), rj.PlackettLuce(reference="i3")],
+    ids=lambda m: m.name,
+)
 def test_standard_errors_without_the_matrix_match_those_with_it(model, monkeypatch):
     data = rankings(*planted(0, model, 1200, 16)[:2])
     data = data if model.name == "plackett-luce" else replace(data, item_features=None, item_feature_names=())

@@ -117,7 +117,7 @@ def test_new_data_of_the_same_shape_is_not_compiled_again(model):
 
 def test_other_subsets_of_the_same_size_have_the_same_layout():
     data = [rj.simulate(jax.random.key(seed), 150, 12, shown=4).data for seed in range(10)]
-    assert len(functional.stack([rj.Thurstonian().posterior(each) for each in data]).lattice.cell) == 10
+    assert len(functional.stack([rj.Thurstonian().posterior(each) for each in data]).lattice.item_group) == 10
 
 
 def test_float64_works_when_it_is_enabled():

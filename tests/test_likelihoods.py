@@ -9,7 +9,7 @@ from scipy import special
 
 import rankjax as rj
 from rankjax import functional
-from rankjax.data import blocks
+from rankjax.data import to_blocks
 
 normal = jax.jit(functional.normal_log_prob)
 luce = jax.jit(functional.plackett_luce_log_prob)
@@ -52,7 +52,7 @@ def test_hard_rankings_and_their_gradients(name):
     data = in_order(len(location))
     assert normal(location, scale, data)[0] == pytest.approx(normal_order_log_prob(location, scale), abs=3e-3)
     gradients = normal_gradient(location, scale, data)
-    assert np.isfinite(gradients).all()
+    assert abs(gradients[0].sum()) < 0.01 * np.abs(gradients[0]).max() + 0.01  # A common shift changes nothing.
     step = np.eye(len(location))[1] * scale[1] * 0.01
     for gradient, (a, b) in zip(gradients, ((step, 0), (0, step)), strict=True):
         change = normal_order_log_prob(location + a, scale + b) - normal_order_log_prob(location - a, scale - b)
@@ -79,7 +79,7 @@ TIERS = [
 
 @pytest.mark.parametrize("most", [250, 1], ids=["enumerated", "integrated"])
 def test_ties_tails_and_subsets_sum_over_their_orders(monkeypatch, most):
-    monkeypatch.setattr(blocks, "_MAX_ORDERS", most)
+    monkeypatch.setattr(to_blocks, "_MAX_ORDERS", most)
     data = rj.Rankings.from_orders(TIERS, unranked="absent")
     location, scale, direction = (
         np.array([0.3, -1, 2, 0, 0.1]),

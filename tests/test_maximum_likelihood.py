@@ -8,7 +8,8 @@ import pytest
 
 import rankjax as rj
 from rankjax.data import graph
-from rankjax.models import maximum, normal_rum
+from rankjax.inference import maximum_likelihood
+from rankjax.models import normal_rum
 
 FILES = [f"0002{task}-0000000{level}.soc" for task in (4, 5) for level in (1, 2, 3, 4)] + [
     "00001-00000002.soi",
@@ -20,7 +21,7 @@ def by_item(fit):
     return fit.items.set_index("item").loc[list(fit.data.items)]
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("name", [*FILES[:8], *(pytest.param(name, marks=pytest.mark.slow) for name in FILES[8:])])
 def test_reference_optima(shared, name):
     reference = json.loads((shared / "reference.json").read_text())[name]
     data = rj.read(shared / "preflib" / name, unranked="absent" if name.startswith("00034") else "below")
@@ -61,6 +62,7 @@ def test_salad_nascar_and_pudding(shared):
     assert fit.log_prob(data) @ data.weight == pytest.approx(fit.log_likelihood, abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["potato_visual", "nfl_qb_ranks"])
 def test_collapsing_scales_are_found_and_regularised(shared, name):
     with pytest.warns(rj.FitWarning, match="No finite optimum.*scales of '"):
@@ -137,6 +139,7 @@ def test_fractional_weights_scale_the_information(model):
     np.testing.assert_allclose(part["location_sd"], 2 * whole["location_sd"], rtol=0.03)
 
 
+@pytest.mark.slow
 def test_mcem_reaches_the_exact_optimum_with_ties_and_keeps_a_trace():
     data = rj.simulate(jax.random.key(1), 300, 4, diversity=0.0, kappa=0.3).data
     exact, em = (rj.fit(rj.NormalRUM(method), data) for method in ("exact", "mcem"))
@@ -147,12 +150,13 @@ def test_mcem_reaches_the_exact_optimum_with_ties_and_keeps_a_trace():
 def test_standard_errors_without_the_matrix_match_those_with_it(monkeypatch):
     data = rj.simulate(jax.random.key(2), 3000, 100, spread=0.5, shown=3).data
     dense = rj.fit(rj.PlackettLuce(), data)
-    monkeypatch.setattr(maximum, "_MAX_DENSE", 10)
+    monkeypatch.setattr(maximum_likelihood, "MAX_DENSE", 10)
     np.testing.assert_allclose(
         rj.fit(rj.PlackettLuce(), data).items["location_sd"], dense.items["location_sd"], rtol=0.05
     )
 
 
+@pytest.mark.slow
 def test_the_outer_product_estimates_the_same_errors(monkeypatch):
     data = simulated(np.random.default_rng(3), 4000, np.linspace(1, -1, 9), np.resize(SCALE, 9))
     outer = rj.fit(rj.NormalRUM(), data).items["location_sd"]
@@ -168,9 +172,10 @@ def test_ties_that_would_take_hours_are_refused_at_once():
         rj.fit(rj.NormalRUM(), data)
 
 
+@pytest.mark.slow
 def test_errors_without_the_matrix_hold_in_small_sets(monkeypatch):
     first = np.random.default_rng(0).integers(40, size=4000)
     data = rj.Rankings.from_pairs(first, first ^ 1)
     dense = rj.fit(rj.PlackettLuce(), data).estimate.items["location_sd"]
-    monkeypatch.setattr("rankjax.models.maximum._MAX_DENSE", 5)
+    monkeypatch.setattr(maximum_likelihood, "MAX_DENSE", 5)
     np.testing.assert_allclose(rj.fit(rj.PlackettLuce(), data).estimate.items["location_sd"], dense, rtol=0.05)

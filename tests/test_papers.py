@@ -19,6 +19,7 @@ import jags
 KEY = jax.random.key(0)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("jags"), reason="needs JAGS")
 def test_lee2014_agrees_with_jags():
     data = rj.simulate(KEY, 12, 4, diversity=0.8).data
@@ -33,6 +34,7 @@ def test_lee2014_agrees_with_jags():
         np.testing.assert_allclose(a.std(axis=(0, 1)), b.std(axis=(0, 1)), rtol=0.1)
 
 
+@pytest.mark.slow
 def test_the_crowds_converge_and_beat_borda(shared):
     distances = []
     for path in shared.glob("crowds/*.csv"):
@@ -43,6 +45,7 @@ def test_the_crowds_converge_and_beat_borda(shared):
     assert sum(distances) <= 385
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -60,7 +63,7 @@ def test_real_files_converge_under_defaults(shared, name, options):
     assert rj.fit(rj.Thurstonian(), rj.read(shared / name, **options)).converged
 
 
-@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("bias", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_the_primates_match_equation_4(shared, bias):
     expected = json.loads((shared / "reference.json").read_text())["primates"]["full" if bias else "reduced"]
     fit = rj.fit(rj.Thurstonian.johnson2002(bias=bias), rj.example("primates"))
@@ -78,6 +81,7 @@ def test_the_primates_match_equation_4(shared, bias):
     assert odds.loc["Pan", "Lemur"] > 39 > 9 > odds.loc["Pongo", "Pan"]
 
 
+@pytest.mark.slow
 def test_a_planted_paradigm_is_flagged():
     """Section 4.1 of Johnson et al.: two more copies of procedure 15 form a paradigm of their own."""
     table = pd.read_csv(Path(rj.__file__).parent / "data/primates.csv")
@@ -92,6 +96,7 @@ def test_a_planted_paradigm_is_flagged():
     assert fit.biases.loc[fit.biases["bias"].idxmax(), ["item", "group"]].tolist() == ["Macaca", "planted"]
 
 
+@pytest.mark.slow
 def test_the_locations_hardly_depend_on_the_prior():
     models = {
         "80%": rj.Thurstonian.johnson2002(bias=False),

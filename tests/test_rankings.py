@@ -1,10 +1,14 @@
+from dataclasses import fields
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 
 import rankjax as rj
-from rankjax.data import graph, pairs, weave
+from rankjax.data import graph, pairs
+from rankjax.data.to_lattice import LatticeBuilder
 
 Rankings, NAN = rj.Rankings, np.nan
 
@@ -110,7 +114,31 @@ def test_the_layouts_follow_the_entries_not_the_longest_ranking():
     rng = np.random.default_rng(0)
     orders = [*(rng.choice(2000, 5, replace=False).tolist() for _ in range(5000)), list(range(1000))]
     data = Rankings.from_orders(orders, unranked="absent", groups=rng.integers(500, size=len(orders)))
-    laid = weave.Loom(data, biased=True).lattice()
-    assert laid.cell.size < 1.5 * len(data.item)
-    assert laid.cell_count == len(set(zip(data.item, data.group[data.row], strict=True)))
+    laid = LatticeBuilder(data, biased=True).lattice()
+    assert laid.item_group.size < 1.5 * len(data.item)
+    assert laid.item_group_count == len(set(zip(data.item, data.group[data.row], strict=True)))
     assert sum(block.item.size for block in data.blocks.blocks) < 1.5 * len(data.item)
+
+
+def test_rankings_do_not_come_back_from_a_tree_map_as_other_rankings():
+    data = Rankings.from_orders([["a"], ["b", "c"]], unranked="below", ties="close", rankers=["x", "y"])
+    mapped = jax.tree.map(lambda x: x, data)
+    assert mapped.below
+    assert jax.tree.structure(mapped) == jax.tree.structure(data)
+    assert np.array_equal(mapped.blocks.blocks[0].item, data.blocks.blocks[0].item)
+    for name in ({field.name for field in fields(data)} | {"has_ties", "complete"}) - {"below", "weight"}:
+        with pytest.raises(AttributeError, match="use the original"):
+            getattr(mapped, name)
+
+
+@pytest.mark.parametrize("unranked", ["absent", "below"])
+def test_both_ways_of_counting_wins_agree_with_a_table_of_ranks(unranked, monkeypatch):
+    rng = np.random.default_rng(0)
+    ranks = np.where(rng.random((40, 9)) < 0.4, np.nan, rng.integers(1, 7, (40, 9)))
+    data, some = Rankings.from_ranks(ranks, unranked=unranked, weights=rng.random(40)), np.array([7, 0, 3])
+    table = data.to_ranks()
+    expected = np.einsum("r,rij->ij", data.weight, table[:, :, None] < table[:, None])
+    for cost in (0, 1000):
+        monkeypatch.setattr(pairs, "_INDEXING_COST", cost)
+        np.testing.assert_allclose(pairs.wins(data), expected, atol=1e-12)
+        np.testing.assert_allclose(pairs.wins(data, some), expected[np.ix_(some, some)], atol=1e-12)

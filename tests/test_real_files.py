@@ -25,9 +25,15 @@ def from_orders(rows):
     )
 
 
+def matching(folder, pattern, least):
+    paths = sorted(folder.glob(pattern))
+    assert len(paths) >= least
+    return paths
+
+
 def test_tables_of_ranks(shared):
     for path in [
-        *shared.glob("crowds/*.csv"),
+        *matching(shared, "crowds/*.csv", 15),
         shared / "classic/salad.csv",
         shared / "classic/nfl_qb_ranks.csv",
     ]:
@@ -47,7 +53,7 @@ def test_the_primate_table_three_ways(shared):
 
 
 def test_preflib(shared):
-    for path in shared.glob("preflib/*.[st]o[ci]"):
+    for path in matching(shared, "preflib/*.[st]o[ci]", 12):
         text, data = path.read_text(), rj.read(path, unranked="below")
         first, firsts = (
             Counter(),
@@ -58,7 +64,7 @@ def test_preflib(shared):
             first.update(dict.fromkeys(top if isinstance(top, set) else [top], int(count)))
         assert firsts.tolist() == [first[number + 1] for number in range(len(data.items))]
         assert data.total == int(re.search(r"NUMBER VOTERS: (\d+)", text)[1])
-    for path in shared.glob("preflib/old_format/*"):
+    for path in matching(shared, "preflib/old_format/*", 1):
         old, new = (rj.read(source, unranked="below") for source in (path, shared / "preflib" / path.name))
         np.testing.assert_allclose(old.weight @ old.to_ranks(), new.weight @ new.to_ranks())
 

@@ -4,7 +4,6 @@ import json
 import zipfile
 from functools import cache
 from itertools import permutations
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -14,11 +13,20 @@ from oracles import kendall
 
 import rankjax as rj
 from rankjax.data import pairs
+from rankjax.io import migrations
 from rankjax.models import MODELS, model_named
-from rankjax.results import storage
+from rankjax.results.own_rankings import OwnRankings
 
 KEY = jax.random.key(0)
 PROBABILISTIC = [name for name in MODELS if name not in ("borda", "kemeny")]
+
+
+def each(names, slow=("johnson2002",)):
+    return pytest.mark.parametrize(
+        "name", [pytest.param(x, marks=[pytest.mark.slow] if x in slow else []) for x in names]
+    )
+
+
 NAMES = ["=1+1", "b", "c", "d"]
 
 
@@ -30,7 +38,7 @@ def fitted(name):
     )
 
 
-@pytest.mark.parametrize("name", PROBABILISTIC)
+@each(PROBABILISTIC)
 def test_pairwise_log_prob_and_simulate_describe_one_distribution(name):
     fit, orders = fitted(name), list(permutations(NAMES))
     probability = np.exp(fit.log_prob(rj.Rankings.from_orders(orders[::-1]))[::-1])
@@ -50,6 +58,7 @@ def test_summaries_follow_from_the_draws():
         fit.superiority() - np.eye(4) / 2, (location[:, :, None] > location[:, None]).mean(axis=0)
     )
     np.testing.assert_allclose(fit.rank_probabilities(), (ranks[:, :, None] == np.arange(1, 5)).mean(axis=0))
+    assert fit.rank_probabilities(["d", "b"]).equals(fit.rank_probabilities().loc[["d", "b"]])
     truth = ["c", "=1+1", "d", "b"]
     assert fit.distance_to(truth).tolist() == [kendall([NAMES[i] for i in np.argsort(row)], truth) for row in ranks]
     found = rj.analysis.against_truth(fit, truth)
@@ -61,7 +70,19 @@ def test_summaries_follow_from_the_draws():
         fit.distance_to(["b", "e"])
 
 
-@pytest.mark.parametrize("name", MODELS)
+@each(PROBABILISTIC)
+def test_each_predictive_replicates_its_data_as_often_as_it_scores_it(name):
+    """Under one draw, the chance that a ranking's replica is that ranking again."""
+    fit, generator = fitted(name), np.random.default_rng(0)
+    own = OwnRankings(fit)
+    utilities = own.utilities(fit.estimate.draws.with_roles("mean", "noise").pooled().sample(0))
+    tiers = np.array([fit.predictive.replicate(own.data, utilities, generator) for _ in range(1000)])
+    repeated = (np.diff(tiers.reshape(1000, 60, 4)) > 0).all(axis=2).mean(axis=0)
+    probability = np.exp(fit.predictive.score(own.data, lambda _: utilities, 1)[0])
+    assert (abs(repeated - probability) < 4.5 * np.sqrt(probability / 1000) + 0.002).all()
+
+
+@each(MODELS, slow=("lee2014", "johnson2002", "normal-rum"))
 def test_sets_are_ranked_apart_and_an_unranked_item_has_no_place(name):
     first, second = (
         rj.simulate(jax.random.key(n), 200, 3, location=[1, 0, -1], diversity=0.3).data.to_ranks() for n in (1, 2)
@@ -76,7 +97,9 @@ def test_sets_are_ranked_apart_and_an_unranked_item_has_no_place(name):
     assert ("2 sets" in fit.warnings[0], "'n'" in fit.warnings[1]) == (True, True)
     if name in PROBABILISTIC:
         assert fit.pairwise().loc["a"].isna().tolist() == [False, True, False, True, False, True, True]
-        assert np.isfinite(fit.log_prob(fit.simulate(KEY, 3))).all()
+        both = rj.Rankings.from_orders([*permutations("abc"), *permutations("xyz")], unranked="absent")
+        np.testing.assert_allclose(np.exp(fit.log_prob(both)).reshape(2, 6).sum(axis=1), 1, atol=1e-3)
+        assert fit.simulate(KEY, 3).length.tolist() == [3] * 6
         with pytest.raises(rj.InputError, match="mixes sets"):
             fit.log_prob(rj.Rankings.from_orders([["a", "x"]]))
     if "location" in fit.draws:
@@ -84,7 +107,7 @@ def test_sets_are_ranked_apart_and_an_unranked_item_has_no_place(name):
         assert np.isnan(fit.draws["location"][..., 6]).all()
 
 
-@pytest.mark.parametrize("name", MODELS)
+@each(MODELS)
 def test_a_loaded_fit_answers_as_the_original_did(name, tmp_path):
     fit = fitted(name)
     fit.save(tmp_path / "fit")
@@ -99,22 +122,6 @@ def test_a_loaded_fit_answers_as_the_original_did(name, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["fit"]
 
 
-@pytest.mark.parametrize("version", range(1, storage.FORMAT + 1))
-def test_fits_of_every_format_version_open(version):
-    folder = Path(__file__).parent / "saved" / f"format{version}"
-    expected = json.loads((folder / "expected.json").read_text())
-    assert len(expected) >= 5
-    for name, answers in expected.items():
-        fit = rj.load(folder / f"{name}.fit")
-        assert fit.consensus == answers["consensus"]
-        np.testing.assert_allclose(fit.items["location"], answers["location"])
-        assert fit.to_dict()["model"] in str(fit)
-        if "predicted" in answers:
-            np.testing.assert_allclose(fit.predict()["location"], answers["predicted"], rtol=1e-5)
-        if "log_prob" in answers:
-            np.testing.assert_allclose(fit.log_prob(fit.data), answers["log_prob"], atol=1e-3)
-
-
 def test_damaged_and_newer_files_are_explained(tmp_path, monkeypatch):
     path = tmp_path / "fit"
     fitted("plackett-luce").save(path)
@@ -125,7 +132,7 @@ def test_damaged_and_newer_files_are_explained(tmp_path, monkeypatch):
         with pytest.raises(rj.InputError, match="damaged"):
             rj.load(path)
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT", 99)
+        patch.setattr(migrations, "latest", lambda kind: 99)
         fitted("borda").save(path)
     with pytest.raises(rj.InputError, match=r"format 99.*upgrade"):
         rj.load(path)

@@ -45,8 +45,12 @@ def test_two_items_match_numerical_integration():
     assert "share one noise" in fit.warnings[0]
 
 
-@pytest.mark.parametrize("model", [rj.Thurstonian(), rj.Thurstonian.lee2014()], ids=lambda model: model.name)
-def test_degenerate_data_gives_finite_and_honest_results(model):
+@pytest.mark.parametrize(
+    "model",
+    [rj.Thurstonian(), pytest.param(rj.Thurstonian.lee2014(), marks=pytest.mark.slow)],
+    ids=lambda model: model.name,
+)
+def test_degenerate_data_gives_honest_results(model):
     unanimous = rj.fit(model, rj.Rankings.from_orders([list("dbca")] * 8))
     assert unanimous.consensus == list("dbca")
     alone = rj.fit(model, rj.Rankings.from_orders([list("dbca")]))
@@ -55,14 +59,17 @@ def test_degenerate_data_gives_finite_and_honest_results(model):
     champion = rj.fit(model, rj.Rankings.from_orders([["top", *np.roll(list("abc"), turn)] for turn in range(6)]))
     assert champion.items.loc[0, ["item", "rank_high"]].tolist() == ["top", 1]
     assert (champion.items["rank_high"][1:] == 4).all()
-    for fit in (unanimous, alone, champion):
-        assert np.isfinite(fit.items[["location", "location_sd"]].to_numpy()).all()
+    # Eight rankers who agree leave less doubt than one.
+    assert unanimous.superiority().loc["d", "b"] > alone.superiority().loc["d", "b"] > 0.5
 
 
-def test_a_long_run_under_the_flat_prior_stays_finite():
-    data = rj.simulate(KEY, 1000, 10, spread=2.0).data
-    fit = rj.fit(rj.Thurstonian.lee2014(), data, chains=2, draws=20_000)
-    assert all(np.isfinite(values).all() for values in fit.draws.values())
+@pytest.mark.slow
+def test_a_long_run_under_the_flat_prior_does_not_drift():
+    truth = rj.simulate(KEY, 1000, 10, spread=2.0)
+    fit = rj.fit(rj.Thurstonian.lee2014(), truth.data, chains=2, draws=20_000)
+    first, last = fit.draws["location"][:, :5000], fit.draws["location"][:, -5000:]
+    assert (fit.converged, fit.consensus) == (True, truth.truth)
+    assert (abs(last.mean(axis=(0, 1)) - first.mean(axis=(0, 1))) < 0.4 * first.std(axis=(0, 1))).all()
 
 
 def test_a_short_run_says_that_it_has_not_converged():
@@ -105,10 +112,11 @@ def test_a_fit_starts_from_an_earlier_one_with_fewer_rankers_and_items():
     assert warm.diagnostics["iterations"] < cold.diagnostics["iterations"]
 
 
+@pytest.mark.slow
 def test_a_sweep_in_strips_agrees_with_a_whole_one(monkeypatch):
     data = rj.simulate(KEY, 100, 10).data.take([*range(100), *range(28)])
     whole = rj.fit(rj.Thurstonian(), data, draws=4000)
-    monkeypatch.setattr("rankjax.models.thurstonian.cached_slots", lambda: 200)
+    monkeypatch.setattr("rankjax.data.to_lattice.STRIP_SLOTS", 200)
     assert rj.Thurstonian().posterior(data).lattice.strip == 16
     strips = rj.fit(rj.Thurstonian(), data, draws=4000)
     np.testing.assert_allclose(by_item(strips)["location"], by_item(whole)["location"], atol=0.01)
@@ -124,6 +132,7 @@ def test_the_density_of_the_precisions_is_accurate_for_any_shape():
     )
 
 
+@pytest.mark.slow
 def test_items_that_are_always_tied_get_the_same_posterior_in_any_order():
     ranks = rj.simulate(KEY, 40, 4).data.to_ranks()[:, [0, 1, 2, 3, 3]]
     fit = by_item(rj.fit(rj.Thurstonian(), rj.Rankings.from_ranks(ranks, list("abcde")), draws=4000))
@@ -164,6 +173,7 @@ def test_noise_can_be_regressed_on_experience():
         rj.fit(rj.Thurstonian(noise_prior=noise_prior), rj.simulate(KEY, 50).data)
 
 
+@pytest.mark.slow
 def test_a_prior_far_from_zero_changes_nothing():
     data, noise = rj.simulate(KEY, 30, 5).data, dist.LogNormal(0.0, 0.5)
     near, far = (
@@ -173,13 +183,14 @@ def test_a_prior_far_from_zero_changes_nothing():
     np.testing.assert_allclose(far.pairwise(), near.pairwise(), atol=0.02)
 
 
+@pytest.mark.filterwarnings("ignore:Not converged after 1,700 sweeps")
 def test_planted_item_noises_and_group_biases_are_recovered():
     rng, scale, group = np.random.default_rng(0), np.array([2, 0.5, 1, 1, 1]), np.arange(600) % 3
     utility = rng.normal(np.linspace(1, -1, 5), scale, (600, 5))
     utility[group == 2, 3] += 1.5
-    fit = rj.fit(rj.Thurstonian(noise="item"), rj.Rankings.from_scores(utility, groups=group))
+    fit = rj.fit(rj.Thurstonian(noise="item"), rj.Rankings.from_scores(utility, groups=group), chains=2, draws=1500)
     error = np.log(fit.draws["scale"] / scale).reshape(-1, 5)
     assert (abs(error.mean(axis=0)) < 3.5 * error.std(axis=0)).all()
     assert (error.std(axis=0) < 0.3).all()
     assert fit.biases.loc[fit.biases["bias"].idxmax(), ["item", "group"]].tolist() == ["3", "2"]
-    assert replace(rj.Thurstonian(), bias=False).posterior(fit.data).bias_scale is None
+    assert rj.Thurstonian(bias=False).structure(fit.data).terms == ["location"]

@@ -48,8 +48,9 @@ def update_scale(sweep: Sweep) -> None:
     position, sweep.tuning["scale_step"] = metropolis(
         u, log_density, jnp.zeros(3), along, step, sweep.adaptation, lattice.axis
     )
+    change = Rescaling(*position)
     sweep.set(
-        latent=jnp.where(lattice.filled, jnp.exp(position[0]) * state.latent + position[2], 0.0),
+        latent=jnp.where(lattice.filled, jnp.exp(change.log_factor) * state.latent + change.offset, 0.0),
         mean=None,
         **{name: parameter for part in rescaled(position) for name, parameter in part.parameters.items()},
     )
