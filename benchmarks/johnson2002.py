@@ -1,5 +1,7 @@
 """Johnson, Deaner and van Schaik (2002) on the primate table: figures 1 to 5, and the values in sections 4 and 5."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from common import row, table
@@ -7,8 +9,8 @@ from papers import Paper
 
 import rankjax as rj
 
-paper = Paper("johnson2002", __doc__)
-long = pd.read_csv(paper.data / "primates" / "long.csv")
+paper = Paper("johnson2002", __doc__, needs_data=False)
+long = pd.read_csv(Path(rj.__file__).parent / "data" / "primates.csv")
 data = paper.read(long)
 models = {
     "with biases": paper.model(),

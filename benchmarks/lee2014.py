@@ -24,7 +24,7 @@ table(
     "largest gap in a location",
 )
 totals = np.zeros(3)
-for path in sorted(paper.data.glob("crowds/*.csv")):
+for path in sorted(paper.arguments.data.glob("crowds/*.csv")):
     # The columns are in the true order, which must not leak into a tie-break.
     ranks = pd.read_csv(path)
     truth, data = list(ranks.columns), rj.Rankings.from_ranks(ranks.sample(frac=1, axis=1, random_state=0))

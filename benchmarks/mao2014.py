@@ -38,7 +38,7 @@ if paper.arguments.sushi:
     row("", "pairwise error of Mallows, Plackett-Luce, Normal", "Normal least", listed(errors))
 
 for figure, name, prefix, claim in ((5, "puzzles", "00025", "falls along the order"), (6, "dots", "00024", "level")):
-    levels = [rj.read(path) for path in paper.data.glob(f"preflib/{prefix}-*.soc")]
+    levels = [rj.read(path) for path in paper.arguments.data.glob(f"preflib/{prefix}-*.soc")]
     # Easiest first: the nearest puzzles, and the most widely spaced dots.
     levels.sort(key=lambda data: int(data.items[0]) / int(data.items[-1]))
     normals = {}

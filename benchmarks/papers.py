@@ -18,14 +18,14 @@ from rankjax.models.base import Model
 class Paper:
     """The command line of a reproduction, and the paper's config."""
 
-    def __init__(self, name: str, purpose: str | None, **files: str) -> None:
+    def __init__(self, name: str, purpose: str | None, *, needs_data: bool = True, **files: str) -> None:
         parser = argparse.ArgumentParser(description=purpose)
-        parser.add_argument("data", type=Path, help="the folder of data sets")
+        # A reproduction from built-in data reads no folder, though it may be given one like the others.
+        parser.add_argument("data", type=Path, nargs=None if needs_data else "?", help="the folder of data sets")
         parser.add_argument("--out", type=Path, default=Path("figures", name), help="the folder for the figures")
         for option, text in files.items():
             parser.add_argument(f"--{option}", type=Path, help=text)
         self.arguments = parser.parse_args()
-        self.data = self.arguments.data
         self.config = tomllib.loads((Path(__file__).parents[1] / "configs" / f"{name}.toml").read_text())
         self.arguments.out.mkdir(parents=True, exist_ok=True)
         header()

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from rankjax.page import report
     from rankjax.results.fit import Fit, load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Borda",
     "Comparison",

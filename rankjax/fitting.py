@@ -16,6 +16,7 @@ from rankjax.data.graph import Compared, compared
 from rankjax.data.rankings import Rankings
 from rankjax.inference.options import Earlier, Options
 from rankjax.io.atomic import PathLike
+from rankjax.models import MODELS, model_named
 from rankjax.models.base import Model
 from rankjax.results.fit import Fit
 from rankjax.runtime.backend import idle_gpu_notes
@@ -72,6 +73,11 @@ def fit(
     if checkpoint_interval is not None and (checkpoint is None or not checkpoint_interval >= 0):
         raise InputError("checkpoint_interval is a number of seconds, and needs a checkpoint")
     key = jax.random.key(0) if key is None else key
+    kept = Checkpoint(checkpoint, checkpoint_interval)
+    if kept.identity is not None:
+        model = model.carrying_on(kept.identity["settings"]["model"])
+    elif resume is not None:
+        model = model.carrying_on(resume.settings["model"])
     settings = {"model": model.settings(), **options.lengths(), "key": np.asarray(jax.random.key_data(key)).tolist()}
     part = compared(data, ties_inform=model.ties_for(data) == "close")
     if resume is not None and _digest(resume.data) != _digest(data):
@@ -80,9 +86,9 @@ def fit(
         name: _earlier(found, model, part) for name, found in (("start", start), ("resume", resume)) if found
     }
     settings |= {name: given[name].settings for name in earlier}  # type: ignore[union-attr]
-    options = replace(options, **earlier)
-    if checkpoint is not None:
-        options = replace(options, checkpoint=_checkpoint(checkpoint, checkpoint_interval, model, data, settings))
+    if kept.active:
+        _claim(kept, model, data, settings)
+    options = replace(options, checkpoint=kept, **earlier)
 
     with options.checkpoint.catching_signals(), explaining_memory():
         estimate = model.estimate(part, key, options)
@@ -92,28 +98,36 @@ def fit(
     return Fit(model.name, settings, data, part.items, part.set, estimate)
 
 
-def _checkpoint(
-    path: PathLike, interval: float | None, model: Model, data: Rankings, settings: dict[str, Any]
-) -> Checkpoint:
+def _claim(checkpoint: Checkpoint, model: Model, data: Rankings, settings: dict[str, Any]) -> None:
+    """Refuse the checkpoint of another fit, and mark it as this one's."""
     identity = {"data": _digest(data), "model": model.name, "settings": settings}
-    checkpoint = Checkpoint(path, identity, interval)
-    if (recorded := checkpoint.recorded) is not None:
+    if (recorded := checkpoint.identity) is not None:
         checkpoint.expect(recorded["data"] == identity["data"], "data")
-        checkpoint.expect(recorded["model"] == model.name and _repeats(recorded["settings"], settings), "settings")
-    return checkpoint
+        same = recorded["model"] == model.name and not _changed(model, recorded["settings"]["model"])
+        checkpoint.expect(same and _options(recorded["settings"]) == _options(settings), "settings")
+    checkpoint.identity = identity
 
 
-def _repeats(recorded: dict[str, Any], given: dict[str, Any]) -> bool:
-    """Whether these are a fit's recorded settings. Those that a model has gained since are not compared."""
-    if recorded.keys() != given.keys() or not recorded["model"].items() <= given["model"].items():
-        return False
-    earlier = recorded.keys() & {"start", "resume"}
-    same = all(recorded[name] == given[name] for name in recorded.keys() - earlier - {"model"})
-    return same and all(_repeats(recorded[name], given[name]) for name in earlier)
+def _options(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those of a fit, and of any that it started from or resumed, without the model's."""
+    return {name: _options(x) if isinstance(x, dict) else x for name, x in settings.items() if name != "model"}
+
+
+def _changed(model: Model, recorded: dict[str, Any]) -> list[tuple[str, Any]]:
+    """The recorded settings that this model does not have. One that it has gained since must be as usual."""
+    given = model.settings()
+    usual = model_named(model.name, {}).settings() if model.name in MODELS and given.keys() - recorded.keys() else {}
+    return sorted((usual | recorded).items() - given.items(), key=str)
 
 
 def _earlier(earlier: Fit, model: Model, part: Compared) -> Earlier:
-    model.check_earlier(earlier.model, earlier.settings["model"])
+    if earlier.model != model.name:
+        raise InputError(f"the earlier fit is of the model {earlier.model}, not {model.name}; repeat its options")
+    recorded = earlier.settings["model"]
+    if changed := _changed(model.carrying_on(recorded), recorded):
+        raise InputError(
+            f"the earlier fit has other settings, such as {changed[0][0]} = {changed[0][1]!r}; repeat them"
+        )
     items = pd.Index(np.array(earlier.data.items, object)[earlier.placed]).get_indexer(pd.Index(part.data.items))
     rankers = np.zeros(0, int)
     if earlier.estimate.rankers:

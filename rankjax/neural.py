@@ -20,7 +20,7 @@ from rankjax.distributions import NormalRanking, PlackettLuce
 
 __all__ = ["Lists", "Training", "log_prob", "train"]
 
-Likelihood = Literal["normal", "plackett-luce"]
+LikelihoodName = Literal["normal", "plackett-luce"]
 Network = TypeVar("Network", bound=eqx.Module)
 
 
@@ -66,7 +66,7 @@ class Training(Generic[Network]):
 def log_prob(
     network: Any,
     lists: Lists,
-    likelihood: Likelihood = "normal",
+    likelihood: LikelihoodName = "normal",
     *,
     key: PRNGKeyArray | None = None,
     partial: bool = True,
@@ -97,7 +97,7 @@ def train(
     optimiser: optax.GradientTransformation,
     *,
     key: PRNGKeyArray,
-    likelihood: Likelihood = "normal",
+    likelihood: LikelihoodName = "normal",
     epochs: int = 20,
     batch_size: int = 256,
     validation: Lists | None = None,

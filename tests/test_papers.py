@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import jax
@@ -16,6 +18,7 @@ from rankjax.inference.diagnostics import diagnose
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
 import jags
 
+BENCHMARKS = Path(jags.__file__).parent
 KEY = jax.random.key(0)
 
 
@@ -63,14 +66,37 @@ def test_real_files_converge_under_defaults(shared, name, options):
     assert rj.fit(rj.Thurstonian(), rj.read(shared / name, **options)).converged
 
 
-@pytest.mark.parametrize("bias", [pytest.param(False, marks=pytest.mark.slow), True])
-def test_the_primates_match_equation_4(shared, bias):
+BIASES = [pytest.param(False, marks=pytest.mark.slow), True]
+
+
+@cache
+def primates(bias):
+    return rj.fit(rj.Thurstonian.johnson2002(bias=bias), rj.example("primates"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bias", [False, True])
+def test_the_primates_match_an_independent_sampler_of_equation_4(shared, bias):
     expected = json.loads((shared / "reference.json").read_text())["primates"]["full" if bias else "reduced"]
-    fit = rj.fit(rj.Thurstonian.johnson2002(bias=bias), rj.example("primates"))
-    table = fit.items.set_index("item").loc[list(expected["location"])]
+    table = primates(bias).items.set_index("item").loc[list(expected["location"])]
     np.testing.assert_allclose(table["location"], list(expected["location"].values()), atol=0.08)
     np.testing.assert_allclose(table["location_sd"], list(expected["location_sd"].values()), atol=0.05)
-    assert fit.parameters["kappa"]["mean"] == pytest.approx(expected["kappa"], abs=0.03)
+    assert primates(bias).parameters["kappa"]["mean"] == pytest.approx(expected["kappa"], abs=0.03)
+
+
+@pytest.mark.slow
+def test_the_primate_reproduction_needs_no_outside_data(tmp_path):
+    command = [sys.executable, BENCHMARKS / "johnson2002.py", "--out", tmp_path]
+    table = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path).stdout
+    assert "| least precise procedures | 15, 25, 29 | 15, 25, 29 |" in table
+    assert len(list(tmp_path.glob("*.png"))) == 7
+
+
+@pytest.mark.parametrize("bias", BIASES)
+def test_the_built_in_primates_give_the_published_findings(bias):
+    fit = primates(bias)
+    assert set(fit.consensus[:4]) == {"Pongo", "Pan", "Ateles", "Gorilla"}
+    assert fit.parameters["kappa"]["mean"] == pytest.approx(0.26, abs=0.04)
     assert set(fit.rankers.nsmallest(3, "precision")["ranker"]) == {"15", "25", "29"}
     assert fit.biases.empty != bias
     check = rj.analysis.predicted_comparisons(fit, key=KEY)

@@ -1,4 +1,4 @@
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import jax
 import jax.numpy as jnp
@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import rankjax as rj
+from rankjax import functional
 from rankjax.data import graph, pairs
 from rankjax.data.to_lattice import LatticeBuilder
 
@@ -124,6 +125,8 @@ def test_rankings_do_not_come_back_from_a_tree_map_as_other_rankings():
     data = Rankings.from_orders([["a"], ["b", "c"]], unranked="below", ties="close", rankers=["x", "y"])
     mapped = jax.tree.map(lambda x: x, data)
     assert mapped.below
+    absent = Rankings.from_orders([["a", "b"]])
+    assert functional.stack([absent, replace(absent, below=True)]).below.tolist() == [False, True]
     assert jax.tree.structure(mapped) == jax.tree.structure(data)
     assert np.array_equal(mapped.blocks.blocks[0].item, data.blocks.blocks[0].item)
     for name in ({field.name for field in fields(data)} | {"has_ties", "complete"}) - {"below", "weight"}:

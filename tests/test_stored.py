@@ -7,6 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import numpy as np
+import numpyro.distributions as dist
 import pytest
 from oracles import assert_same_posterior
 
@@ -24,10 +25,15 @@ FITS, CHECKPOINTS = (range(1, migrations.latest(kind) + 1) for kind in ("saved f
 pytestmark = pytest.mark.filterwarnings("ignore::rankjax.FitWarning")
 
 
+def narrow_locations():
+    return dist.Normal(0.0, 0.01)
+
+
 class Later(rj.Thurstonian):
-    """A default of some later release, with a new setting and other parts for the same data."""
+    """A default of some later release, with a new setting, another prior, and other parts for the same data."""
 
     novelty: bool = True
+    location_prior: object = narrow_locations
 
     def structure(self, data):
         return replace(super().structure(data), terms=["location"], noise="shared", close_ties=False)
@@ -123,6 +129,36 @@ def test_the_checkpoint_of_a_likelihood_fit_is_used(version, name, model, tmp_pa
     found = rj.fit(model, data, checkpoint=path)
     np.testing.assert_allclose(found.estimate.location, expected.estimate.location, atol=0.01)
     assert missing == [[]]
+
+
+@pytest.mark.slow
+def test_a_lone_chain_whose_utilities_cannot_be_read_keeps_its_draws():
+    """As when one of them was exactly 0, which the older formats also used for padding."""
+    data = rj.load(SAVED / "format2" / "thurstonian.fit").data
+    earlier = rj.fit(rj.Thurstonian(), data, chains=1, draws=100)
+    state = earlier.estimate.snapshot["state"]
+    state["utilities"] = state["utilities"][:, 1:]
+    fit = rj.fit(rj.Thurstonian(), data, resume=earlier, draws=2000)
+    assert np.array_equal(fit.draws["location"][:, :100], earlier.draws["location"])
+    assert_same_posterior(fit, rj.fit(rj.Thurstonian(), data), ["location", "noise", "diversity"])
+
+
+def test_stored_chains_go_on_without_a_quantity_that_they_did_not_record():
+    earlier = rj.load(SAVED / "format2" / "thurstonian.fit")
+    del earlier.estimate.snapshot["strides"]["spread"]
+    fit = rj.fit(rj.Thurstonian(), earlier.data, resume=earlier, draws=10)
+    assert {name: x.shape[1] for name, x in fit.draws.items()} == {"diversity": 18, "location": 18, "noise": 18}
+
+
+@pytest.mark.slow
+def test_a_start_outside_the_priors_support_is_not_taken():
+    """The last draws of a fit of format 1 are in the reported units, not in those of the prior."""
+    model, data = rj.Thurstonian(noise_prior=dist.Uniform(5.0, 10.0)), rj.example("planets")
+    earlier = rj.fit(model, data)
+    snapshot = migrations._last_draws(earlier.draws)
+    fit = rj.fit(model, data, resume=replace(earlier, estimate=replace(earlier.estimate, snapshot=snapshot)))
+    assert fit.converged
+    assert_same_posterior(fit, earlier, ["location", "noise"])
 
 
 def test_chains_that_were_not_kept_whole_start_again_from_the_last_parameters():

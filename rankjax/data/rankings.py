@@ -132,14 +132,14 @@ class Rankings(RankingArrays):
         """With features of each item within each ranking, from a (ranking, item) table for each name."""
         return with_tables(self, tables)
 
-    def tree_flatten(self) -> tuple[tuple[Blocks, np.ndarray], bool]:
-        """As a pytree, rankings are their `blocks` and `weight`. Labels stay behind, so they never cause a compile."""
-        return (self.blocks, self.weight), self.below
+    def tree_flatten(self) -> tuple[tuple[Blocks, np.ndarray, Any], None]:
+        """As a pytree, rankings are `blocks`, `weight` and `below`. Labels stay behind, and never cause a compile."""
+        return (self.blocks, self.weight, np.bool_(self.below) if "items" in self.__dict__ else self.below), None
 
     @classmethod
-    def tree_unflatten(cls, below: bool, leaves: tuple[Blocks, np.ndarray]) -> Rankings:
+    def tree_unflatten(cls, _: None, leaves: tuple[Blocks, np.ndarray, Any]) -> Rankings:
         traced = object.__new__(cls)
-        traced.__dict__.update(blocks=leaves[0], weight=leaves[1], below=below)
+        traced.__dict__.update(blocks=leaves[0], weight=leaves[1], below=leaves[2])
         return traced
 
     if not TYPE_CHECKING:  # The type checker would otherwise accept any attribute.

@@ -45,7 +45,10 @@ class Sampler(Protocol):
     def record(self, state: Any) -> dict[str, Array]: ...
 
     def stored(self, state: Any) -> dict[str, Any]:
-        """A state's arrays by their names in files. Those that start with "tuning." need not be found there."""
+        """A state's arrays by their names in files.
+
+        Where a file lacks "utilities", or a name that starts with "tuning.", the one from `init` stays.
+        """
 
     def fingerprint(self) -> dict[str, Array]:
         """Numbers that tell this sampler from another with the same settings."""
@@ -173,7 +176,7 @@ class Chains:
 
     def restore(self, stored: dict[str, np.ndarray], sweeps: int) -> None:
         carry, missing = self.packing.restore(self._named, self.joined(self._carries), stored)
-        if any(not name.startswith("tuning.") for name in missing):
+        if any(name != "utilities" and not name.startswith("tuning.") for name in missing):
             raise InputError("the stored state does not belong to this model and data")
         self._carries, self.sweeps = self._placed(carry), sweeps
 

@@ -144,7 +144,7 @@ def proceed(
         drift = jnp.abs(runs[: _RUNS // 2].mean(axis=0) - runs[_RUNS // 2 :].mean(axis=0)).max()
         converged = (length > 1) & (error < tolerance) & (drift < 3 * tolerance)
         # Every device must stop together, however its own sums were rounded.
-        converged = slots.total(lattice, converged.astype(int)) > 0
+        converged = slots.over_devices(lattice, converged.astype(int)) > 0
         return State(*last, Averages(runs.mean(axis=0), error, converged, trace, batches))
 
     def going(state: State) -> Array:

@@ -15,13 +15,13 @@ from rankjax.inference import covariance, objective, optimiser
 from rankjax.inference.covariance import Covariance
 from rankjax.inference.objective import Kernel, Objective, Penalty
 from rankjax.inference.options import Options
-from rankjax.inference.vector import EFFECTS, LOCATION, Free, Vector
+from rankjax.inference.vector import FREE_EFFECTS, FREE_LOCATION, Free, Vector
 from rankjax.layout.blocks import Block
 from rankjax.layout.lattice import RANKER_AXIS
 from rankjax.runtime.checkpoint import iterate
 from rankjax.runtime.packing import Packing
 from rankjax.runtime.placement import Placement
-from rankjax.runtime.random import seeds_from
+from rankjax.runtime.random import draw_seeds, host_generator
 
 #: Past this many parameters, or twice as many under a costly likelihood, the covariance matrix is never formed.
 MAX_DENSE = 3000
@@ -69,7 +69,9 @@ class Problem:
         if reference is not None and sets > 1:
             raise InputError("one reference item cannot serve several sets that were never compared; drop it")
         self.reference = None if reference is None else int(data.index_of([reference])[0])
-        self.vector = vector = Vector((LOCATION, *likelihood.free, EFFECTS), len(data.items), len(data.feature_names))
+        self.vector = vector = Vector(
+            (FREE_LOCATION, *likelihood.free, FREE_EFFECTS), len(data.items), len(data.feature_names)
+        )
         by_item = [x for x in vector.free if x.axis == "item"]
         self._shift_group = vector.each(
             lambda x: 1 + compared.set + sets * by_item.index(x) if x in by_item else 0
@@ -85,7 +87,7 @@ class Problem:
         self.feature_basis = np.zeros((vector.size, 0 if data.item_features is None else data.item_features.shape[1]))
         if data.item_features is not None:
             basis = np.linalg.qr(data.item_features)[0]
-            vector.split(self.feature_basis, axis=0)[LOCATION.name][:, : basis.shape[1]] = basis
+            vector.split(self.feature_basis, axis=0)[FREE_LOCATION.name][:, : basis.shape[1]] = basis
 
         self.placement = placement = Placement.of(options.devices)
         self._dense = vector.size <= MAX_DENSE * (2 if likelihood.cost > 1 else 1)
@@ -146,7 +148,7 @@ class Problem:
         else:
             spread = self._without_matrix(found.information, penalty, values)
         unsure = spread.flat | ~(spread.errors() < 3) | (np.abs(values) > self.limit - 0.1)
-        undetermined = unsure & self.vector.each(lambda x: x != LOCATION)
+        undetermined = unsure & self.vector.each(lambda x: x != FREE_LOCATION)
         # Once some scales have collapsed the curvature means little, so only they are named as undetermined.
         collapsed = self.vector.each(lambda x: x.axis == "item" and x.logarithm) & (values < -2)
         undetermined = collapsed if undetermined.any() and collapsed.any() else undetermined
@@ -169,7 +171,13 @@ class Problem:
         along[np.arange(len(along)), np.flatnonzero(exact)] = 1
         along = self.centred(np.vstack([along, self.feature_basis.T]))
         variance, products = self.placement.result(
-            objective.covariances, self._objective, penalty, values, diagonal, along, seeds_from(self.key)
+            objective.covariances,
+            self._objective,
+            penalty,
+            values,
+            diagonal,
+            along,
+            draw_seeds(host_generator(self.key)),
         )
         return covariance.from_products(variance, along, products, exact)
 

@@ -15,7 +15,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rankjax.inference import optimiser
-from rankjax.inference.vector import EFFECTS, LOCATION, Free, Vector
+from rankjax.inference.vector import FREE_EFFECTS, FREE_LOCATION, Free, Vector
 from rankjax.kernels.likelihood import with_effects
 from rankjax.layout.blocks import Block, gather
 from rankjax.layout.slots import add_up
@@ -75,8 +75,8 @@ class Objective(eqx.Module):
 
         def log_prob(rows: Array) -> Array:
             parts = replace(self.vector, items=len(block.item)).split(rows, axis=0)
-            if len(effects := parts.pop(EFFECTS.name)):
-                parts[LOCATION.name] = with_effects(parts[LOCATION.name], effects, block)
+            if len(effects := parts.pop(FREE_EFFECTS.name)):
+                parts[FREE_LOCATION.name] = with_effects(parts[FREE_LOCATION.name], effects, block)
             return self.kernel(block, **parts)
 
         found, pull_back = jax.vjp(log_prob, rows)
@@ -111,7 +111,7 @@ class Objective(eqx.Module):
             total, done = found if total is None else jax.tree.map(jnp.add, total, found), done + count
         return total
 
-    def total(self, values: Any) -> Any:
+    def over_devices(self, values: Any) -> Any:
         """The sum over the devices. It comes last, so that all of them go on with exactly the same numbers."""
         return values if self.axis is None else jax.lax.psum(values, self.axis)
 
@@ -123,8 +123,8 @@ class Objective(eqx.Module):
             log_prob, score = self.scores(block, self.rows(values, block))
             return jnp.sum(block.weight * log_prob), self.by_parameter(block, block.weight[None] * score)
 
-        (fit, gradient), pull = self.sum(chunk), penalty.times(values) / self.total(1)
-        return self.total((jnp.sum(pull * values) / 2 - fit, self.centred(pull - gradient)))
+        (fit, gradient), pull = self.sum(chunk), penalty.times(values) / self.over_devices(1)
+        return self.over_devices((jnp.sum(pull * values) / 2 - fit, self.centred(pull - gradient)))
 
 
 def search(
@@ -142,8 +142,8 @@ class Curvature(NamedTuple):
     information: Array
 
 
-def curvature(objective: Objective, values: Flat, exact: bool, dense: bool) -> Curvature:
-    """The observed information if `exact`, and otherwise the outer product of the rankings' gradients.
+def curvature(objective: Objective, values: Flat, observed: bool, dense: bool) -> Curvature:
+    """The observed information if `observed`, and otherwise the outer product of the rankings' gradients.
 
     A ranking involves few parameters, so its own small matrix is built a row at a time and added in. The cost
     follows the rankings' lengths, not the number of items.
@@ -160,7 +160,7 @@ def curvature(objective: Objective, values: Flat, exact: bool, dense: bool) -> C
         def row_of(slot: Array) -> Array:
             own = (jnp.arange(count) == slot)[:, None]
             row = score * score[slot][None]
-            if exact:
+            if observed:
                 tangent = jnp.broadcast_to(own * 1.0, index.shape)
                 row = -jax.jvp(partial(objective.scores, block), (rows,), (tangent,))[1][1]
             return jnp.where(present & (slot < count) & (own | dense), row * block.weight[None], 0.0)
@@ -171,7 +171,7 @@ def curvature(objective: Objective, values: Flat, exact: bool, dense: bool) -> C
             return information.at[place].add(found, mode="promise_in_bounds"), None
 
         # With few columns, several rows at once keep the vector units busy.
-        batch = int(np.clip(256 // columns, 1, count)) if exact else 1
+        batch = int(np.clip(256 // columns, 1, count)) if observed else 1
         information = jax.lax.scan(add, zeros, jnp.arange(-(-count // batch) * batch).reshape(-1, batch))[0]
         return Curvature(
             jnp.sum(block.weight * log_prob),
@@ -179,7 +179,7 @@ def curvature(objective: Objective, values: Flat, exact: bool, dense: bool) -> C
             information.reshape(-1, *(size,) * (1 + dense)).sum(axis=0),
         )
 
-    return objective.total(objective.sum(chunk))
+    return objective.over_devices(objective.sum(chunk))
 
 
 def covariances(
@@ -204,8 +204,8 @@ def covariances(
             return objective.by_parameter(block, (jnp.sqrt(block.weight) * sign)[None] * score)
 
         normal = penalty.times(jax.random.normal(shared, values.shape))
-        prior = normal * jax.lax.rsqrt(jnp.maximum(penalty.diagonal, 1e-30)) / objective.total(1)
-        return objective.total(objective.centred(objective.sum(chunk) + prior))
+        prior = normal * jax.lax.rsqrt(jnp.maximum(penalty.diagonal, 1e-30)) / objective.over_devices(1)
+        return objective.over_devices(objective.centred(objective.sum(chunk) + prior))
 
     def solve(target: tuple[Flat, Array]) -> tuple[Flat, Flat]:
         found = jax.scipy.sparse.linalg.cg(product, target[0], tol=target[1], maxiter=500, M=lambda x: x / diagonal)[0]

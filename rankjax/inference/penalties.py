@@ -10,7 +10,7 @@ from rankjax.data import graph
 from rankjax.data.errors import InputError
 from rankjax.inference.maximum_likelihood import Problem, Solution
 from rankjax.inference.objective import Penalty
-from rankjax.inference.vector import LOCATION
+from rankjax.inference.vector import FREE_LOCATION
 
 #: The standard deviations of the weak normal penalties on a location or a standardised effect, and on a logarithm.
 LOCATION_SD, LOG_SD = 3.0, 1.0
@@ -30,7 +30,7 @@ class Regression:
 
 
 @dataclass(frozen=True)
-class Optimum:
+class PenalisedSolution:
     solution: Solution
     regression: Regression | None
     #: Why it has weak penalties, if it has: the items that never lose or never win, or else, by name, which values of
@@ -39,7 +39,7 @@ class Optimum:
     undetermined: dict[str, np.ndarray]
 
 
-def maximise(problem: Problem, start: np.ndarray, solve: Solver | None = None) -> Optimum:
+def maximise(problem: Problem, start: np.ndarray, solve: Solver | None = None) -> PenalisedSolution:
     """The optimum, weakly penalised if none is finite. `solve` stands in for the problem's own optimiser."""
     vector, solve = problem.vector, solve or problem.solve
     featured = problem.compared.data.item_features is not None
@@ -47,7 +47,7 @@ def maximise(problem: Problem, start: np.ndarray, solve: Solver | None = None) -
 
     def attempt(*, locations: bool, others: bool) -> tuple[Solution, Regression | None]:
         sd = vector.each(lambda x: LOG_SD if x.logarithm else LOCATION_SD)
-        diagonal = vector.each(lambda x: locations if x == LOCATION else others) / sd**2
+        diagonal = vector.each(lambda x: locations if x == FREE_LOCATION else others) / sd**2
         return (
             _regress(problem, solve, diagonal, start) if featured else (solve(problem.penalty(diagonal), start), None)
         )
@@ -55,10 +55,10 @@ def maximise(problem: Problem, start: np.ndarray, solve: Solver | None = None) -
     extreme = np.zeros(0, int) if featured else graph.extremes(problem.compared, ties_link=problem.likelihood.ties_link)
     solution, regression = attempt(locations=bool(len(extreme)), others=bool(len(extreme)))
     if len(extreme) or not solution.undetermined.any():
-        return Optimum(solution, regression, extreme, {})
+        return PenalisedSolution(solution, regression, extreme, {})
     shared = solution.undetermined & vector.each(lambda x: x.axis != "item")
     undetermined = {name: which for name, which in vector.split(solution.undetermined).items() if which.any()}
-    return Optimum(*attempt(locations=bool(shared.any()), others=True), extreme, undetermined)
+    return PenalisedSolution(*attempt(locations=bool(shared.any()), others=True), extreme, undetermined)
 
 
 def _regress(problem: Problem, solve: Solver, diagonal: np.ndarray, values: np.ndarray) -> tuple[Solution, Regression]:
@@ -75,7 +75,7 @@ def _regress(problem: Problem, solve: Solver, diagonal: np.ndarray, values: np.n
             f"{features.shape[1]} item features need at least {items - freedom + 2} items under this model; "
             "drop some, or use the thurstonian model"
         )
-    is_location = problem.vector.each(lambda x: x == LOCATION)
+    is_location = problem.vector.each(lambda x: x == FREE_LOCATION)
     # A remainder far below the items' standard errors changes nothing.
     bounds = np.log([min(0.1 / np.sqrt(np.median(problem.count[is_location])), 0.03), 10])
     log_spread, last, evaluations = 0.0, None, 0

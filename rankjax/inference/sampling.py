@@ -23,7 +23,7 @@ from rankjax.inference.trace import Trace
 from rankjax.runtime.backend import cores
 from rankjax.runtime.checkpoint import Snapshot
 from rankjax.runtime.placement import Placement
-from rankjax.runtime.random import seeds_from
+from rankjax.runtime.random import draw_seeds, host_generator
 
 _WARMUP, _FIRST_DRAWS, _MOST_DRAWS = 200, 400, 2000
 #: Past this many rankers, theirs are running summaries, with only a thinned sample of the draws.
@@ -31,7 +31,7 @@ SUMMARISED_PAST = 2000
 
 
 @dataclass(frozen=True)
-class Target:
+class Job:
     """What a model gives the driver."""
 
     #: For the placement's own shards.
@@ -62,24 +62,24 @@ class Run:
     snapshot: Snapshot
 
 
-def sample(target: Target, key: PRNGKeyArray, options: Options) -> Run:
+def sample(job: Job, key: PRNGKeyArray, options: Options) -> Run:
     """Run chains for the draws that were asked for or, by default, until they converge or reach the cap."""
     hidden = jax.process_index() > 0 or (None if options.progress is None else not options.progress)
     with tqdm(desc="compiling", unit=" sweeps", disable=hidden, leave=False) as bar:
-        return _Runner(target, key, options, bar).finish()
+        return _Runner(job, key, options, bar).finish()
 
 
-def _seeds(target: Target, key: PRNGKeyArray, asked: int | None) -> np.ndarray:
+def _seeds(job: Job, key: PRNGKeyArray, asked: int | None) -> np.ndarray:
     """An accelerator gets as many chains as it takes to fill it. Many chains start in nests, from one point each."""
-    groups, backend = target.placement.chain_groups, target.placement.backend
-    each = 2 ** int(np.log2(np.clip(backend.latents_to_fill / target.slots, 1, 128)))
+    groups, backend = job.placement.chain_groups, job.placement.backend
+    each = 2 ** int(np.log2(np.clip(backend.latents_to_fill / job.slots, 1, 128)))
     count = -(-(asked or max(4, each * groups)) // groups) * groups
     if asked and count != asked:
         raise InputError(f"{asked} chains cannot be shared equally by {groups} devices; change either number")
     if backend.is_host:
-        size = (60 * min(count, cores()) + 8 * count) * target.slots * len(target.samplers)
+        size = (60 * min(count, cores()) + 8 * count) * job.slots * len(job.samplers)
         check_memory(f"running {count:,} chains", size)
-    seeds = seeds_from(key, count, 2)
+    seeds = draw_seeds(host_generator(key), count, 2)
     seeds[:, 0] = seeds[np.arange(count) % (NESTS if count >= MANY_CHAINS else count), 0]
     return seeds
 
@@ -87,31 +87,33 @@ def _seeds(target: Target, key: PRNGKeyArray, asked: int | None) -> np.ndarray:
 class _Runner:
     """Runs rounds of sweeps, and judges the draws after each."""
 
-    def __init__(self, target: Target, key: PRNGKeyArray, options: Options, bar: tqdm) -> None:
-        self.target, self.options, self.bar = target, options, bar
-        saved, interrupted = target.stored, options.checkpoint.next_stage(target.placement) is not None
-        if saved and saved["rankers"] != target.rankers:
+    def __init__(self, job: Job, key: PRNGKeyArray, options: Options, bar: tqdm) -> None:
+        self.job, self.options, self.bar = job, options, bar
+        saved, interrupted = job.stored, options.checkpoint.next_stage(job.placement) is not None
+        if saved and saved["rankers"] != job.rankers:
             raise InputError(f"that fit split its rankers between {len(saved['rankers'])} devices; continue it so too")
-        self.seeds = _seeds(target, key, len(saved["seeds"]) if saved else options.chains)
+        self.seeds = _seeds(job, key, len(saved["seeds"]) if saved else options.chains)
         self.seeds = saved["seeds"] if saved else self.seeds
         usual = _WARMUP // (2 if options.start else 1)
         warmup = saved["warmup"] if saved else usual if options.warmup is None else options.warmup
-        declared, rankers = target.samplers[0].quantities, sum(target.rankers)
+        declared, rankers = job.samplers[0].quantities, sum(job.rankers)
         self.by_ranker = tuple(name for name, quantity in declared.items() if quantity.axes[-1:] == ("ranker",))
         self.summed = self.by_ranker if rankers > SUMMARISED_PAST else ()
-        self.chains = chains = Chains(target.samplers, target.placement, self.seeds, warmup, self.summed)
+        self.chains = chains = Chains(job.samplers, job.placement, self.seeds, warmup, self.summed)
         if saved and not _same(saved["fingerprint"], chains.fingerprint):
             options.checkpoint.expect(not interrupted, "priors")
             raise InputError("the earlier fit has other priors, so its chains cannot go on; use start")
-        self.quantities = {name: declared.get(name, Quantity()) for name in chains.shapes}
-        shapes = chains.shapes | {name: (*chains.shapes[name][:-1], rankers) for name in self.by_ranker}
+        # Stored chains go on with the quantities that they have draws of, even if more are recorded today.
+        shapes = {name: shape for name, shape in chains.shapes.items() if not saved or name in saved["strides"]}
+        shapes |= {name: (*shape[:-1], rankers) for name, shape in shapes.items() if name in self.by_ranker}
+        self.quantities = {name: declared.get(name, Quantity()) for name in shapes}
         self.trace = Trace(shapes, len(self.seeds), warmup, sparse=self.summed)
         #: The running moments of each finished span of sweeps, by its first and last.
         self.spans: dict[tuple[int, int], list[Any]] = {}
         #: The sweeps at which the present round's spans end.
         self.ends: list[int] = []
         done = options.resume.snapshot.get("sweeps", 0) if options.resume and saved else 0
-        latents = target.slots * target.placement.shards
+        latents = job.slots * job.placement.shards
         self.cap = done + (options.max_sweeps or int(np.clip(1e10 / latents, 10_000, 400_000)))
         if saved:
             self._restore(saved)
@@ -135,7 +137,7 @@ class _Runner:
             length = int((chains.sweeps - trace.start) * np.clip(1.1 * verdict.shortfall, 1.3, 3))
             self._plan(min(trace.start + length, self.cap), 0)
         snapshot, values = self._snapshot(), trace.drain()
-        options.checkpoint.offer(self.target.placement, lambda: snapshot | {"draws": values}, final=True)
+        options.checkpoint.offer(self.job.placement, lambda: snapshot | {"draws": values}, final=True)
         draws = Draws(values, self.quantities, trace.strides, chains.sweeps - chains.warmup)
         return Run(draws, summaries, verdict, chains.sweeps, trace.start, snapshot)
 
@@ -165,26 +167,26 @@ class _Runner:
                 if self.summed and first is not None and chains.sweeps == end:
                     self.spans[first, end] = chains.take_moments()
                 self.bar.update(chains.sweeps - self.bar.n)
-                self.options.checkpoint.offer(self.target.placement, lambda: self._snapshot() | {"draws": trace.all()})
+                self.options.checkpoint.offer(self.job.placement, lambda: self._snapshot() | {"draws": trace.all()})
 
     def _some(self, values: Array, draws: list[int]) -> Any:
         """Some draws of (shard, chain, draw, ...) values. Only those leave an accelerator, if they are large."""
-        if values.is_fully_addressable and (self.target.placement.backend.is_host or values.size < 2**20):
+        if values.is_fully_addressable and (self.job.placement.backend.is_host or values.size < 2**20):
             return np.asarray(values)[:, :, draws]
         return values[:, :, np.array(draws)]
 
     def _summary(self, name: str) -> Summary:
         spans = [[group[name] for group in groups] for groups in self.spans.values()]
         found = moments.summarise(spans, [last - first for first, last in self.spans])
-        return jax.tree.map(lambda x: self.chains.packing.pack(x, "ranker"), self.target.placement.fetch(found))
+        return jax.tree.map(lambda x: self.chains.packing.pack(x, "ranker"), self.job.placement.fetch(found))
 
     def _snapshot(self) -> Snapshot:
         """These names are part of the formats of saved fits and of checkpoints."""
         return {
-            "structure": self.target.structure,
+            "structure": self.job.structure,
             "fingerprint": self.chains.fingerprint,
             "seeds": self.seeds,
-            "rankers": self.target.rankers,
+            "rankers": self.job.rankers,
             "warmup": self.chains.warmup,
             "sweeps": self.chains.sweeps,
             "discarded": self.trace.start,

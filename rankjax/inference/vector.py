@@ -21,9 +21,9 @@ class Free:
 
 
 #: Every likelihood has locations, to which the effects of any features within rankings are added.
-LOCATION, EFFECTS = Free("location", "item", limit=np.inf), Free("effects", "feature")
+FREE_LOCATION, FREE_EFFECTS = Free("location", "item", limit=np.inf), Free("effects", "feature")
 #: A scale has run off at 150 times from the typical one.
-LOG_SCALE = Free("log_scale", "item", logarithm=True, limit=5.0)
+FREE_LOG_SCALE = Free("log_scale", "item", logarithm=True, limit=5.0)
 
 
 @dataclass(frozen=True)

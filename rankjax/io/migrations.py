@@ -175,7 +175,7 @@ def _search_1_to_2(old: Contents) -> Contents:
 def _utilities(latent: np.ndarray) -> np.ndarray:
     """From (shard, chain, height, column) slots, of which the empty ones hold exactly 0, to (chain, entry).
 
-    A lone chain may hold a utility of exactly 0 too. The count is then wrong, and the utilities are drawn afresh.
+    A lone chain may hold a utility of exactly 0 too. The count is then wrong, and only the utilities are redrawn.
     """
     by_column = latent.transpose(1, 0, 3, 2)
     return by_column[:, (by_column != 0).any(axis=0)]

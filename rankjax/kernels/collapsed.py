@@ -26,16 +26,16 @@ from rankjax.runtime.strips import in_strips
 _LEAST_RATE = 0.04
 
 
-class Tuning(NamedTuple):
+class Steps(NamedTuple):
     #: The step sizes with the even, and with the odd tiers integrated out.
     step: Float[Array, "2 item"]
     #: The largest ratio, over the items, of the variance that this move sees to that of the plain Gibbs draw.
     gain: Float[Array, ""]
 
 
-def start(lattice: Lattice) -> Tuning:
+def start(lattice: Lattice) -> Steps:
     step = jnp.minimum(3 * jax.lax.rsqrt(slots.sum_by_item(lattice, jnp.ones((1, lattice.shape[1])))), 0.1)
-    return Tuning(jnp.stack([step, step]), jnp.ones(()))
+    return Steps(jnp.stack([step, step]), jnp.ones(()))
 
 
 def update(
@@ -47,15 +47,15 @@ def update(
     observation: Observation,
     prior: Prior,
     location: Parameter,
-    tuning: Tuning,
+    tuning: Steps,
     adaptation: ArrayLike,
     batch: str | None,
-) -> tuple[Slots, Slots, Float[Array, " item"], Tuning]:
+) -> tuple[Slots, Slots, Float[Array, " item"], Steps]:
     """New utilities, means, locations and tuning."""
     coin = stream.uniform(2)
     parity = (coin[0] < 0.5).astype(int)
 
-    def move(latent: Slots, mean: Slots, values: Array, tuning: Tuning) -> tuple[Slots, Slots, Array, Tuning]:
+    def move(latent: Slots, mean: Slots, values: Array, tuning: Steps) -> tuple[Slots, Slots, Array, Steps]:
         shared, (distribution, _) = stream.fork(), prior.at(location.hyper)
         # Steps are in units of a learnt spread. A fixed spread may be vague, so it counts as 1 at most.
         unit = jnp.minimum(prior.rough_normal(distribution)[1], jnp.inf if prior.hyper_size else 1.0)
@@ -84,7 +84,7 @@ def update(
         latent, mean = in_strips(shared, lattice, redraw, mean, noise, *interval)
         step = adapted(tuning.step[parity], accept, adaptation)
         gain = jnp.max((unit * step) ** 2 * slots.sum_by_item(lattice, noise**-2)) / 6
-        tuning = Tuning(tuning.step.at[parity].set(step), tuning.gain * (gain / tuning.gain) ** (adaptation / 4))
+        tuning = Steps(tuning.step.at[parity].set(step), tuning.gain * (gain / tuning.gain) ** (adaptation / 4))
         return latent, mean, values + change, tuning
 
     rate = jnp.where(jnp.asarray(adaptation) > 0, 1.0, jnp.maximum((tuning.gain - 3) / 30, _LEAST_RATE))

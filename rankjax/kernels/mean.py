@@ -34,17 +34,18 @@ def on_host(item_group: np.ndarray, features: np.ndarray | None, item: np.ndarra
 
 
 def mean_utility(addends: Sequence[Addend], spreading: Spreading) -> Any:
-    mean, effects = spreading.to_entries(by_item_group(addends, spreading)), total(addends, "feature")
+    assert all(axis in ("item", "item_group", "feature") for axis, _ in addends)
+    mean, effects = spreading.to_entries(by_item_group(addends, spreading)), sum_along(addends, "feature")
     return mean if effects is None or spreading.features is None else mean + feature_sum(effects, spreading.features)
 
 
 def by_item_group(addends: Sequence[Addend], spreading: Spreading) -> Any:
     """The part of the mean that all entries of an item in a group share."""
-    mean, own = spreading.to_item_groups(total(addends, "item")), total(addends, "item_group")
+    mean, own = spreading.to_item_groups(sum_along(addends, "item")), sum_along(addends, "item_group")
     return mean if own is None else mean + own
 
 
-def total(addends: Sequence[Addend], axis: str) -> Any:
+def sum_along(addends: Sequence[Addend], axis: str) -> Any:
     """The sum of the addends along one axis, or None if there are none."""
     along = [values for name, values in addends if name == axis]
     return reduce(add, along) if along else None

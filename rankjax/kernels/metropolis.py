@@ -11,14 +11,14 @@ from jaxtyping import Array, ArrayLike, Float
 _ACCEPTANCE = 0.33
 
 
-def jumps(u: Array, width: Array) -> Array:
-    """Symmetric jumps, between a half and one and a half widths long."""
+def jumps(u: Array, step: Array) -> Array:
+    """Symmetric jumps, between a half and one and a half steps long."""
     signed = 2 * u - 1
-    return width * (signed + jnp.sign(signed) / 2)
+    return step * (signed + jnp.sign(signed) / 2)
 
 
-def adapted(width: Array, accepted: Array, adaptation: ArrayLike) -> Array:
-    return width * (1 + adaptation * (accepted - _ACCEPTANCE))
+def adapted(step: Array, accepted: Array, adaptation: ArrayLike) -> Array:
+    return step * (1 + adaptation * (accepted - _ACCEPTANCE))
 
 
 def metropolis(
@@ -26,11 +26,11 @@ def metropolis(
     log_density: Callable[[Array], Any],
     position: Float[Array, "dimension *batch"],
     directions: Float[ArrayLike, "direction dimension"],
-    width: Float[Array, "direction *batch"],
+    step: Float[Array, "direction *batch"],
     adaptation: Float[ArrayLike, ""],
     axis: str | None = None,
 ) -> tuple[Float[Array, "dimension *batch"], Float[Array, "direction *batch"]]:
-    """One step along each direction in turn. Returns the new position and the adapted widths.
+    """One step along each direction in turn. Returns the new position and the adapted step sizes.
 
     With a batch axis, its elements are independent problems and `log_density` gives a value for each.
     Without one, it gives any tree of terms. These are subtracted before they are summed, which keeps
@@ -38,8 +38,8 @@ def metropolis(
     its own terms; see `counted_once`.
     """
     batch = position.shape[1:]
-    lengths, thresholds = jax.lax.optimization_barrier((jumps(u[0], width), jnp.log(u[1])))
-    directions = jnp.asarray(directions, float).reshape(len(width), -1, *(1,) * len(batch))
+    lengths, thresholds = jax.lax.optimization_barrier((jumps(u[0], step), jnp.log(u[1])))
+    directions = jnp.asarray(directions, float).reshape(len(step), -1, *(1,) * len(batch))
     log_density = jax.jit(log_density, inline=True)
 
     # A first jump of zero, always accepted, evaluates the start, so that the density is compiled only once.
@@ -61,8 +61,8 @@ def metropolis(
         )
 
     blank = zero_terms(log_density, position)
-    position, _, accepted = jax.lax.fori_loop(0, len(width) + 1, update, (position, blank, jnp.zeros_like(width)))
-    return position, adapted(width, accepted, adaptation)
+    position, _, accepted = jax.lax.fori_loop(0, len(step) + 1, update, (position, blank, jnp.zeros_like(step)))
+    return position, adapted(step, accepted, adaptation)
 
 
 def counted_once(term: Array, axis: str | None) -> Array:

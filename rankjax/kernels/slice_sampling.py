@@ -29,7 +29,7 @@ def slice_sample(
     stream: Stream,
     log_density: Callable[[Array], Any],
     position: Float[Array, " dimension"],
-    width: Float[Array, " dimension"],
+    step: Float[Array, " dimension"],
     adaptation: Float[ArrayLike, ""],
     axis: str | None = None,
 ) -> tuple[Float[Array, " dimension"], Float[Array, " dimension"]]:
@@ -42,7 +42,7 @@ def slice_sample(
     count = len(position)
     u = stream.uniform(count, 3 + _MAX_TRIES)
     wide = u[:, -1] < _WIDE_SHARE
-    reach = jnp.where(wide, jnp.minimum(_WIDE * width, 10.0), width)
+    reach = jnp.where(wide, jnp.minimum(_WIDE * step, 10.0), step)
     brackets = jnp.stack([-u[:, 0] * reach, (1 - u[:, 0]) * reach, jnp.log(u[:, 1])], axis=1)
 
     # One loop serves all coordinates. Its first turn evaluates the start, as in `metropolis`.
@@ -66,5 +66,5 @@ def slice_sample(
     first = _Slice(jnp.array(-1), jnp.zeros(count, int), brackets, position, zero_terms(log_density, position))
     last = jax.lax.while_loop(lambda carry: carry.coordinate < count, attempt, first)
     return last.position, jnp.minimum(
-        width * jnp.exp(adaptation * ~wide * (_TRIES - jnp.minimum(last.tries, 8)) / 5), 10.0
+        step * jnp.exp(adaptation * ~wide * (_TRIES - jnp.minimum(last.tries, 8)) / 5), 10.0
     )

@@ -24,7 +24,7 @@ def add_up(values: Array, index: Int[Array, " entry"] | None, count: int) -> Arr
     return values if index is None else jax.ops.segment_sum(values, index, count, mode="promise_in_bounds")
 
 
-def total(lattice: Lattice, values: Array) -> Array:
+def over_devices(lattice: Lattice, values: Array) -> Array:
     """The sum over all devices, if the rankers are split between them."""
     return values if lattice.axis is None else jax.lax.psum(values, lattice.axis)
 
@@ -71,9 +71,9 @@ def from_rankers(lattice: Lattice, values: Float[Array, " ranker"]) -> Slots:
 
 def sum_by_item_group(lattice: Lattice, values: Slots) -> Float[Array, " item_group"]:
     if lattice.complete and len(values) == 1:
-        return jnp.full(lattice.item_group_count, total(lattice, jnp.sum(values[0], where=lattice.filled[0])))
+        return jnp.full(lattice.item_group_count, over_devices(lattice, jnp.sum(values[0], where=lattice.filled[0])))
     flat = join([jnp.broadcast_to(values, lattice.shape).ravel(), jnp.zeros(1)])
-    return total(
+    return over_devices(
         lattice, add_up(take(flat, lattice.run_slots).sum(axis=1), lattice.run_item_group, lattice.item_group_count)
     )
 

@@ -24,7 +24,7 @@ from rankjax.models.base import Estimate, Model
 from rankjax.models.kemeny import Kemeny
 from rankjax.models.predictive import Predictive, Utilities
 from rankjax.runtime.backend import Backend
-from rankjax.runtime.random import key_from
+from rankjax.runtime.random import draw_seeds, key_from
 
 
 class Mallows(Model):
@@ -119,7 +119,7 @@ class MallowsPredictive(Predictive):
 
     def _places(self, generator: np.random.Generator, count: int, items: int) -> np.ndarray:
         """(ranking, item) places from 0, with the items in their central order."""
-        seed = generator.integers(2**32, size=2, dtype=np.uint32)
+        seed = draw_seeds(generator)
         return np.asarray(Backend.default().compile(_sample_places)(seed, np.full(count, -self.rate), items))
 
 

@@ -19,7 +19,7 @@ from rankjax.inference import em
 from rankjax.inference.maximum_likelihood import Likelihood, Problem, Solution
 from rankjax.inference.objective import Penalty
 from rankjax.inference.options import Options
-from rankjax.inference.vector import LOG_SCALE
+from rankjax.inference.vector import FREE_LOG_SCALE
 from rankjax.kernels import normal
 from rankjax.layout.blocks import Block, BlockValues
 from rankjax.models import optimum
@@ -28,7 +28,7 @@ from rankjax.models.predictive import NormalMixture
 from rankjax.runtime.checkpoint import iterate
 from rankjax.runtime.packing import Packing
 from rankjax.runtime.placement import Placement
-from rankjax.runtime.random import key_from, seeds_from
+from rankjax.runtime.random import draw_seeds, host_generator, key_from
 
 # The likelihood's work for a slot, relative to Plackett-Luce's.
 _COST = 50
@@ -65,7 +65,7 @@ class NormalRUM(Model):
 
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
         compared = replace(compared, data=graph.distinct(compared.data))
-        free, blocks = (LOG_SCALE,) if self.scales == "item" else (), compared.data.blocks.blocks
+        free, blocks = (FREE_LOG_SCALE,) if self.scales == "item" else (), compared.data.blocks.blocks
         normal.check_ties(blocks, lambda slots: 100 + 4 * (1 + len(free)) * slots)
         problem = Problem(Likelihood(_kernel, blocks, free, _COST), compared, self.reference, key, options)
         solve = None
@@ -108,7 +108,9 @@ def _by_em(problem: Problem, latents: em.Augmented, penalty: Penalty, _: np.ndar
     # Monte Carlo error far below the standard errors is not worth waiting for.
     tolerance = max(_TOLERANCE, 0.06 / np.median(problem.count) ** 0.5)
     for factor, batches in ((1.0, em.MAX_BATCHES // 8), (0.5, em.MAX_BATCHES)):
-        settings = tuple(map(np.asarray, (seeds_from(problem.key), precision, factor * tolerance, batches, steps)))
+        settings = tuple(
+            map(np.asarray, (draw_seeds(host_generator(problem.key)), precision, factor * tolerance, batches, steps))
+        )
         advance = partial(lambda settings, state: placement.run(_advance, latents, state, *settings), settings)
         first = placement.run(_begin, latents, None)
         found = iterate(placement, problem.options.checkpoint, first, advance, em.stored, packing).averages

@@ -7,8 +7,8 @@ from rankjax.data.errors import listing
 from rankjax.inference import draws as quantities
 from rankjax.inference.draws import Draws
 from rankjax.inference.maximum_likelihood import Problem
-from rankjax.inference.penalties import Optimum, Solver, maximise
-from rankjax.inference.vector import LOG_SCALE
+from rankjax.inference.penalties import PenalisedSolution, Solver, maximise
+from rankjax.inference.vector import FREE_LOG_SCALE
 from rankjax.models.base import Estimate
 from rankjax.runtime.random import host_generator
 
@@ -22,7 +22,7 @@ _QUANTITIES = {
 }
 
 
-def find(problem: Problem, solve: Solver | None = None) -> Optimum:
+def find(problem: Problem, solve: Solver | None = None) -> PenalisedSolution:
     """Maximise, from an earlier fit's locations and scales if the options name one."""
     start, earlier = {}, problem.options.start
     if earlier is not None:
@@ -36,7 +36,7 @@ def find(problem: Problem, solve: Solver | None = None) -> Optimum:
     return maximise(problem, problem.vector.each(lambda x: start.get(x.name, 0.0)).astype(float), solve)
 
 
-def estimate(problem: Problem, optimum: Optimum) -> Estimate:
+def estimate(problem: Problem, optimum: PenalisedSolution) -> Estimate:
     """It lacks only its predictive distribution."""
     solution, vector, generator = optimum.solution, problem.vector, host_generator(problem.key)
     units, changes = _Units(problem, solution.values), solution.covariance.sample(generator)
@@ -44,7 +44,7 @@ def estimate(problem: Problem, optimum: Optimum) -> Estimate:
     drawn = vector.split((np.float32(units.values) + units.change(changes)).astype(np.float32, copy=False))
     draws, items = {"location": drawn["location"]}, {"location_sd": errors["location"]}
     scores: dict[str, float] = {"log_likelihood": solution.log_likelihood}
-    if LOG_SCALE in vector:
+    if FREE_LOG_SCALE in vector:
         draws["scale"], items["scale"] = np.exp(drawn["log_scale"]), np.exp(found["log_scale"])
         items["scale_sd"] = items["scale"] * errors["log_scale"]
     # For each kind of feature: the effects, their standard errors, their draws, and the intervals' half-widths.
@@ -104,7 +104,7 @@ def effects_within_rankings(problem: Problem, found: Estimate) -> np.ndarray | N
     return found.effects["effect"][-problem.vector.features :] if problem.vector.features else None
 
 
-def _why_penalised(problem: Problem, optimum: Optimum) -> str:
+def _why_penalised(problem: Problem, optimum: PenalisedSolution) -> str:
     data, undetermined = problem.compared.data, optimum.undetermined
     if len(optimum.extreme):
         names = listing(data.items[at] for at in optimum.extreme)
@@ -123,7 +123,7 @@ class _Units:
 
     def __init__(self, problem: Problem, values: np.ndarray) -> None:
         self._vector, self._reference = problem.vector, problem.reference
-        self._rescaled = problem.reference is not None and LOG_SCALE in problem.vector
+        self._rescaled = problem.reference is not None and FREE_LOG_SCALE in problem.vector
         self._has_unit = problem.vector.each(lambda x: not x.logarithm)
         self.unit = float(np.exp(self._log_unit(values)[0])) if self._rescaled else 1.0
         self.values = self._shifted(values) / np.where(self._has_unit, self.unit, 1.0)

@@ -70,8 +70,7 @@ class Predictive(ABC):
         order = np.argsort(200.0 * data.row - np.arcsinh(utility))
         apart = ragged.changes(data.row, data.tier)
         if utilities.kappa is not None:
-            gap = -np.diff(utility[order], prepend=np.inf)
-            apart = np.where(data.in_tail, apart, gap > utilities.kappa * generator.exponential(size=len(gap)))
+            apart[1:] = np.where(data.in_tail[1:], apart[1:], _untied(utility[order], utilities.kappa, generator))
         tier = np.empty(len(order), np.int32)
         tier[order] = np.cumsum(apart)
         return tier
@@ -172,15 +171,20 @@ def _mixture_log_prob(location: Array, scale: Array, effects: Array | None, data
 def ranks_of(
     utility: np.ndarray, generator: np.random.Generator, kappa: np.ndarray | float | None = None
 ) -> np.ndarray:
-    """Ranks from (ranking, item) utilities. Neighbours a gap apart tie with probability exp(-gap / kappa)."""
+    """Ranks from (ranking, item) utilities, with close ties if there is a kappa."""
     order = np.argsort(-utility, axis=1)
     apart = np.ones(utility.shape, bool)
     if kappa is not None:
-        gap = -np.diff(np.take_along_axis(utility, order, axis=1), axis=1)
-        apart[:, 1:] = gap > kappa * generator.exponential(size=gap.shape)
+        apart[:, 1:] = _untied(np.take_along_axis(utility, order, axis=1), kappa, generator)
     ranks = np.empty(utility.shape)
     np.put_along_axis(ranks, order, np.cumsum(apart, axis=1), axis=1)
     return ranks
+
+
+def _untied(descending: np.ndarray, kappa: np.ndarray | float, generator: np.random.Generator) -> np.ndarray:
+    """Whether each utility but the first is apart from the one before, with probability 1 - exp(-gap / kappa)."""
+    gap = -np.diff(descending)
+    return gap > kappa * generator.exponential(size=gap.shape)
 
 
 def evenly(count: int, most: int) -> np.ndarray:

@@ -29,6 +29,12 @@ def half_normal_bias_scale() -> dist.Distribution:
     return dist.HalfNormal(0.5)
 
 
+#: Every prior that is or was a default, by the name that stored files know it by. None may change or go.
+DEFAULTS = {
+    prior.__name__: prior for prior in (learnt_spread, learnt_diversity, log_normal_kappa, half_normal_bias_scale)
+}
+
+
 def flat_kappa() -> dist.Distribution:
     return dist.ImproperUniform(constraints.positive, (), ())
 

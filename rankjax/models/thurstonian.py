@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, ClassVar, Literal
 
 import equinox as eqx
@@ -20,7 +20,7 @@ from rankjax.data.graph import Compared
 from rankjax.data.rankings import Rankings
 from rankjax.data.to_lattice import LatticeBuilder
 from rankjax.inference.options import Options
-from rankjax.inference.sampling import Run, Target, sample
+from rankjax.inference.sampling import Job, Run, sample
 from rankjax.kernels.priors import Prior, PriorSource
 from rankjax.models import priors
 from rankjax.models.base import Estimate, Model
@@ -131,6 +131,12 @@ class Thurstonian(Model):
         }
         return cls(**{"name": "johnson2002", "noise": "ranker", "standardise": False, **published, **settings})
 
+    def carrying_on(self, recorded: dict[str, Any]) -> Thurstonian:
+        """Each prior that was left at its default becomes the built-in one that was recorded."""
+        defaults = [field.name for field in fields(self) if getattr(self, field.name) is field.default]
+        former = {name: priors.DEFAULTS[recorded[name]] for name in defaults if recorded.get(name) in priors.DEFAULTS}
+        return eqx.tree_at(lambda model: [getattr(model, name) for name in former], self, list(former.values()))
+
     def ties_for(self, data: Rankings) -> Ties:
         return self.ties or data.ties or "close"
 
@@ -165,14 +171,17 @@ class Thurstonian(Model):
         if (start := options.start) is not None:
             earlier = (_comparable(start.snapshot, structure), start.item, start.ranker)
         if stored is not None and np.shape(stored["state"].get("utilities"))[1:] != (_entries(data),):
-            earlier, stored = (stored["state"], np.arange(len(data.items)), np.arange(data.ranker_count)), None
-            notes.append("The earlier fit did not keep whole chains, so new ones started from its last parameters.")
+            # The utilities are drawn afresh to suit the stored parameters. With those, a lone chain simply goes on.
+            earlier = (stored["state"], np.arange(len(data.items)), np.arange(data.ranker_count))
+            if len(stored.get("seeds", ())) != 1:
+                stored = None
+                notes.append("The earlier fit did not keep whole chains, so new ones started from its last parameters.")
         chains = []
         for posterior, shard in zip(posteriors, placement.own_shards, strict=True):
             own = slice(rankers[shard].start, rankers[shard].stop)
             points = starting_points(earlier[0], earlier[1], earlier[2][own], posterior) if earlier else {}
             chains.append(Chain(posterior, self.standardise, points))
-        run = sample(Target(chains, placement, list(map(len, rankers)), asdict(structure), stored), key, options)
+        run = sample(Job(chains, placement, list(map(len, rankers)), asdict(structure), stored), key, options)
         estimate = summarise(posteriors[0], run, compared, key, _advice(run))
         estimate.diagnostics["device"] = placement.name
         if self.noise is None and structure.noise == "shared":

@@ -94,9 +94,8 @@ def predictive_check(
 
 def prior_posterior(fit: Fit, model: "Thurstonian", name: str, ax: Target = None) -> Figure:
     """A hyperparameter's posterior beside its prior under `model`, as in Johnson et al."""
-    if not fit.estimate.draws.from_chains:
+    if not fit.estimate.draws.from_chains or model.name != fit.model:
         raise InputError("this figure needs the fit of a Thurstonian model, and that model")
-    model.check_earlier(fit.model, {})
     prior = model.sample_hyperparameters(jax.random.key(0), 100_000)
     check_choice("name", name, [site for site in prior if site in fit.parameters])
     values = [np.asarray(x, float) for x in (prior[name], fit.draws[name].ravel())]

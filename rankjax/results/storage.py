@@ -41,14 +41,14 @@ def save(fit: Answers, path: PathLike) -> None:
     draws, predictive = fit.estimate.draws, None
     if fit.estimate.predictive is not None:
         predictive = {"kind": fit.predictive.kind} | _attributes(fit.predictive, PREDICTIVES[fit.predictive.kind][1])
-    described = {
+    quantities = {
         name: {"values": values, "stride": draws.strides.get(name)} | _attributes(draws.quantities[name], QUANTITY)
         for name, values in draws.values.items()
     }
     contents = _attributes(fit, FIT) | {
         "versions": {name: version(name) for name in ("rankjax", "jax", "jaxlib", "numpy", "numpyro", "optax")},
         "data": _attributes(fit.data, DATA),
-        "estimate": _attributes(fit.estimate, ESTIMATE) | {"draws": described, "elapsed": draws.elapsed},
+        "estimate": _attributes(fit.estimate, ESTIMATE) | {"draws": quantities, "elapsed": draws.elapsed},
         "predictive": predictive,
     }
     archive.save(path, _KIND, contents)
@@ -58,14 +58,14 @@ def load(path: PathLike) -> tuple[str, dict[str, Any], Rankings, np.ndarray, np.
     """The fields of a fit."""
     saved = archive.load(path, _KIND)
     with archive.opening(path, _KIND):
-        stored, described, predictive = saved["estimate"], saved["estimate"]["draws"], None
+        stored, quantities, predictive = saved["estimate"], saved["estimate"]["draws"], None
         if saved["predictive"] is not None:
             home, names = PREDICTIVES[saved["predictive"]["kind"]]
             predictive = partial(resolve_name(home), **{name: saved["predictive"][name] for name in names})
         draws = Draws(
-            {name: each["values"] for name, each in described.items()},
-            {name: Quantity(**_with_tuples(each, QUANTITY)) for name, each in described.items()},
-            {name: each["stride"] for name, each in described.items() if each["stride"] is not None},
+            {name: each["values"] for name, each in quantities.items()},
+            {name: Quantity(**_with_tuples(each, QUANTITY)) for name, each in quantities.items()},
+            {name: each["stride"] for name, each in quantities.items() if each["stride"] is not None},
             stored["elapsed"],
         )
         estimate = Estimate(**{name: stored[name] for name in ESTIMATE}, draws=draws, predictive=predictive)

@@ -28,10 +28,10 @@ class Checkpoint:
     Without a path, nothing is kept.
     """
 
-    def __init__(self, path: PathLike | None = None, identity: Any = None, interval: float | None = None) -> None:
-        self._path, self._identity, self._interval = path, identity, interval
-        #: The identity of the fit that wrote the file, if there is one. The caller compares it with its own.
-        self.recorded: Snapshot | None = None
+    def __init__(self, path: PathLike | None = None, interval: float | None = None) -> None:
+        self._path, self._interval = path, interval
+        #: Of the fit that wrote the file, if there is one. The caller compares it with its own, and then sets that.
+        self.identity: Snapshot | None = None
         self._stages: Snapshot = {}
         self._stage, self._signal = 0, 0
         self._due = time.monotonic() + (INTERVAL if interval is None else interval)
@@ -41,7 +41,7 @@ class Checkpoint:
         if Path(path).exists():
             saved = archive.load(path, "checkpoint")
             with archive.opening(path, "checkpoint"):
-                self.recorded, self._stages = saved["identity"], saved["stages"]
+                self.identity, self._stages = saved["identity"], saved["stages"]
 
     def expect(self, same: bool, what: str) -> None:
         if not same:
@@ -78,7 +78,7 @@ class Checkpoint:
             self._stages = stages if final else self._stages
             if not placement.several_hosts or jax.process_index() == 0:
                 remove_scratch(self._path)
-                archive.save(self._path, "checkpoint", {"identity": self._identity, "stages": stages})
+                archive.save(self._path, "checkpoint", {"identity": self.identity, "stages": stages})
             # No host goes on, perhaps to read the file, before it is written.
             placement.anywhere(False)
             now = time.monotonic()

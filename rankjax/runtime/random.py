@@ -29,9 +29,9 @@ def host_generator(key: PRNGKeyArray) -> np.random.Generator:
     return np.random.default_rng(np.asarray(jax.random.key_data(key)).tolist())
 
 
-def seeds_from(key: PRNGKeyArray, *shape: int) -> UInt32[np.ndarray, "*shape 2"]:
+def draw_seeds(generator: np.random.Generator, *shape: int) -> UInt32[np.ndarray, "*shape 2"]:
     """Seeds for `key_from`."""
-    return host_generator(key).integers(2**32, size=(*shape, 2), dtype=np.uint32)
+    return generator.integers(2**32, size=(*shape, 2), dtype=np.uint32)
 
 
 def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:

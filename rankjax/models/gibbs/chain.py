@@ -45,6 +45,13 @@ class Chain(eqx.Module):
             if name in fresh and points.shape[1:] == fresh[name].shape:
                 point = jnp.asarray(points)[choice % len(points)]
                 chosen[name] = jnp.where(jnp.isnan(point), fresh[name], point)
+        for name, prior in self.posterior.priors.items():
+            if name in chosen:
+                # A chain could never leave a point outside the prior's support.
+                distribution, _ = prior.at(chosen.get(f"{name}_hyper", fresh[f"{name}_hyper"]))
+                chosen[name] = jnp.where(
+                    prior.log_prob(distribution, chosen[name]) > -jnp.inf, chosen[name], fresh[name]
+                )
         return sampler.settle(offset_key(key, 1), with_arrays(self.stored, state, chosen), self.posterior)
 
     def step(self, key: PRNGKeyArray, state: State, adaptation: Array, batch: str | None) -> State:

@@ -18,7 +18,7 @@ from rankjax.layout.lattice import Lattice, Slots
 from rankjax.models.gibbs.parts import Noise, Posterior, Rescaled, Rescaling, Sweep, Units
 from rankjax.models.gibbs.priors import rescaled, started
 from rankjax.models.gibbs.state import Parameters, State, Tuning
-from rankjax.runtime.random import Stream
+from rankjax.runtime.random import Stream, draw_seeds
 
 
 class SharedNoise(Noise):
@@ -140,7 +140,7 @@ class RankerNoise(Noise):
         """Over the rankers who ordered anything. The others' noises are draws from the prior, and set no unit."""
         informed = slots.sum_by_ranker(lattice, (lattice.tier_count > 1) * 1.0) > 0
         own = jnp.stack([jnp.sum(parameters["noise"].values, where=informed), informed.sum()])
-        total, count = slots.total(lattice, own)
+        total, count = slots.over_devices(lattice, own)
         return total / count
 
     def record(self, state: State, posterior: Posterior, units: Units) -> dict[str, Array]:
@@ -154,7 +154,7 @@ class RankerNoise(Noise):
         if self.new_from_prior:
             # Padded, so that runs of different lengths share the compiled code.
             hypers = np.pad(samples.values["_noise_hyper"], ((0, -count % 8192), (0, 0)))
-            noises = _sample_noises(generator.integers(2**32, size=2, dtype=np.uint32), self.prior, hypers)
+            noises = _sample_noises(draw_seeds(generator), self.prior, hypers)
             return (np.asarray(noises)[:count] / samples.values["_unit"])[:, None]
         rows = np.flatnonzero(data.with_tails().tier_count > 1)
         ranker = generator.choice(rows if data.ranker is None else np.unique(data.ranker[rows]), count)

@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from rankjax.data.errors import InputError
 from rankjax.kernels import latent as latents
 from rankjax.kernels import utilities
-from rankjax.kernels.mean import total
+from rankjax.kernels.mean import sum_along
 from rankjax.layout import slots
 from rankjax.layout.lattice import Slots
 from rankjax.models.gibbs import scale
@@ -73,15 +73,16 @@ def record(state: State, posterior: Posterior, *, standardise: bool) -> dict[str
     lattice = posterior.lattice
     origin, unit = jnp.zeros(lattice.item_count), jnp.ones(())
     if standardise or lattice.set_count > 1:
-        origin = slots.mean_by_set(lattice, total(posterior.addends(state.parameters), "item"))[lattice.item_set]
+        origin = slots.mean_by_set(lattice, sum_along(posterior.addends(state.parameters), "item"))[lattice.item_set]
     if standardise:
         unit = jnp.exp(posterior.noise.log_unit(state.parameters, lattice))
     values: dict[str, Array] = {}
     for part in posterior.parts:
         values |= part.record(state, posterior, Units(origin, unit))
     for owner, prior in posterior.priors.items():
-        for name, value in prior.named(state.parameters[owner].hyper).items():
+        named = {} if owner in posterior.observation.priors else prior.named(state.parameters[owner].hyper)
+        for name, value in named.items():
             if name in values or any(name in part.quantities for part in posterior.parts):
                 raise InputError(f"the name {name!r} in the {owner} prior is already in use; choose another")
-            values[name] = value
+            values[name] = jnp.asarray(value)
     return values

@@ -124,7 +124,7 @@ def _stretch(sweep: Sweep) -> None:
         by_ranking = slots.sum_by_ranking(
             lattice, materialise(observation.log_prob(lattice, latent + shift(log_scale)))
         )
-        return slots.total(lattice, slots.add_up(by_ranking, index.of_ranking, index.groups))
+        return slots.over_devices(lattice, slots.add_up(by_ranking, index.of_ranking, index.groups))
 
     moved = sweep.move_hyper("bias_scale", scales, log_likelihood, lambda x: (0 * x, 0 * x), steps="bias_stretch")
     moved = sweep.move_values("bias_scale", moved, log_likelihood, steps="bias_stretch")

@@ -68,9 +68,11 @@ class Effects(Term):
         if features.slot is not None:
             first, weighted = features.of_items, features.slot * precision[None]
             cross = _einsum("fi,ig->fg", jax.lax.map(partial(slots.sum_by_item, lattice), weighted), net)
-            own = slots.total(lattice, _einsum("fhc,ghc->fg", weighted, features.slot))
+            own = slots.over_devices(lattice, _einsum("fhc,ghc->fg", weighted, features.slot))
             matrix = matrix.at[first:].add(cross).at[:, first:].add(cross.T).at[first:, first:].add(own)
-            gradient = gradient.at[first:].add(slots.total(lattice, (weighted * residual[None]).sum(axis=(1, 2))))
+            gradient = gradient.at[first:].add(
+                slots.over_devices(lattice, (weighted * residual[None]).sum(axis=(1, 2)))
+            )
 
         lower = jnp.linalg.cholesky(matrix)
         standard = solve_triangular(lower, gradient, lower=True) + normal_quantile(sweep.stream.uniform(len(effects)))

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 
 from rankjax.inference.draws import LOCATION
 from rankjax.kernels import collapsed
-from rankjax.kernels.mean import Addend, total
+from rankjax.kernels.mean import Addend, sum_along
 from rankjax.kernels.priors import Parameter, Prior
 from rankjax.kernels.truncated import normal_quantile
 from rankjax.layout import slots
@@ -56,7 +56,7 @@ class Location(Term):
 
     def record(self, state: State, posterior: Posterior, units: Units) -> dict[str, Array]:
         """The reported location is all that the terms add by item."""
-        return {"location": (total(posterior.addends(state.parameters), "item") - units.origin) / units.unit}
+        return {"location": (sum_along(posterior.addends(state.parameters), "item") - units.origin) / units.unit}
 
     def _move_collapsed(self, sweep: Sweep) -> None:
         location, tuning = sweep["location"], sweep.tuning
@@ -69,7 +69,7 @@ class Location(Term):
             sweep.observation,
             self.prior,
             location,
-            collapsed.Tuning(tuning["collapsed_step"], tuning["collapsed_gain"]),
+            collapsed.Steps(tuning["collapsed_step"], tuning["collapsed_gain"]),
             sweep.adaptation,
             sweep.batch,
         )
