@@ -93,7 +93,7 @@ def _cpu_options(one_core: bool) -> _Options:
 @cache
 def _accepted(options: _Options) -> _Options:
     """Those that this version of XLA knows. It refuses to compile anything with an option that it has dropped."""
-    scalar = jax.ShapeDtypeStruct((), "float32", sharding=jax.sharding.SingleDeviceSharding(_host_device()))
+    scalar = jax.device_put(0.0, jax.local_devices(backend="cpu")[0])
     try:
         jax.jit(lambda same: same, compiler_options=dict(options)).lower(scalar).compile()
     except (jax.errors.JaxRuntimeError, ValueError, TypeError):
@@ -105,10 +105,6 @@ def _accepted(options: _Options) -> _Options:
 def _jit(function: Callable[..., Any], donate: bool, options: _Options) -> Any:
     settings: Any = {"donate": "all-except-first" if donate else "none", "compiler_options": dict(options)}
     return eqx.filter_jit(function, **settings)
-
-
-def _host_device() -> Any:
-    return jax.local_devices(backend="cpu")[0]
 
 
 def default_device() -> Any:
