@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,7 +12,7 @@ from jaxtyping import PRNGKeyArray
 from tqdm import tqdm
 
 from rankjax.data import graph, pairs
-from rankjax.data.errors import FitWarning, InputError
+from rankjax.data.errors import FitWarning, InputError, listing
 from rankjax.data.markup import display
 from rankjax.data.rankings import Rankings
 from rankjax.fitting import fit
@@ -23,6 +23,8 @@ from rankjax.results.fit import Fit
 from rankjax.runtime.random import host_generator
 
 USUAL_MODELS = ("normal-rum", "plackett-luce", "mallows", "thurstonian")
+# A prediction is a mean over the draws, so the chains of a fold need only this R-hat.
+_FOLD_RHAT = 1.05
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,22 +85,25 @@ def compare(
         raise InputError(f"folds must be at least 2, not {folds}")
     key, data = jax.random.key(0) if key is None else key, replace(data, ties="unordered")
     splits = _splits(data, folds, host_generator(key))
-    named, notes, fits, held_out = _named(models), [], {}, {}
+    named, notes, fits, held_out, converged = _named(models), [], {}, {}, {}
     hidden = None if progress is None else not progress
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         for name, model in tqdm(named.items(), "comparing", unit=" models", disable=hidden, leave=False):
             try:
                 whole = fit(model, data, key=key, progress=False)
                 whole.predictive  # noqa: B018 - refuses a model without probabilities before the folds are fitted
-                held_out[name] = np.concatenate([_held_out(model, whole, *split, key) for split in splits])
-                fits[name] = whole
-                notes += [f"{name}: {warning}" for warning in whole.estimate.warnings]
+                scored = [_fold(model, whole, *split, key) for split in splits]
+                fits[name], held_out[name] = whole, np.concatenate([fold.log_prob for fold in scored])
+                converged[name] = whole.converged and all(fold.converged for fold in scored)
+                notes += [f"{name}: {warning}" for warning in (*whole.estimate.warnings, *_doubts(scored))]
             except InputError as error:
                 if models is not None:
                     raise
                 notes.append(f"{name} is left out: {error}.")
     if not fits:
         raise InputError(" ".join(notes) or "there are no models to compare")
+    if len(data.group_names) > 1 and (without := [name for name, result in fits.items() if result.biases.empty]):
+        notes.append(f"These models do not use the groups: {listing(without)}.")
     weight = np.concatenate([test.weight for _, test in splits])
     ranker = None if data.ranker is None else np.concatenate([test.ranker for _, test in splits])  # type: ignore[misc]
     best, wins = max(held_out.values(), key=lambda values: weight @ values), pairs.wins(data)
@@ -110,7 +115,7 @@ def compare(
             "difference_se": _standard_error(held_out[name] - best, weight, ranker),
             "pairwise_rmse": _pairwise_error(result, wins),
             **_criteria(result),
-            "converged": result.converged,
+            "converged": converged[name],
         }
         for name, result in fits.items()
     ]
@@ -146,20 +151,46 @@ def _splits(data: Rankings, folds: int, generator: np.random.Generator) -> list[
     for held in share[(share.sum(axis=1) > 0) & (share.sum(axis=1) < data.weight.sum())]:
         train, test = (replace(data, weight=weight).take(weight > 0) for weight in (data.weight - held, held))
         known = graph.compared(train)
-        test = test.over(known.data.items)
+        test = test.reindexed(known.data.items)
         splits.append((train, replace(test, weight=test.weight * ~graph.spans_sets(test, known.set))))
     return splits
 
 
-def _held_out(model: Model, whole: Fit, train: Rankings, test: Rankings, key: PRNGKeyArray) -> np.ndarray:
-    # Predictions need far fewer draws than intervals do: a tenth of the sweeps that the whole fit took.
-    sweeps = whole.diagnostics.get("sweeps")
-    options = (
-        {"chains": 2, "warmup": max(sweeps // 20, 200), "draws": min(max(sweeps // 10, 400), 4000)} if sweeps else {}
-    )
+class _Fold(NamedTuple):
+    #: Of each held-out ranking.
+    log_prob: np.ndarray
+    converged: bool
+    regularised: bool
+
+
+def _fold(model: Model, whole: Fit, train: Rankings, test: Rankings, key: PRNGKeyArray) -> _Fold:
+    if whole.estimate.draws.from_chains:
+        # Start with a tenth of the sweeps that the whole fit took, and double that until the chains agree.
+        sweeps = whole.diagnostics["sweeps"]
+        lengths = {"chains": 2, "warmup": max(sweeps // 20, 200), "draws": min(max(sweeps // 10, 400), 4000)}
+        found = fit(model, train, key=key, progress=False, **lengths)  # type: ignore[arg-type]
+        while (
+            not (converged := found.diagnostics["rhat_max"] < _FOLD_RHAT) and found.diagnostics["sweeps"] < 2 * sweeps
+        ):
+            found = fit(model, train, progress=False, resume=found, draws=found.diagnostics["draws"])
+    else:
+        found = fit(model, train, key=key, progress=False)
+        converged = found.converged
     values, scored = np.zeros(len(test)), test.weight > 0
-    values[scored] = fit(model, train, key=key, progress=False, **options).log_prob(test.take(scored))
-    return values
+    values[scored] = found.log_prob(test.take(scored))
+    return _Fold(values, converged, bool(found.estimate.scores.get("regularised")))
+
+
+def _doubts(folds: list[_Fold]) -> list[str]:
+    counts = {
+        "did not converge": sum(not fold.converged for fold in folds),
+        "had no finite optimum, and got weak penalties": sum(fold.regularised for fold in folds),
+    }
+    return [
+        f"In {count} of {len(folds)} folds the fit {what}, so its held-out score is less sure than it looks."
+        for what, count in counts.items()
+        if count
+    ]
 
 
 def _standard_error(difference: np.ndarray, weight: np.ndarray, ranker: np.ndarray | None) -> float:

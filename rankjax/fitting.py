@@ -79,7 +79,7 @@ def fit(
     elif resume is not None:
         model = model.carrying_on(resume.settings["model"])
     settings = {"model": model.settings(), **options.lengths(), "key": np.asarray(jax.random.key_data(key)).tolist()}
-    part = compared(data, ties_inform=model.ties_for(data) == "close")
+    part = compared(data, ties_inform=model.ties_inform(data))
     if resume is not None and _digest(resume.data) != _digest(data):
         raise InputError("resume needs a fit of these same rankings; for other rankings use start")
     earlier: dict[str, Any] = {
@@ -92,6 +92,8 @@ def fit(
 
     with options.checkpoint.catching_signals(), explaining_memory():
         estimate = model.estimate(part, key, options)
+    if len(data.group_names) > 1 and not estimate.biases:
+        estimate.notes.append(f"This {model.name} fit does not use the groups; thurstonian gives items a bias in each.")
     estimate.notes.extend(idle_gpu_notes() if "device" in estimate.diagnostics else ())
     for message in estimate.warnings:
         warnings.warn(message, FitWarning, stacklevel=2)

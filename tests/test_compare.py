@@ -39,3 +39,19 @@ def test_the_usual_models_are_tried_and_misfits_are_left_out():
     assert "mallows is left out" in str(result)
     with pytest.raises(rj.InputError, match="order only"):
         rj.compare([rj.Borda()], result.fits["normal-rum"].data)
+
+
+def test_folds_without_an_optimum_or_convergence_are_reported(monkeypatch):
+    """Only one ranking puts "a" behind anything, so the fold that holds it out has no optimum."""
+    data = rj.Rankings.from_orders([list("abc"), list("acb")] * 6 + [list("bac")], groups=[0, 1] * 6 + [0])
+    result = rj.compare([rj.PlackettLuce()], data)
+    assert (result.converged, result.fits["plackett-luce"].estimate.warnings) == (True, [])
+    assert "1 of 5 folds the fit had no finite optimum" in result.warnings[0]
+    assert "do not use the groups" in result.warnings[1]
+    assert "does not use the groups" in result.fits["plackett-luce"].warnings[0]
+    monkeypatch.setattr(comparison, "_FOLD_RHAT", 0.9)
+    result = rj.compare(
+        [rj.Thurstonian()], rj.simulate(jax.random.key(0), 100, 10).data.take([*range(100)] * 2), folds=2
+    )
+    assert (result.converged, result.fits["thurstonian"].converged) == (False, True)
+    assert "2 of 2 folds the fit did not converge" in str(result).replace("\n ", "")

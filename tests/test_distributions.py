@@ -111,7 +111,7 @@ def test_nuts_and_the_gibbs_sampler_give_the_same_posterior():
         for name, value in {"location": location - location.mean(), "noise": noise, "effect": effect}.items():
             numpyro.deterministic(name, value / unit)
 
-    mcmc = MCMC(NUTS(model), num_warmup=300, num_samples=1200, progress_bar=False)
+    mcmc = MCMC(NUTS(model), num_warmup=300, num_samples=4000, progress_bar=False)
     mcmc.run(KEY)
     nuts = jax.device_get(mcmc.get_samples(group_by_chain=True))
     gibbs = rj.fit(
@@ -122,7 +122,11 @@ def test_nuts_and_the_gibbs_sampler_give_the_same_posterior():
         deviation = second.std(axis=(0, 1))
         error = deviation * np.sqrt(1 / diagnose(first).ess_bulk + 1 / diagnose(second).ess_bulk)
         assert (abs(first.mean(axis=(0, 1)) - second.mean(axis=(0, 1))) < 4 * error).all(), name
-        np.testing.assert_allclose(first.std(axis=(0, 1)), deviation, rtol=0.2, err_msg=name)
+        # The log noises have long tails, so their variances are compared within their own Monte Carlo errors.
+        squares = [(x - second.mean(axis=(0, 1))) ** 2 for x in (first, second)]
+        error = np.sqrt(sum(x.var(axis=(0, 1)) / diagnose(x).ess for x in squares))
+        assert (abs(squares[0].mean(axis=(0, 1)) - squares[1].mean(axis=(0, 1))) < 4 * error).all(), name
+        np.testing.assert_allclose(*(stats.iqr(x, axis=(0, 1)) for x in (first, second)), rtol=0.15, err_msg=name)
 
 
 @pytest.mark.parametrize(

@@ -179,3 +179,20 @@ def test_errors_without_the_matrix_hold_in_small_sets(monkeypatch):
     dense = rj.fit(rj.PlackettLuce(), data).estimate.items["location_sd"]
     monkeypatch.setattr(maximum_likelihood, "MAX_DENSE", 5)
     np.testing.assert_allclose(rj.fit(rj.PlackettLuce(), data).estimate.items["location_sd"], dense, rtol=0.05)
+
+
+def test_a_dead_heat_is_a_shared_rank_whatever_the_order_of_the_columns(tmp_path):
+    """In a round robin, Bradley and Terry's locations follow the numbers of wins alone."""
+    first, second = np.triu_indices(4, 1)
+    for seed in range(30):
+        wins = np.random.default_rng(seed).integers(1, 4, 6)
+        weights = np.append(wins, 4 - wins)
+        data = rj.Rankings.from_pairs(np.append(first, second), np.append(second, first), weights=weights)
+        expected = pd.Series(np.bincount(np.append(first, second), weights)).rank(method="min", ascending=False)
+        assert by_item(rj.fit(rj.PlackettLuce(), data))["rank"].tolist() == expected.tolist()
+    heat = rj.Rankings.from_orders([list("abc"), list("bac"), list("cab"), list("cba"), list("abc"), list("bac")])
+    fits = [rj.fit(rj.PlackettLuce(reference="b"), heat, key=jax.random.key(seed)) for seed in range(8)]
+    assert {fit.consensus[0] for fit in fits} == {"a", "b"}
+    assert (fits[0].items["rank"].tolist(), fits[0].items["location"][:2].tolist()) == ([1, 1, 3], [0, 0])
+    rj.report(fits[0], tmp_path / "page.html")
+    assert "share first place" in (tmp_path / "page.html").read_text()

@@ -102,3 +102,24 @@ def test_kemeny_says_when_other_orders_are_as_good():
     ].replace("'c', 'b'", "'b', 'c'")
     assert rj.fit(rj.Kemeny(), rj.Rankings.from_orders([list("abc"), list("bca"), list("cab")])).warnings
     assert not rj.fit(rj.Kemeny(), rj.Rankings.from_orders([list("abcd"), list("acbd"), list("abdc")])).warnings
+
+
+def test_borda_counts_a_ranking_that_is_one_tie():
+    data = rj.Rankings.from_pairs(list("aab"), list("cbc"), tied=[False, True, False], weights=[1, 3, 2])
+    # A pair's ranks are stretched by 4 / 3: a win is 4 / 3, a tie 2 and a loss 8 / 3.
+    found = rj.fit(rj.Borda(), data).items.set_index("item")["location"].to_dict()
+    assert found == pytest.approx({"a": -(4 / 3 + 3 * 2) / 4, "b": -(3 * 2 + 2 * 4 / 3) / 5, "c": -8 / 3})
+
+
+@pytest.mark.parametrize("heavy", [1e4, 1e8, 1e11])
+@pytest.mark.parametrize("unit", [1, 0.125])
+def test_kemeny_is_exact_when_some_margins_dwarf_the_others(heavy, unit):
+    orders = np.array(list(permutations(range(7))))
+    first, second = np.triu_indices(7, 1)
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        weight, flip = rng.integers(1, 9, 21) * unit + heavy * (rng.random(21) < 0.3), rng.random(21) < 0.5
+        winner, loser = np.where(flip, (first, second), (second, first))
+        best = ((orders[:, winner] > orders[:, loser]) @ weight).min()
+        found = rj.fit(rj.Kemeny(), rj.Rankings.from_pairs(winner, loser, weights=weight)).to_dict()
+        assert (found["kemeny_score"], found["optimal"]) == (best, True)

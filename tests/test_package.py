@@ -38,7 +38,9 @@ def test_imports_point_down_and_form_no_circle():
 
 def test_nothing_above_the_models_asks_for_a_name_or_looks_into_the_draws():
     above = {module: ast.unparse(tree) for module, tree in SOURCES.items() if layer(module) > LAYERS.index("models")}
-    asks = r"\.model (==|!=|in) ['(]|\.name (==|!=|in) '|' (not )?in (\w+\.)*draws\b|draws(\.values)?\['|default_backend"
+    asks = (
+        r"\.model (==|!=|in) ['(]|\.name (==|!=|in) '|' (not )?in (\w+\.)*draws\b|draws(\.values)?\['|default_backend"
+    )
     assert len(above) > 20
     assert [module for module, text in above.items() if re.search(asks, text)] == []
 

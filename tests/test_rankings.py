@@ -145,3 +145,11 @@ def test_both_ways_of_counting_wins_agree_with_a_table_of_ranks(unranked, monkey
         monkeypatch.setattr(pairs, "_INDEXING_COST", cost)
         np.testing.assert_allclose(pairs.wins(data), expected, atol=1e-12)
         np.testing.assert_allclose(pairs.wins(data, some), expected[np.ix_(some, some)], atol=1e-12)
+
+
+def test_over_takes_only_the_rankings_own_items():
+    data = Rankings.from_orders([[1, 2, 3], [3, 1, 2]])
+    assert [data.over([3, 2]).in_words(row) for row in (0, 1)] == ["2 > 3", "3 > 2"]
+    for names, message in ((["1", "4"], "unknown item '4'"), (["1", "2", "1"], "'1' twice")):
+        with pytest.raises(rj.InputError, match=message):
+            data.over(names)

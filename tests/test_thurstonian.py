@@ -194,3 +194,14 @@ def test_planted_item_noises_and_group_biases_are_recovered():
     assert (error.std(axis=0) < 0.3).all()
     assert fit.biases.loc[fit.biases["bias"].idxmax(), ["item", "group"]].tolist() == ["3", "2"]
     assert rj.Thurstonian(bias=False).structure(fit.data).terms == ["location"]
+
+
+@pytest.mark.filterwarnings("ignore:Not converged")
+def test_no_chain_runs_past_the_cap(monkeypatch):
+    monkeypatch.setattr("rankjax.inference.convergence.MIN_ESS", 1e9)
+    data = rj.simulate(KEY).data
+    fits = [rj.fit(rj.Thurstonian(), data, max_sweeps=cap, chains=2) for cap in (8, 50, 231, 5003)]
+    assert [fit.diagnostics["sweeps"] for fit in fits] == [8, 50, 231, 5000]
+    assert rj.fit(rj.Thurstonian(), data, resume=fits[-1], max_sweeps=9).diagnostics["sweeps"] == 5008
+    with pytest.raises(rj.InputError, match="at least 108"):
+        rj.fit(rj.Thurstonian(), data, warmup=100, max_sweeps=50)

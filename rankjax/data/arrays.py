@@ -144,11 +144,15 @@ class RankingArrays:
             features=None if self.features is None else self.features[entries],
         )
 
-    def over(self, items: Sequence[str]) -> Self:
-        """The same rankings among these items only, which may include some that they never mention.
+    def over(self, items: Sequence[Any]) -> Self:
+        """The same rankings among these of their items only.
 
         A ranking that is left without items keeps one, so that rows stay aligned; it then compares nothing.
         """
+        return self.reindexed([self.items[index] for index in self.order_of(items)])
+
+    def reindexed(self, items: Sequence[str]) -> Self:
+        """`over`, for names that may be new. Those are absent from every ranking."""
         if tuple(items) == self.items:
             return self
         data, position = self.with_tails(), {name: index for index, name in enumerate(items)}

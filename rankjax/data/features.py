@@ -56,7 +56,7 @@ def with_item_features(data: Data, table: Any) -> Data:
     if new := tuple(numbers.index.difference(pd.Index(data.items), sort=False)):
         # They are absent from every ranking, like any item that no ranking lists, even where the rest come below.
         listed = [data.items[at] for at in np.flatnonzero(np.bincount(data.item))]
-        data = (data.over(listed) if data.below else data).over(data.items + new)
+        data = (data.reindexed(listed) if data.below else data).reindexed(data.items + new)
     return _adding(data, tuple(numbers.columns), numbers.loc[list(data.items)].to_numpy(), "item_feature")
 
 

@@ -10,7 +10,13 @@ from rankjax.data.errors import InputError
 from rankjax.inference.draws import Draws
 from rankjax.runtime.checkpoint import Checkpoint, Snapshot
 
-_RANGES = {"chains": (1, 2**16), "warmup": (0, 10**9), "draws": (8, 10**9), "max_sweeps": (8, 10**9)}
+LEAST_DRAWS = 8
+_RANGES = {
+    "chains": (1, 2**16),
+    "warmup": (0, 10**9),
+    "draws": (LEAST_DRAWS, 10**9),
+    "max_sweeps": (LEAST_DRAWS, 10**9),
+}
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,9 @@ from rankjax.runtime.backend import Backend
 
 #: Parts with at most this many items go to an integer program, which may take this many seconds in all.
 MAX_EXACT, SECONDS = 100, 30.0
+# Sums of fractional weights are good to about this share of their size. The integer program is trusted with margins of
+# up to so many of its units.
+_ROUNDING, _MAX_SPAN = 1e-13, 1e12
 
 
 @dataclass(frozen=True)
@@ -21,14 +24,16 @@ class Ordering:
     #: The weight of the pairs that the order reverses, and a value that no order can go below.
     score: float
     lower_bound: float
-
-    @property
-    def optimal(self) -> bool:
-        return bool(self.score - self.lower_bound <= 1e-9 * max(self.score, 1))
+    optimal: bool
 
 
 def score(wins: np.ndarray, order: np.ndarray) -> float:
     return float(np.tril(wins[np.ix_(order, order)], -1).sum())
+
+
+def _resolution(wins: np.ndarray) -> float:
+    """Scores that differ by less than this are equal."""
+    return 0.5 if (wins == wins.round()).all() else _ROUNDING * float(wins.max())
 
 
 def movable(wins: np.ndarray, order: np.ndarray) -> np.ndarray:
@@ -36,7 +41,7 @@ def movable(wins: np.ndarray, order: np.ndarray) -> np.ndarray:
     ordered = wins[np.ix_(order, order)]
     passed = np.cumsum(ordered - ordered.T, axis=1)
     # Moving behind the item at a column costs the margins passed on the way. The extra column is the front.
-    free = np.abs(np.pad(passed, ((0, 0), (1, 0))) - np.diag(passed)[:, None]) <= 1e-9 * wins.max()
+    free = np.abs(np.pad(passed, ((0, 0), (1, 0))) - np.diag(passed)[:, None]) < _resolution(ordered)
     # Staying put is counted twice: behind the item before, and behind itself.
     return order[free.sum(axis=1) > 2]
 
@@ -44,18 +49,19 @@ def movable(wins: np.ndarray, order: np.ndarray) -> np.ndarray:
 def best_order(wins: np.ndarray, key: PRNGKeyArray) -> Ordering:
     """Parts that no majority cycle joins can be ordered one by one, which often leaves little to search."""
     margin, deadline = wins - wins.T, time.monotonic() + SECONDS
+    margin[np.abs(margin) < (resolution := _resolution(wins))] = 0
     _, part = csgraph.connected_components(sparse.csr_array(margin > 0), connection="strong")
     order, gap = [], 0.0
     for members in _topological(margin, part):
         inner = margin[np.ix_(members, members)]
         found, bound = np.arange(len(members)), 0.0
         if len(members) > 1:
-            exact, bound = _exact(inner, deadline) if len(members) <= MAX_EXACT else (None, 0.0)
+            exact, bound = _exact(inner, resolution, deadline) if len(members) <= MAX_EXACT else (None, 0.0)
             found = _annealed(inner, key) if exact is None else exact
             gap += 0.0 if exact is not None else max(score(np.maximum(inner, 0), found) - bound, 0.0)
         order.append(members[found])
     total = score(wins, np.concatenate(order))
-    return Ordering(np.concatenate(order), total, total - gap)
+    return Ordering(np.concatenate(order), total, total - gap, bool(gap < resolution))
 
 
 def _topological(margin: np.ndarray, part: np.ndarray) -> list[np.ndarray]:
@@ -83,7 +89,7 @@ def _annealed(margin: np.ndarray, key: PRNGKeyArray) -> np.ndarray:
     return np.asarray(Backend.default().compile(anneal, one_core=True)(key, margin / typical, start, temperatures))
 
 
-def _exact(margin: np.ndarray, deadline: float) -> tuple[np.ndarray | None, float]:
+def _exact(margin: np.ndarray, resolution: float, deadline: float) -> tuple[np.ndarray | None, float]:
     """The optimal order, if found in time, and a lower bound on the margins that any order reverses.
 
     There is a variable for each pair, and a constraint against each cycle of three is added once it appears.
@@ -92,7 +98,10 @@ def _exact(margin: np.ndarray, deadline: float) -> tuple[np.ndarray | None, floa
     count, (first, second) = len(margin), np.triu_indices(len(margin), 1)
     variable = np.zeros((count, count), int)
     variable[first, second] = np.arange(len(first))
-    gain, unit = margin[first, second], np.abs(margin).max()
+    # The solver ignores gains under about 1e-6, so in its units the resolution must lie above that.
+    gain, unit = margin[first, second], min(np.abs(margin).max(), 1e5 * resolution)
+    if np.abs(gain).max() > _MAX_SPAN * unit:
+        return None, 0.0
     ascending = np.arange(count)
     triples = np.array(np.nonzero((ascending[:, None, None] < ascending[:, None]) & (ascending[:, None] < ascending)))
     columns = variable[triples[[0, 1, 0]], triples[[1, 2, 2]]].T

@@ -18,7 +18,7 @@ from rankjax.inference.convergence import Verdict, judge
 from rankjax.inference.diagnostics import MANY_CHAINS, NESTS
 from rankjax.inference.draws import Draws, Quantity
 from rankjax.inference.moments import Summary
-from rankjax.inference.options import Options
+from rankjax.inference.options import LEAST_DRAWS, Options
 from rankjax.inference.trace import Trace
 from rankjax.runtime.backend import cores
 from rankjax.runtime.checkpoint import Snapshot
@@ -84,6 +84,16 @@ def _seeds(job: Job, key: PRNGKeyArray, asked: int | None) -> np.ndarray:
     return seeds
 
 
+def _warmup(options: Options) -> int:
+    """The cap counts the warm-up too, so by default that takes half of it at most."""
+    usual, cap = _WARMUP // (2 if options.start else 1), options.max_sweeps
+    if options.warmup is None:
+        return usual if cap is None else min(usual, cap // 2, cap - LEAST_DRAWS)
+    if cap is not None and cap - options.warmup < LEAST_DRAWS:
+        raise InputError(f"max_sweeps counts the warm-up, so it must be at least {options.warmup + LEAST_DRAWS:,}")
+    return options.warmup
+
+
 class _Runner:
     """Runs rounds of sweeps, and judges the draws after each."""
 
@@ -94,8 +104,7 @@ class _Runner:
             raise InputError(f"that fit split its rankers between {len(saved['rankers'])} devices; continue it so too")
         self.seeds = _seeds(job, key, len(saved["seeds"]) if saved else options.chains)
         self.seeds = saved["seeds"] if saved else self.seeds
-        usual = _WARMUP // (2 if options.start else 1)
-        warmup = saved["warmup"] if saved else usual if options.warmup is None else options.warmup
+        warmup = saved["warmup"] if saved else _warmup(options)
         declared, rankers = job.samplers[0].quantities, sum(job.rankers)
         self.by_ranker = tuple(name for name, quantity in declared.items() if quantity.axes[-1:] == ("ranker",))
         self.summed = self.by_ranker if rankers > SUMMARISED_PAST else ()
@@ -121,14 +130,14 @@ class _Runner:
             self._plan(done + options.draws * self.trace.stride, self.trace.count + options.draws)
         elif not saved:
             first = _FIRST_DRAWS if len(self.seeds) < MANY_CHAINS else _FIRST_DRAWS // 4
-            self._plan(warmup + (options.draws or max(min(first, self.cap - warmup), 8)), options.draws or 0)
+            self._plan(warmup + (options.draws or max(min(first, self.cap - warmup), LEAST_DRAWS)), options.draws or 0)
 
     def finish(self) -> Run:
         chains, trace, options = self.chains, self.trace, self.options
         self.bar.set_description("sampling")
         while True:
             self._sweep()
-            final = bool(options.draws) or chains.sweeps >= self.cap
+            final = bool(options.draws) or chains.sweeps + trace.period > self.cap
             summaries = {name: self._summary(name) for name in self.summed}
             verdict = judge(trace.get, self.quantities, summaries, final=final)
             if final or not verdict.problems:
@@ -148,6 +157,8 @@ class _Runner:
         start = max(self.trace.start, warmup if options.draws or options.warmup is not None else end // 6)
         most = draws or max(_MOST_DRAWS * 16 // max(len(self.seeds), 16), 100)
         end = self.trace.plan(start, end, most, 2**29 if options.draws else 2**26)
+        if not options.draws and end > max(self.cap, warmup + LEAST_DRAWS):
+            end = max(end - self.trace.period, self.chains.sweeps)
         self.spans = {span: found for span, found in self.spans.items() if sum(span) / 2 > start}
         first = max(self.chains.sweeps, warmup)
         middle = end - (end - first) // (2 * self.trace.stride) * self.trace.stride

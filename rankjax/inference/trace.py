@@ -31,6 +31,11 @@ class Trace:
         return min(self.strides.values())
 
     @property
+    def period(self) -> int:
+        """The number of sweeps between those at which a round may end."""
+        return max(stride for name, stride in self.strides.items() if name not in self._sparse)
+
+    @property
     def count(self) -> int:
         """The number of draws of the least thinned quantity."""
         return max(map(len, self._draws.values()))
@@ -46,8 +51,7 @@ class Trace:
             while (end - start) // self.strides[name] > room:
                 self.strides[name] *= 2
             self._draws[name] = {sweep: x for sweep, x in self._draws[name].items() if self._wanted(name, sweep)}
-        widest = max(stride for name, stride in self.strides.items() if name not in self._sparse)
-        return end + (self._origin - end) % widest
+        return end + (self._origin - end) % self.period
 
     def wanted(self, name: str, sweeps: np.ndarray) -> list[int]:
         """The positions of the sweeps whose draws are kept."""

@@ -70,6 +70,10 @@ class Model(eqx.Module):
             raise InputError(f"{self.name} has no model for close ties; drop the option, or use ties 'unordered'")
         return "unordered"
 
+    def ties_inform(self, data: Rankings) -> bool:
+        """Whether a ranking that is one tie counts."""
+        return self.ties_for(data) == "close"
+
     def settings(self) -> dict[str, Any]:
         """The settings as JSON values."""
         return {

@@ -5,6 +5,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from rankjax.data.graph import Compared
+from rankjax.data.rankings import Rankings
 from rankjax.inference.options import Options
 from rankjax.models.base import Estimate, Model
 from rankjax.runtime.random import host_generator
@@ -14,6 +15,10 @@ class Borda(Model):
     """Orders the items by mean rank. Equal means are reported as ties, and ordered at random from the key."""
 
     name: str = eqx.field(default="borda", init=False)
+
+    def ties_inform(self, data: Rankings) -> bool:
+        """Tied items get their midrank, also where they are the whole ranking."""
+        return self.ties_for(data) == "unordered"
 
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
         location = -mean_ranks(compared)

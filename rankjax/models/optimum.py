@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from rankjax.data import ragged
 from rankjax.data.errors import listing
 from rankjax.inference import draws as quantities
 from rankjax.inference.draws import Draws
@@ -14,6 +15,8 @@ from rankjax.runtime.random import host_generator
 
 #: The options of `fit` that a maximum-likelihood model takes.
 OPTIONS = ("start", "devices", "checkpoint", "features")
+# Locations that differ by less than this are equal, as far as float32 can tell.
+_DEAD_HEAT = 1e-6
 _QUANTITIES = {
     "location": quantities.LOCATION,
     "scale": quantities.ITEM_NOISE,
@@ -84,8 +87,10 @@ def estimate(problem: Problem, optimum: PenalisedSolution) -> Estimate:
         warnings.append(f"Not converged after {solution.evaluations:,} iterations.")
     if solution.covariance.independent.any():
         notes.append("With this many items, the rank intervals treat the items' errors as independent.")
+    location = _levelled(problem, found["location"], vector.split(solution.values + solution.remaining)["location"])
     return Estimate(
-        found["location"],
+        location,
+        tiebreak=generator.permutation(vector.items),
         draws=Draws(draws, {name: _QUANTITIES[name] for name in draws}),
         items=items,
         effects=effects,
@@ -98,6 +103,18 @@ def estimate(problem: Problem, optimum: PenalisedSolution) -> Estimate:
         warnings=warnings,
         notes=notes,
     )
+
+
+def _levelled(problem: Problem, location: np.ndarray, refined: np.ndarray) -> np.ndarray:
+    """With one value for each run of items in a dead heat, as judged after a last Newton step has `refined` them."""
+    item_set = problem.compared.set
+    order = np.lexsort((refined, item_set))
+    heat = np.empty(len(order), int)
+    heat[order] = np.cumsum(ragged.changes(item_set[order]) | (np.diff(refined[order], prepend=0) > _DEAD_HEAT)) - 1
+    levels = np.bincount(heat, location) / np.bincount(heat)
+    if problem.reference is not None:
+        levels[heat[problem.reference]] = 0
+    return levels[heat]
 
 
 def effects_within_rankings(problem: Problem, found: Estimate) -> np.ndarray | None:

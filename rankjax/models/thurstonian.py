@@ -142,7 +142,7 @@ class Thurstonian(Model):
 
     def posterior(self, data: Rankings) -> Posterior:
         """What `functional.gibbs_init` and `gibbs_step` sample: a pytree of the data and the priors."""
-        part = graph.compared(data, ties_inform=self.ties_for(data) == "close")
+        part = graph.compared(data, ties_inform=self.ties_inform(data))
         part = replace(part, data=graph.one_row_each(part))
         return self._posteriors(self.structure(part.data), part, None)[0][0]
 

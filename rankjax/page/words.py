@@ -64,11 +64,11 @@ def _consensus(fit: Fit) -> str:
     names, sets = fit.sets[0], len(fit.sets)
     start = f"The items fall into {sets:,} sets that were never compared. In the first, " if sets > 1 else ""
     chance = ""
+    if (leaders := int((fit.items["rank"][: len(names)] == 1).sum())) > 1:
+        return f"{start}{_and(map(_quoted, names[:leaders][:6]))} share first place."
     if fit.estimate.draws:
         first = np.mean(fit.ranks[:, fit.order[0]] == 1)
         chance = f" (with a probability of {'over 99%' if first > 0.99 else f'{first:.0%}'})"
-    elif fit.items["rank"].iloc[1] == 1:
-        return f"{start}{_and(map(_quoted, names[: int(fit.items['rank_high'].iloc[0])][:6]))} share first place."
     last = f", and {_quoted(names[-1])} is last" if len(names) > 3 else ""
     level = (
         fit.data.feature_names and f" This is with all items level on {_and(map(_quoted, fit.data.feature_names[:5]))}."

@@ -217,7 +217,7 @@ class Answers:
         mentioned = listed | (set(data.items) - set(self.unranked) if data.below else set())
         if unknown := sorted(mentioned - set(self._names)):
             raise InputError(f"the fit has no location for {listing(unknown)}")
-        data = data.over(self._names.tolist())
+        data = data.reindexed(self._names.tolist())
         if names := self.data.feature_names:
             data = replace(data, features=values_by_entry(data, names), feature_names=names)
         if (spanning := graph.spans_sets(data, self.item_set)).any():
