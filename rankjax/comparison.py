@@ -19,6 +19,7 @@ from rankjax.fitting import fit
 from rankjax.models import model_named
 from rankjax.models.base import Model
 from rankjax.results import summary
+from rankjax.results.answers import records
 from rankjax.results.fit import Fit
 from rankjax.runtime.random import host_generator
 
@@ -46,11 +47,8 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON."""
-        rows = [
-            {name: value for name, value in row.items() if pd.notna(value)} for row in self.models.to_dict("records")
-        ]
         return {
-            "models": rows,
+            "models": records(self.models),
             "folds": self.folds,
             "warnings": self.warnings,
             "data": self.fits[self.best].to_dict()["data"],
@@ -83,7 +81,7 @@ def compare(
         raise InputError("compare scores every model with ties unordered; drop the option ties")
     if folds < 2:
         raise InputError(f"folds must be at least 2, not {folds}")
-    key, data = jax.random.key(0) if key is None else key, replace(data, ties="unordered")
+    key, data = jax.random.key(0) if key is None else key, replace(data.normalised(), ties="unordered")
     splits = _splits(data, folds, host_generator(key))
     named, notes, fits, held_out, converged = _named(models), [], {}, {}, {}
     hidden = None if progress is None else not progress
@@ -106,6 +104,8 @@ def compare(
         notes.append(f"These models do not use the groups: {listing(without)}.")
     weight = np.concatenate([test.weight for _, test in splits])
     ranker = None if data.ranker is None else np.concatenate([test.ranker for _, test in splits])  # type: ignore[misc]
+    if data.survey and ranker is None:
+        ranker = np.arange(len(weight))
     best, wins = max(held_out.values(), key=lambda values: weight @ values), pairs.wins(data)
     rows = [
         {
@@ -209,10 +209,10 @@ def _pairwise_error(result: Fit, wins: np.ndarray) -> float:
 
 
 def _criteria(result: Fit) -> dict[str, float]:
-    """AIC and BIC, which need an unpenalised maximum over continuous parameters."""
+    """AIC and BIC, which need an unpenalised maximum over continuous parameters, and no survey weights."""
     scores, count = result.estimate.scores, result.estimate.free_parameters
     found = {"log_likelihood": scores["log_likelihood"]} if "log_likelihood" in scores else {}
-    if count is None or scores.get("regularised"):
+    if count is None or scores.get("regularised") or result.data.survey:
         return found
     deviance = -2 * scores["log_likelihood"]
     return found | {"aic": deviance + 2 * count, "bic": deviance + count * float(np.log(result.data.total))}

@@ -24,7 +24,7 @@ from rankjax.runtime.checkpoint import Checkpoint
 from rankjax.runtime.placement import explaining_memory
 
 #: What makes two sets of rankings the same. Checkpoints hold a hash of these, so a field that is added later must
-#: enter it only where it is in use.
+#: enter it only where it is in use, as `survey` does.
 DIGESTED = (
     "items", "length", "item", "tier", "tailed", "weight", "below", "ties", "ranker", "ranker_names", "group",
     "group_names", "features", "feature_names", "item_features", "item_feature_names",
@@ -76,6 +76,9 @@ def fit(
     kept = Checkpoint(checkpoint, checkpoint_interval)
     if kept.identity is not None:
         model = model.carrying_on(kept.identity["settings"]["model"])
+        # Fractional weights that were fitted as counts stay counts.
+        counted = replace(data, survey=False)
+        data = counted if (data.weight % 1).any() and _digest(counted) == kept.identity["data"] else data
     elif resume is not None:
         model = model.carrying_on(resume.settings["model"])
     settings = {"model": model.settings(), **options.lengths(), "key": np.asarray(jax.random.key_data(key)).tolist()}
@@ -143,4 +146,5 @@ def _digest(data: Rankings) -> str:
     for name in DIGESTED:
         value = getattr(data, name)
         digest.update(np.ascontiguousarray(value).data if isinstance(value, np.ndarray) else json.dumps(value).encode())
+    digest.update(b"survey" if data.survey else b"")
     return digest.hexdigest()

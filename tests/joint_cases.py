@@ -1,13 +1,20 @@
 """Exact joint draws of parameters, utilities and rankings, by NumPy code that shares nothing with the sampler."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from scipy import stats
 
 import rankjax as rj
+from rankjax.data import graph
+from rankjax.data.schedule import Schedule
+
+#: Without the terms whose use depends on the outcomes. A case names those in its `structure`.
+plain = partial(rj.Thurstonian, careless=False, habits=False, taste=False, ranker_effects=False, trend=False)
 
 
 @dataclass
@@ -27,16 +34,20 @@ class Case:
     strip: int = 0
     #: Fewer where most draws are rejected for their pattern of ties, or where rankings are long.
     replicates: int = 24_000
+    #: Changes to the structure that the model would choose.
+    structure: dict = field(default_factory=dict)
+    #: Whether a bloc gives the items in their own order.
+    bloc: bool = False
 
 
 def default_prior(items, noises, groups=0):
     def draw(rng, n):
-        spread, diversity = rng.lognormal(0, 1, (n, 1)), abs(rng.normal(size=(n, 1)))
+        spread, diversity = rng.lognormal(0, 1, (n, 1)), stats.truncnorm.rvs(0, 1.5, size=(n, 1), random_state=rng)
         return {
             "location": spread * rng.normal(size=(n, items)),
             "location_hyper": np.log(spread),
             "noise": np.exp(diversity * rng.normal(size=(n, noises))),
-            "noise_hyper": np.log(diversity),
+            "noise_hyper": np.log(diversity / (1.5 - diversity)),
             "kappa": rng.lognormal(-1, 1, (n, 1)),
             "bias_scale": abs(rng.normal(0, 0.5, (n, groups))),
         }
@@ -108,15 +119,16 @@ def strict(*items):
 
 
 FOUR = [0, 1, 2, 3]
+LADDER = [strict(0, 1), strict(0, 1, 2), strict(1, 2), strict(2, 3), strict(3, 4), strict(3, 4)]
 CASES = {
-    "complete": Case(rj.Thurstonian(), default_prior(4, 6), [strict(*FOUR)] * 6),
+    "complete": Case(plain(), default_prior(4, 6), [strict(*FOUR)] * 6),
     "bounded": Case(
         rj.Thurstonian.lee2014(location_prior=dist.Normal(0.0, 1.0), noise_prior=dist.Uniform(0.0, 3.0), bound=2.5),
         bounded_prior,
         [strict(*FOUR)] * 4,
     ),
     "ties, tails, absences, groups and repeated rankers": Case(
-        rj.Thurstonian(),
+        plain(),
         default_prior(5, 3, groups=2),
         [([0, 1, 2, 3, 4], [1, 2, 2]), (FOUR, [2, 2]), ([0, 2, 4], [1, 2]), strict(1, 3, 4), ([1, 4], [2])],
         tailed=(0, 2),
@@ -132,40 +144,106 @@ CASES = {
         replicates=6000,
     ),
     "own priors and unordered ties": Case(
-        rj.Thurstonian(ties="unordered", location_prior=heavy_tailed_locations, noise_prior=noise_by_experience),
+        plain(ties="unordered", location_prior=heavy_tailed_locations, noise_prior=noise_by_experience),
         own_prior,
         [(FOUR, [2, 2]), (FOUR, [1, 3]), strict(*FOUR), ([0, 1, 3], [2, 1])],
         tailed=(1,),
     ),
     "features, in strips": Case(
-        rj.Thurstonian(effect_sd=0.7), with_effects(default_prior(4, 7)), [strict(*FOUR)] * 7, featured=True, strip=4
+        plain(effect_sd=0.7), with_effects(default_prior(4, 7)), [strict(*FOUR)] * 7, featured=True, strip=4
     ),
     "features, groups and own priors": Case(
-        rj.Thurstonian(effect_sd=0.7, location_prior=heavy_tailed_locations, noise_prior=noise_by_experience),
+        plain(effect_sd=0.7, location_prior=heavy_tailed_locations, noise_prior=noise_by_experience),
         with_effects(lambda rng, n: own_prior(rng, n) | {"bias_scale": abs(rng.normal(0, 0.5, (n, 2)))}),
         [strict(*FOUR)] * 4,
         groups=[0, 1, 0, 1],
         featured=True,
     ),
     "noise per item, long rankings and two sets": Case(
-        rj.Thurstonian(noise="item"),
+        plain(noise="item"),
         default_prior(33, 33),
         [strict(*range(30))] * 2 + [strict(30, 31, 32)] * 3,
         item_set=[0] * 30 + [1] * 3,
         replicates=6000,
     ),
     "shared noise and correlated locations": Case(
-        rj.Thurstonian(noise="shared", location_prior=dist.MultivariateNormal(jnp.zeros(3), COVARIANCE)),
+        plain(noise="shared", location_prior=dist.MultivariateNormal(jnp.zeros(3), COVARIANCE)),
         correlated_prior,
         [strict(0, 1), strict(1, 2), strict(0, 1, 2)],
     ),
+    "random rankers and a bloc": Case(
+        plain(), default_prior(4, 6), [strict(*FOUR)] * 6, structure={"careless": True}, bloc=True
+    ),
+    "careless rankers with habits of tying": Case(
+        plain(),
+        default_prior(4, 3, groups=2),
+        [(FOUR, [1, 3]), strict(0, 1, 2), ([1, 2, 3], [2, 1]), ([0, 1, 3], [1, 2])],
+        tailed=(3,),
+        rankers=[0, 0, 1, 2],
+        groups=[0, 0, 1, 1],
+        structure={"careless": True, "habits": True},
+        replicates=12_000,
+    ),
+    "careless rankers with tastes and effects of their own": Case(
+        plain(effect_sd=0.7),
+        with_effects(default_prior(4, 3)),
+        [strict(*FOUR)] * 6,
+        rankers=[0, 0, 0, 1, 1, 2],
+        featured=True,
+        structure={"terms": ["effects", "ranker_effects", "location", "taste"], "careless": True, "varying": [1]},
+    ),
+    "careless rankers under own priors": Case(
+        plain(location_prior=heavy_tailed_locations, noise_prior=noise_by_experience),
+        own_prior,
+        [strict(*FOUR)] * 4,
+        structure={"careless": True},
+    ),
+    "a ladder with careless rankers": Case(
+        plain(),
+        default_prior(5, 3),
+        LADDER,
+        rankers=[0, 0, 1, 1, 2, 2],
+        structure={"terms": ["trend", "location"], "careless": True},
+    ),
+    "a ladder with one noise, and tastes": Case(
+        plain(noise="shared"),
+        lambda rng, n: default_prior(5, 3)(rng, n) | {"noise": np.ones((n, 5))},
+        LADDER,
+        rankers=[0, 0, 1, 1, 2, 2],
+        structure={"terms": ["trend", "location", "taste"]},
+    ),
 }
+
+
+def behaviours(case, rng, world):
+    """The parameters of the terms that the case's structure adds."""
+    (n, items), terms = world["location"].shape, case.structure.get("terms", ())
+    rankers, found = max(case.rankers) + 1 if case.rankers else len(case.rankings), {}
+    if case.structure.get("careless"):
+        chances = rng.dirichlet([9, 1, 1] if case.bloc else [9, 1], 2 * n)
+        chances = chances[chances[:, 1] < chances[:, 0] / 3][:n]
+        found["kind"] = (rng.random((n, rankers, 1)) > chances.cumsum(axis=1)[:, None]).sum(axis=2)
+        found |= {"careless": found["kind"] > 0, "careless_log_odds": np.log(chances[:, 1:] / chances[:, :1])}
+    if case.structure.get("habits"):
+        diversity = abs(rng.normal(size=(n, 1)))
+        found |= {"habit": rng.lognormal(0, diversity, (n, rankers)), "habit_hyper": np.log(diversity)}
+    if "taste" in terms:
+        found["taste_scale"] = abs(rng.normal(size=(n, 1)))
+        found["taste"] = found["taste_scale"][:, :, None] * rng.normal(size=(n, rankers, items))
+    if "ranker_effects" in terms:
+        found["effect_diversity"] = abs(rng.normal(0, 0.5, (n, 1)))
+        found["ranker_effects"] = rng.normal(0, found["effect_diversity"][:, None], (n, 1, rankers))
+    if "trend" in terms:
+        part = graph.compared(rj.Rankings.from_orders([x for x, _ in case.rankings], list("abcde"), unranked="absent"))
+        directions, found["trend_scale"] = Schedule(part.data, part.set).directions(), rng.lognormal(0, 1, (n, 1))
+        found["trend"] = found["trend_scale"] * rng.normal(0, directions.variance**0.5, (n, 4)) @ directions.basis.T
+    return found
 
 
 def simulate(case, rng, n):
     """Joint draws, less those whose pattern of ties differs from the case's or that break its bounds."""
     world = case.prior(rng, n)
-    items = world["location"].shape[1]
+    world, items = world | behaviours(case, rng, world), world["location"].shape[1]
     close = case.model.ties != "unordered" and "kappa" in world and any(max(s) > 1 for _, s in case.rankings)
     if case.groups:
         world["bias"] = world["bias_scale"][:, :, None] * rng.normal(size=(n, 2, items))
@@ -173,20 +251,26 @@ def simulate(case, rng, n):
     for row, (listed, sizes) in enumerate(case.rankings):
         ranker = case.rankers[row] if case.rankers else row
         noise = world["noise"] if case.model.noise in ("item", "shared") else world["noise"][:, ranker, None]
-        mean = world["location"] + (world["bias"][:, case.groups[row]] if case.groups else 0)
+        mean = world["location"] + world.get("trend", 0) + (world["bias"][:, case.groups[row]] if case.groups else 0)
         if case.featured:
             size, length = features_of(case)
             mean = mean + world["effects"] @ np.stack([size, length[row]])
+        mean = mean * (~world["careless"][:, ranker, None] if "careless" in world else 1)
+        mean = mean + (world["taste"][:, ranker] if "taste" in world else 0)
+        mean = mean + (world["ranker_effects"][:, :, ranker] * length[row] if "ranker_effects" in world else 0)
         utility.append(mean + noise * rng.normal(size=(n, items)))
+        if case.bloc:
+            utility[-1] = np.where(world["kind"][:, ranker, None] == 2, -np.sort(-utility[-1]), utility[-1])
         order = np.array(listed)[np.argsort(-utility[-1][:, listed], axis=1)]
         tiers = np.repeat(np.arange(len(sizes)), sizes)
         np.put_along_axis(ranks[:, row], order, tiers[None] + 1.0, axis=1)
         if close:
             seen = len(listed) - (sizes[-1] if row in case.tailed else 0)
             gap = -np.diff(np.take_along_axis(utility[-1], order, axis=1)[:, :seen], axis=1)
-            keep &= ((rng.random(gap.shape) < np.exp(-gap / world["kappa"])) == (np.diff(tiers[:seen]) == 0)).all(
-                axis=1
-            )
+            kappa = world["kappa"]
+            if "habit" in world:
+                kappa = kappa * world["habit"][:, ranker, None] * np.hypot(1, noise) / 2**0.5
+            keep &= ((rng.random(gap.shape) < np.exp(-gap / kappa)) == (np.diff(tiers[:seen]) == 0)).all(axis=1)
         keep &= (abs(utility[-1][:, listed]) < (case.model.bound or np.inf)).all(axis=1)
     keep &= (world["noise"] > 1e-4).all(axis=1)
     return {name: values[keep] for name, values in (world | {"utility": np.stack(utility, 1), "ranks": ranks}).items()}

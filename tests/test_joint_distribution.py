@@ -15,10 +15,12 @@ import pytest
 from joint_cases import CASES, rankings_of, simulate
 
 from rankjax import functional
+from rankjax.data import graph
 from rankjax.data.to_lattice import LatticeBuilder
 from rankjax.kernels import ranker_noise, utilities
 from rankjax.kernels.priors import Parameter
-from rankjax.models.gibbs import scale
+from rankjax.models.gibbs import scale, structure
+from rankjax.models.gibbs.careless import Careless
 from rankjax.models.gibbs.parts import Rescaling, Sweep
 from rankjax.runtime.backend import Backend
 from rankjax.runtime.random import GENERATOR, Stream
@@ -33,21 +35,32 @@ def keys(seed, case):
     return jax.random.split(jax.random.key(seed, impl=GENERATOR), case.replicates)
 
 
+def of_each(posterior):
+    """What differs between the replicates."""
+    return {"lattice": posterior.lattice, "attention": posterior.attention}
+
+
 def exact_states(case, world, posterior):
     """Sampler states that hold the simulated values."""
     lattice, every = posterior.lattice, np.arange(case.replicates)[:, None]
-    start = jax.vmap(lambda key, lattice: functional.gibbs_init(key, replace(posterior, lattice=lattice)))
-    state = jax.device_get(jax.jit(start)(keys(0, case), lattice))
+    start = jax.vmap(lambda key, own: functional.gibbs_init(key, replace(posterior, **own)))
+    state = jax.device_get(jax.jit(start)(keys(0, case), of_each(posterior)))
     item, index = np.minimum(lattice.item_group, lattice.item_group_count - 1), lattice.item_groups
     if index is not None:
         item, world = index.item[0][item], world | {"bias": world["bias"][every, index.group, index.item]}
+    ranking = np.minimum(
+        np.arange(item.shape[2]) if lattice.ranking is None else lattice.ranking[0], len(case.rankings) - 1
+    )
+    if "taste" in world:
+        world = world | {
+            "taste": lattice.filled * world["taste"][every[..., None], np.array(case.rankers)[ranking], item]
+        }
     parameters = {}
     for name, parameter in state.parameters.items():
-        values, positive = np.zeros_like(parameter.values), name in ("noise", "kappa", "bias_scale")
-        values[:, : world[name].shape[1]] = np.log(world[name]) if positive else world[name]
+        values, positive = np.zeros_like(parameter.values), name in posterior.priors and name != "location"
+        values[..., : world[name].shape[-1]] = np.log(world[name]) if positive else world[name]
         parameters[name] = Parameter(values, np.float32(world.get(f"{name}_hyper", parameter.hyper)))
-    ranking = np.arange(item.shape[2]) if lattice.ranking is None else lattice.ranking[0]
-    latent = world["utility"][every[..., None], np.minimum(ranking, len(case.rankings) - 1), item]
+    latent = world["utility"][every[..., None], ranking, item]
     # Long steps show a fault sooner, and a high gain makes the collapsed move run in every sweep.
     longer = {f"{name}_step": 3 for name in posterior.priors} | {"scale_step": 4, "collapsed_step": 8}
     tuning = {name: values * (longer | {"collapsed_gain": 100}).get(name, 1) for name, values in state.tuning.items()}
@@ -66,8 +79,10 @@ def reordered(lattice, ranks):
     source = np.argsort(target[:, :-1], axis=1).reshape(-1, *lattice.shape)
     stacked = jax.tree.map(lambda x: np.repeat(x[None], len(ranks), axis=0), lattice)
     features = stacked.features and replace(stacked.features, slot=lattice.features.slot.ravel()[source[:, None]])
+    own = None if lattice.ranker_item is None else target[every[..., None], lattice.ranker_item.ravel()[source]]
     return replace(
         stacked,
+        ranker_item=own,
         item_group=lattice.item_group.ravel()[source],
         run_slots=target[:, lattice.run_slots],
         features=features,
@@ -81,19 +96,31 @@ def replicates(name):
     while sum(len(part["ranks"]) for part in parts) < case.replicates:
         parts.append(simulate(case, rng, 80_000))
     world = {name: np.concatenate([part[name] for part in parts])[: case.replicates] for name in parts[0]}
-    posterior = case.model.posterior(rankings_of(case, world["ranks"][0]))
-    options = {"close": "kappa" in posterior.priors, "biased": bool(case.groups)}
+    part = graph.compared(rankings_of(case, world["ranks"][0]), ties_inform=True)
+    chosen = replace(structure.choose(case.model, part), **case.structure)
+    posterior = structure.build(case.model, chosen, part, None)[0][0]
+    options = {"close": "kappa" in posterior.priors, "biased": bool(case.groups), "personal": "taste" in world}
     options["pad_rankers"] = "noise" not in posterior.priors or posterior.priors["noise"].shape == ()
     item_set = case.item_set and np.array(case.item_set, np.int32)
     first = LatticeBuilder(rankings_of(case, world["ranks"][0]), item_set, **options).lattice()
     posterior = replace(posterior, lattice=replace(reordered(first, world["ranks"]), strip=case.strip))
+    if chosen.careless:
+        present = posterior.lattice.present
+        bloc = np.zeros(present.shape, np.int32)
+        bloc[:, : world["kind"].shape[1]] = case.bloc and (np.diff(world["ranks"]) > 0).all(axis=2)
+        log_orders = np.full((case.replicates, int(case.bloc)), np.log(24), np.float32)
+        posterior = replace(posterior, attention=Careless(present, bloc, log_orders))
     return exact_states(case, world, posterior), posterior
 
 
 def statistics(state, lattice):
     """Functions of the parameters, the utilities and, through the slots' order, the rankings."""
     values = {name: parameter.values for name, parameter in state.parameters.items()}
-    mean, filled, within = values["location"], lattice.filled[0], 0
+    mean, filled, within = values["location"] + values.get("trend", 0), lattice.filled[0], 0
+    values |= {
+        name: values[name][..., :3].reshape(-1, 3) for name in values.keys() & {"careless", "habit", "ranker_effects"}
+    }
+    values |= {"taste": values["taste"][:, filled]} if "taste" in values else {}
     if "effects" in values:
         mean = mean + np.einsum("nif,nf->ni", lattice.features.item, values["effects"])
         within = values["effects"][:, 1:] * lattice.features.slot[:, 0, filled]
@@ -108,6 +135,8 @@ def statistics(state, lattice):
         found["noise"] = noise = values["noise"][:, :3]
         found["signal"] = np.log(values["location"].std(axis=1, keepdims=True)) - noise
         found["fit"] = np.log(abs(found["residual"][:, :3]) + 1e-9) - noise[:, :1]
+    if "careless" in values:
+        found["careless noise"] = values["careless"] * noise
     found = {name: values for name, values in found.items() if values.size}
     sizes = {f"size of {name}": np.log(abs(values) + 1e-3) for name, values in found.items()}
     return {name: np.arcsinh(values) for name, values in found.items()} | sizes
@@ -118,13 +147,13 @@ def drift(name, move=functional.gibbs_step, turns=SWEEPS):
     start, posterior = replicates(name)
 
     def run(keys, start, posterior):
-        def chain(key, state, lattice):
+        def chain(key, state, own):
             def turn(state, key):
-                return move(key, state, replace(posterior, lattice=lattice)), None
+                return move(key, state, replace(posterior, **own)), None
 
             return jax.lax.scan(turn, state, jax.random.split(key, turns))[0]
 
-        return jax.vmap(chain)(keys, start, posterior.lattice)
+        return jax.vmap(chain)(keys, start, of_each(posterior))
 
     end = jax.device_get(Backend.default().compile(run)(keys(1, CASES[name]), start, posterior))
     before, after = statistics(start, posterior.lattice), statistics(end, posterior.lattice)
@@ -200,3 +229,12 @@ def test_an_offset_that_is_stretched_with_the_utilities_fails(monkeypatch):
     monkeypatch.setattr(scale, "Rescaling", lambda log, noise, offset: Rescaling(log, noise, jnp.exp(log) * offset))
     scores, _ = drift("own priors and unordered ties", alone(scale.update_scale), 20 * SWEEPS)
     assert max(scores.values()) > LIMIT_ALONE
+
+
+@pytest.mark.slow
+def test_a_bloc_whose_odds_ignore_the_number_of_orders_fails():
+    def move(key, state, posterior):
+        halved = replace(posterior.attention, log_orders=posterior.attention.log_orders / 2)
+        return alone(halved.update)(key, state, posterior)
+
+    assert max(drift("random rankers and a bloc", move)[0].values()) > LIMIT_ALONE

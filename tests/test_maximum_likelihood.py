@@ -131,9 +131,9 @@ def test_intervals_cover_the_truth(scale):
 @pytest.mark.parametrize(
     "model", [rj.PlackettLuce(), rj.NormalRUM(), rj.NormalRUM("mcem")], ids=["luce", "exact", "mcem"]
 )
-def test_fractional_weights_scale_the_information(model):
+def test_fractional_counts_scale_the_information(model):
     data = graph.distinct(simulated(np.random.default_rng(1), 2000, LOCATION, SCALE))
-    quarter = rj.Rankings.from_ranks(data.to_ranks(), weights=data.weight / 4)
+    quarter = rj.Rankings.from_ranks(data.to_ranks(), weights=data.weight / 4, weights_are="counts")
     whole, part = by_item(rj.fit(model, data)), by_item(rj.fit(model, quarter))
     np.testing.assert_allclose(part["location"], whole["location"], atol=0.02)
     np.testing.assert_allclose(part["location_sd"], 2 * whole["location_sd"], rtol=0.03)

@@ -37,7 +37,7 @@ def test_kemeny_matches_enumeration(seed):
     weights = rng.random(7)
     wins = np.einsum("r,rij->ij", weights, ranks[:, :, None] < ranks[:, None])
     best = min(np.tril(wins[np.ix_(order, order)]).sum() for order in permutations(range(7)))
-    fit = rj.fit(rj.Kemeny(), rj.Rankings.from_ranks(ranks, weights=weights, unranked="absent"))
+    fit = rj.fit(rj.Kemeny(), rj.Rankings.from_ranks(ranks, weights=weights, weights_are="counts", unranked="absent"))
     order = [int(item) for item in fit.consensus]
     assert fit.to_dict()["kemeny_score"] == pytest.approx(best) == np.tril(wins[np.ix_(order, order)]).sum()
     assert fit.to_dict()["optimal"]
@@ -121,5 +121,7 @@ def test_kemeny_is_exact_when_some_margins_dwarf_the_others(heavy, unit):
         weight, flip = rng.integers(1, 9, 21) * unit + heavy * (rng.random(21) < 0.3), rng.random(21) < 0.5
         winner, loser = np.where(flip, (first, second), (second, first))
         best = ((orders[:, winner] > orders[:, loser]) @ weight).min()
-        found = rj.fit(rj.Kemeny(), rj.Rankings.from_pairs(winner, loser, weights=weight)).to_dict()
+        found = rj.fit(
+            rj.Kemeny(), rj.Rankings.from_pairs(winner, loser, weights=weight, weights_are="counts")
+        ).to_dict()
         assert (found["kemeny_score"], found["optimal"]) == (best, True)

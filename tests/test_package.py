@@ -31,7 +31,7 @@ def imports(module):
 
 def test_imports_point_down_and_form_no_circle():
     graph = {module: imports(module) for module in SOURCES if module not in ("rankjax", "rankjax.__main__")}
-    assert "rankjax.models.terms.bias" in graph["rankjax.models.thurstonian"]
+    assert "rankjax.models.terms.bias" in graph["rankjax.models.gibbs.structure"]
     assert [(module, other) for module in graph for other in graph[module] if layer(other) > layer(module)] == []
     assert set(TopologicalSorter(graph).static_order()) >= graph.keys()
 

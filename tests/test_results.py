@@ -94,7 +94,7 @@ def test_sets_are_ranked_apart_and_an_unranked_item_has_no_place(name):
     assert (fit.sets, fit.consensus, fit.unranked) == ([list("abc"), list("xyz")], list("abcxyz"), ["n"])
     assert fit.items[["set", "rank"]].to_numpy().tolist() == [[s, r] for s in (1, 2) for r in (1, 2, 3)]
     assert fit.distance_to(list("xyazcb")).max() == 1
-    assert ("2 sets" in fit.warnings[0], "'n'" in fit.warnings[1]) == (True, True)
+    assert ("2 sets" in fit.warnings[-2], "'n'" in fit.warnings[-1]) == (True, True)
     if name in PROBABILISTIC:
         assert fit.pairwise().loc["a"].isna().tolist() == [False, True, False, True, False, True, True]
         both = rj.Rankings.from_orders([*permutations("abc"), *permutations("xyz")], unranked="absent")

@@ -30,13 +30,10 @@ def narrow_locations():
 
 
 class Later(rj.Thurstonian):
-    """A default of some later release, with a new setting, another prior, and other parts for the same data."""
+    """A default of some later release, with a new setting, another prior, and new terms for the same data."""
 
     novelty: bool = True
     location_prior: object = narrow_locations
-
-    def structure(self, data):
-        return replace(super().structure(data), terms=["location"], noise="shared", close_ties=False)
 
 
 def names(kind):
@@ -45,7 +42,7 @@ def names(kind):
 
 def test_every_field_is_in_the_schema():
     """A new field needs a place in the schema, and a migration that gives older files a value for it."""
-    assert names(rj.Rankings) == set(storage.DATA) == {*fitting.DIGESTED, "skipped", "notes"}
+    assert names(rj.Rankings) == set(storage.DATA) == {*fitting.DIGESTED, "survey", "skipped", "notes"}
     assert names(Estimate) == {*storage.ESTIMATE, "draws", "predictive"}
     assert names(rj.Fit) == {*storage.FIT, "data", "estimate"}
     assert names(Quantity) == set(storage.QUANTITY)

@@ -193,7 +193,7 @@ def test_planted_item_noises_and_group_biases_are_recovered():
     assert (abs(error.mean(axis=0)) < 3.5 * error.std(axis=0)).all()
     assert (error.std(axis=0) < 0.3).all()
     assert fit.biases.loc[fit.biases["bias"].idxmax(), ["item", "group"]].tolist() == ["3", "2"]
-    assert rj.Thurstonian(bias=False).structure(fit.data).terms == ["location"]
+    assert [type(term).__name__ for term in rj.Thurstonian(bias=False).posterior(fit.data).terms] == ["Location"]
 
 
 @pytest.mark.filterwarnings("ignore:Not converged")

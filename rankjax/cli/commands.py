@@ -168,7 +168,7 @@ def _show(result: rj.Fit, truth: list[str] | None, arguments: Namespace) -> int:
         _print(result.to_dict() | extra)
     else:
         _print(
-            summary.describe(result, command_line=True)
+            summary.describe(result, result.checks, command_line=True)
             + ("" if distances is None else f"\n\n{text.distances(distances, result)}")
         )
     if arguments.report:

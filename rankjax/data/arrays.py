@@ -34,6 +34,8 @@ class RankingArrays:
     #: Whether each ranking's last tier is a tail.
     tailed: np.ndarray
     weight: np.ndarray
+    #: Whether the weights are survey weights, whose scale means nothing. If not, they are counts.
+    survey: bool
     #: Whether the items that a ranking leaves out form its tail. If so, no tail is stored.
     below: bool
     ties: Ties | None
@@ -54,6 +56,15 @@ class RankingArrays:
 
     def without_features(self) -> Self:
         return replace(self, features=None, feature_names=(), item_features=None, item_feature_names=())
+
+    def normalised(self) -> Self:
+        """With survey weights scaled to a mean of 1."""
+        return replace(self, weight=self.weight / self.weight.mean()) if self.survey else self
+
+    @property
+    def design_effect(self) -> float:
+        """Kish's (1965) factor by which the spread of survey weights raises a variance. It is 1 for counts."""
+        return float(np.mean((self.weight / self.weight.mean()) ** 2)) if self.survey else 1.0
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -91,12 +102,12 @@ class RankingArrays:
     @property
     def total(self) -> int | float:
         """The number of rankings, counting repeats."""
-        total = float(self.weight.sum())
+        total = float(len(self) if self.survey else self.weight.sum())
         return int(total) if total.is_integer() else total
 
     @property
     def whole_counts(self) -> bool:
-        return bool((self.weight == np.round(self.weight)).all())
+        return not self.survey and bool((self.weight == np.round(self.weight)).all())
 
     @property
     def ranker_count(self) -> int:
@@ -178,8 +189,8 @@ class RankingArrays:
         """The same data with a row of weight 1 for each count."""
         if not self.whole_counts:
             raise InputError(
-                "this model takes whole counts, and some weights are fractional; "
-                "round them, or use a likelihood model such as plackett-luce"
+                f"this model takes whole counts, not {'survey weights' if self.survey else 'fractional ones'}; "
+                "the models that take any weights are plackett-luce, normal-rum, mallows, kemeny and borda"
             )
         if (self.weight == 1).all():
             return self

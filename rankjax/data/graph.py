@@ -18,7 +18,7 @@ class Compared:
     """The part of some data that can inform a model."""
 
     whole: Rankings
-    #: The informative rankings, over the items that they mention.
+    #: The informative rankings, over the items that they mention. Survey weights have a mean of 1.
     data: Rankings
     #: Those items' indices in the whole data.
     items: np.ndarray
@@ -49,7 +49,7 @@ def compared(data: Rankings, *, ties_inform: bool = False) -> Compared:
         known = None if part.item_features is None else part.item_features[used]
         part = replace(part, items=names, item=(np.cumsum(used, dtype=np.int32) - 1)[part.item], item_features=known)
     item_set = _sets(part)
-    part, standardisation = standardised(part, item_set)
+    part, standardisation = standardised(part.normalised(), item_set)
     return Compared(data, part, np.flatnonzero(used), np.flatnonzero(informative), item_set, standardisation)
 
 
@@ -70,11 +70,23 @@ def spans_sets(data: Rankings, item_set: np.ndarray) -> np.ndarray:
     return np.maximum.reduceat(sets, data.start[:-1]) > np.minimum.reduceat(sets, data.start[:-1])
 
 
-def extremes(compared: Compared, *, ties_link: bool = False) -> np.ndarray:
-    """The items outside the largest part of their set in which every item beats every other, if indirectly.
+@dataclass(frozen=True)
+class Divisions:
+    """The parts of a set within which every item beats every other, if indirectly.
 
-    Unless there are none, some items never lose, or never win, and the likelihood has no finite maximum.
+    Unless each set is one part, some items never lose to the rest, and the likelihood has no finite maximum.
     """
+
+    #: Each item's part, and the items outside the largest part of their set.
+    part: np.ndarray
+    extreme: np.ndarray
+    #: The (2, pair) items of different parts of which the first came just before the second, and how often.
+    across: np.ndarray
+    weight: np.ndarray
+
+
+def divisions(compared: Compared, *, ties_link: bool = False) -> Divisions | None:
+    """None if each set is one part."""
     data, count = compared.data.with_tails(), len(compared.items)
     if not data.has_ties and not data.tailed.any():
         follows = ~ragged.changes(data.row)[1:]
@@ -89,7 +101,19 @@ def extremes(compared: Compared, *, ties_link: bool = False) -> np.ndarray:
     part = _components(source, target, count, "strong")
     sizes = np.bincount(part)[part]
     largest = np.lexsort((sizes, compared.set))[np.cumsum(np.bincount(compared.set)) - 1]
-    return np.flatnonzero((part != part[largest][compared.set]) | (sizes == 1))
+    if not len(extreme := np.flatnonzero((part != part[largest][compared.set]) | (sizes == 1))):
+        return None
+    # Each entry is paired with the first of the next tier, and with the first of the one before.
+    size = data.tier_sizes()
+    head, tier = ragged.starts(size), ragged.owners(size)
+    before, after = np.flatnonzero(data.tier < data.tier_count[data.row] - 1), np.flatnonzero(data.tier > 0)
+    after = after[after != head[tier[after]]]
+    first, second = np.append(before, head[tier[after] - 1]), np.append(head[tier[before] + 1], after)
+    winner, loser = data.item[first], data.item[second]
+    apart = part[winner] != part[loser]
+    codes, pair = np.unique(winner[apart].astype(np.int64) * count + loser[apart], return_inverse=True)
+    weight = np.bincount(pair, data.weight[data.row[first[apart]]])
+    return Divisions(np.unique(part, return_inverse=True)[1], extreme, np.array(np.divmod(codes, count)), weight)
 
 
 def _components(source: np.ndarray, target: np.ndarray, items: int, connection: str) -> np.ndarray:
@@ -100,24 +124,38 @@ def _components(source: np.ndarray, target: np.ndarray, items: int, connection: 
     return csgraph.connected_components(graph, connection=connection)[1][:items]
 
 
-def distinct(data: Rankings) -> Rankings:
-    """Each different ranking once, with the total weight of its copies and without rankers or groups."""
-    # Two different rankings get the same 64-bit sum with a chance of about one in 10^18.
-    generator = np.random.default_rng(0)
-    by_item, by_tier = (
-        generator.integers(2**64, size=size, dtype=np.uint64) for size in (len(data.items), data.tier_count.max())
-    )
-    terms = by_item[data.item] * (by_tier | np.uint64(1))[data.tier]
+def hash_factors(data: Rankings) -> tuple[np.ndarray, np.ndarray]:
+    """Random numbers for the items and for the tiers. A ranking's hash is the sum of their products over its entries.
+
+    Two different rankings get the same 64-bit sum with a chance of about one in 10^18.
+    """
+    by_item, by_tier = np.random.default_rng(0).integers(2**64, size=(2, len(data.items)), dtype=np.uint64)
+    return by_item, by_tier | np.uint64(1)
+
+
+def ranking_hashes(data: Rankings) -> np.ndarray:
+    by_item, by_tier = hash_factors(data)
+    terms = by_item[data.item] * by_tier[data.tier]
     for values in () if data.features is None else data.features.T:
         terms *= pd.util.hash_array(values) | np.uint64(1)
         terms ^= terms >> np.uint64(32)
-    copy, hashes = pd.factorize(np.diff(np.cumsum(terms, out=terms)[data.start[1:] - 1], prepend=np.uint64(0)))
+    return np.diff(np.cumsum(terms, out=terms)[data.start[1:] - 1], prepend=np.uint64(0))
+
+
+def distinct(data: Rankings) -> Rankings:
+    """Each different ranking once, with the total weight of its copies and without rankers or groups."""
+    return merged(data)[0]
+
+
+def merged(data: Rankings) -> tuple[Rankings, np.ndarray]:
+    """`distinct`, and the row there of each ranking."""
+    copy, hashes = pd.factorize(ranking_hashes(data))
     if len(hashes) == len(data):
-        return data
+        return data, copy
     example = np.empty(len(hashes), np.int64)
     example[copy] = np.arange(len(data))
-    anonymous = {"ranker": None, "ranker_names": (), "group": None, "group_names": ()}
-    return replace(data.take(example), weight=np.bincount(copy, data.weight), **anonymous)  # type: ignore[arg-type]
+    anonymous = {"ranker": None, "ranker_names": (), "group": None, "group_names": (), "survey": False}
+    return replace(data.take(example), weight=np.bincount(copy, data.weight), **anonymous), copy  # type: ignore[arg-type]
 
 
 def _sets(data: Rankings) -> np.ndarray:

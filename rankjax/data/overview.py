@@ -11,7 +11,7 @@ from rankjax.data.rankings import Rankings
 
 def overview(data: Rankings) -> dict[str, Any]:
     """Counts, ties, coverage and connectivity, as JSON values. A mean rank is over the rankings that list the item."""
-    names, weight = np.array(data.items, object), data.weight[data.row]
+    names, weight = np.array(data.items, object), data.normalised().weight[data.row]
     listed = np.bincount(data.item, weight, len(names))
     total = np.bincount(data.item, weight * data.midranks(), len(names))
     coverage = [
@@ -45,6 +45,6 @@ def outline(data: Rankings) -> dict[str, Any]:
         "groups": len(data.group_names),
         "skipped": data.skipped,
         "listed": {"min": int(data.length.min()), "max": int(data.length.max())},
-        "with_ties": float(data.weight[data.length - tail > data.tier_count - data.tailed].sum()),
+        "with_ties": float(data.normalised().weight[data.length - tail > data.tier_count - data.tailed].sum()),
         "first_rankings": [data.in_words(row) for row in range(min(len(data), 5))],
     }

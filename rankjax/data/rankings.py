@@ -36,6 +36,7 @@ class Rankings(RankingArrays):
         unranked: what leaving an item out means, "absent" or "below". Required if any is left out.
         ties: what a tie means, "close" or "unordered". By default the model decides.
         weights, rankers, groups: one value for each ranking.
+        weights_are: "counts", or "survey" for weights whose scale means nothing. By default whole numbers are counts.
     """
 
     @classmethod
@@ -172,7 +173,9 @@ class Rankings(RankingArrays):
         first = self.take(slice(10))
         people = {"ranker": (first.ranker, self.ranker_names), "group": (first.group, self.group_names)}
         table = {role: [names[at] for at in index] for role, (index, names) in people.items() if index is not None}
-        table |= {"count": [f"{x:g}" for x in first.weight]} if (self.weight != 1).any() else {}
+        table |= (
+            {"weight" if self.survey else "count": [f"{x:g}" for x in first.weight]} if (self.weight != 1).any() else {}
+        )
         table["first to last"] = [textwrap.shorten(first.in_words(row), 300) for row in range(len(first))]
         rest = f"... and {len(self) - len(first):,} more rows" if len(self) > len(first) else ""
         return display(repr(self), pd.DataFrame(table), rest, "; ".join(self.notes))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankjax.data import ragged
+from rankjax.data import ragged, rankers
 from rankjax.data.errors import InputError
 from rankjax.data.ragged import padded
 from rankjax.data.rankings import Rankings
@@ -58,6 +58,7 @@ class LatticeBuilder:
         *,
         close: bool = False,
         biased: bool = False,
+        personal: bool = False,
         pad_rankers: bool = True,
         devices: int = 1,
     ) -> None:
@@ -73,7 +74,7 @@ class LatticeBuilder:
             self._item_groups, item_group = np.unique(pairs, return_inverse=True)
             data = replace(data, item=item_group.astype(np.int32))
         # From here on, an entry's item is its item-group.
-        self._data, self._biased = data, biased
+        self._data, self._biased, self._personal = data, biased, personal
         self._height = _height(data.tier_count, _large_tiers(data))
         self._wrapped = bool(data.tier_count.max() > self._height)
         # The runs' shape follows from the size of the data alone, so that other subsets of that size share the code.
@@ -140,6 +141,12 @@ class LatticeBuilder:
             item_groups = ItemGroups(item, group, _pad(data.group, sizes.rankings), len(data.group_names))
         if self._item_features is not None:
             features = Features(self._item_features, None if data.features is None else table(data.features, 0))
+        ranker_item: Any = None
+        if self._personal:
+            own = rankers.ranker_items(replace(data, item=self._item_groups[data.item] % items))
+            _, first, same = np.unique(own, return_index=True, return_inverse=True)
+            ranker_item = np.arange(height * columns, dtype=np.int32).reshape(height, columns)
+            ranker_item.flat[slot] = slot[first][same]
         run_slots, run_item_group = self._runs(data, slot, height * columns)
         own_ranker = None if self._one_each or data.ranker is None else data.ranker - shard.rankers.start
         return Lattice(
@@ -158,6 +165,7 @@ class LatticeBuilder:
             closeness=closeness,
             item_groups=item_groups,
             features=features,
+            ranker_item=ranker_item,
             axis=RANKER_AXIS if len(self.shards) > 1 else None,
             strip=self._strip,
             set_count=int(self._item_set.max()) + 1,

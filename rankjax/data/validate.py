@@ -20,6 +20,7 @@ def validated(
     unranked: str | None = None,
     ties: str | None = None,
     weights: Any = None,
+    weights_are: str | None = None,
     rankers: Any = None,
     groups: Any = None,
     repeats: str = "error",
@@ -28,6 +29,9 @@ def validated(
     """The fields of a `Rankings`, with entries sorted and checked and blank rankings skipped, and those entries."""
     check_choice("unranked", unranked, (None, "absent", "below"))
     check_choice("ties", ties, (None, "close", "unordered"))
+    check_choice("weights_are", weights_are, (None, "counts", "survey"))
+    if weights_are and weights is None:
+        raise InputError("there are no weights for --weights-are (weights_are=) to describe; name them with --weight")
     check_choice("repeats", repeats, ("error", "first"))
     notes = [*notes, *_check_names(entries.items, entries.declared)]
     order, repeated = _ordered(entries, repeats)
@@ -55,6 +59,8 @@ def validated(
         row, item, rank = row[listed], item[listed], rank[listed]
         order = np.arange(len(entries.row))[order][listed]
         length = np.bincount(row, minlength=entries.rankings)
+    survey = weights_are == "survey" if weights_are else bool((weight[kept] % 1).any())
+    notes += ["survey weights, whose scale does not matter"] if survey else []
     length = length[kept].astype(np.int32)
     start = ragged.starts(length)
     ranker, ranker_names = _people("ranker", rankers, kept, source)
@@ -66,13 +72,14 @@ def validated(
         "tier": ragged.runs(length, rank),
         "tailed": rank[start[1:] - 1] == TAIL,
         "weight": weight[kept],
+        "survey": survey,
         "below": unranked == "below",
         "ties": ties,
         "ranker": ranker,
         "ranker_names": ranker_names,
         "group": group,
         "group_names": group_names,
-        "skipped": int(np.ceil(np.nan_to_num(weight[~answered], nan=1).sum())),
+        "skipped": int((~answered).sum() if survey else np.ceil(np.nan_to_num(weight[~answered], nan=1).sum())),
         "notes": tuple(notes),
         "features": None,
         "feature_names": (),

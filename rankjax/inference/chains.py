@@ -63,7 +63,7 @@ def start(
         state = sampler.init(key_from(seed))
         values = sampler.record(state)
         return (
-            (state, {name: Moments.of(values[name], jnp.zeros(())) for name in summed}),
+            (state, {name: _moments(sampler, values, name, jnp.zeros(())) for name in summed}),
             values,
             sampler.fingerprint(),
         )
@@ -89,11 +89,18 @@ def advance(
         def draw(carry: Carry, span: tuple[Array, Array]) -> tuple[Carry, dict[str, Array]]:
             state = jax.lax.fori_loop(*span, sweep, carry[0])
             values, counted = sampler.record(state), (span[1] > span[0]) & (span[1] > warmup)
-            return (state, {name: merge(x, Moments.of(values[name], counted)) for name, x in carry[1].items()}), values
+            return (
+                state,
+                {name: merge(x, _moments(sampler, values, name, counted)) for name, x in carry[1].items()},
+            ), values
 
         return jax.lax.scan(draw, carry, (marks[:-1], marks[1:]))
 
     return _each_chain(chain, *chains)
+
+
+def _moments(sampler: Sampler, values: dict[str, Array], name: str, count: Array) -> Moments:
+    return Moments.of(jnp.log(values[name]) if sampler.quantities[name].positive else values[name], count)
 
 
 def _each_chain(function: Callable[..., Any], seeds: Array, *arguments: Any) -> Any:

@@ -23,6 +23,8 @@ class Verdict:
     #: The effective sample size that is needed, as a multiple of what there is.
     shortfall: float
     figures: dict[str, float]
+    #: Whether each chain has settled, but not where the others have.
+    apart: bool
 
 
 def judge(
@@ -63,7 +65,15 @@ def judge(
                 f"for {(~passed).sum():,} of {len(passed):,} values (largest R-hat {found.rhat.max():.2f})"
             )
             shortfall = max(shortfall, 1.5)
-    return Verdict(problems, shortfall, figures)
+    worst = max(rhat, key=rhat.__getitem__)
+    return Verdict(problems, shortfall, figures, rhat[worst] > _FAR_OFF and _each_settled(get(worst), strict[worst]))
+
+
+def _each_settled(draws: np.ndarray, together: Diagnostics) -> bool:
+    """Whether, for the value that the chains agree on least, each is stationary and mixes well on its own."""
+    values = draws.reshape(*draws.shape[:2], -1)[:, :, together.rhat.argmax()]
+    alone = diagnose(values.T[None])
+    return len(values) > 1 and bool(np.median(alone.rhat) < _MAX_RHAT_OF_MANY and np.median(alone.ess_bulk) > 50)
 
 
 def _diagnose(draws: np.ndarray) -> Diagnostics:

@@ -29,6 +29,12 @@ class Covariance:
         """Standard errors of a linear map of (..., parameter) changes, which may mix in only exact parameters."""
         return np.sqrt((report(self.factor.T) ** 2).sum(axis=0) + report(self.independent) ** 2)
 
+    def scaled(self, ratio: np.ndarray) -> "Covariance":
+        """With each parameter's errors multiplied by its ratio."""
+        return Covariance(
+            self.factor * ratio[:, None], self.independent * ratio, self.exact / ratio[:, None], self.flat
+        )
+
     def times(self, values: np.ndarray) -> np.ndarray:
         return self.factor @ (self.factor.T @ values) + self.independent**2 * values
 

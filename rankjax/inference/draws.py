@@ -8,7 +8,13 @@ import numpy as np
 Axis = Literal["item", "ranker", "group", "item_group", "feature"]
 #: "mean" is added to the utilities' mean and "noise" is their standard deviation, each along the quantity's axes.
 #: "kappa" is the reach of close ties, and "new_item" the location of a new item whose features are average.
-Role = Literal["mean", "noise", "kappa", "new_item"]
+#: "careless" is 1 for a ranker whose utilities lack that mean, "effect" is a ranker's own effect of one feature, and
+#: "taste" is the standard deviation of a ranker's lasting taste for an item.
+Role = Literal["mean", "noise", "kappa", "new_item", "careless", "effect", "taste"]
+#: The roles that describe the utilities of the rankers who were seen.
+OF_UTILITIES: tuple[Role, ...] = ("mean", "noise", "kappa", "careless", "effect", "taste")
+#: In a draw where a ranker is careless, their noise is reported as so many times what it is, to sort them last.
+CARELESS_NOISE = 20.0
 
 
 @dataclass(frozen=True)
@@ -18,11 +24,18 @@ class Quantity:
     #: The axes that follow (chain, draw). A hyperparameter's own axes have no names.
     axes: tuple[Axis, ...] = ()
     #: What the tables show of it: the mean with its "sd", its 95% "interval" or "both"; or the "median" with that
-    #: interval. None keeps it out of the tables and of ArviZ.
-    summary: Literal["sd", "interval", "both", "median"] | None = "interval"
+    #: interval, if it is positive; or the "probability" that it is 1. None keeps it out of the tables and of ArviZ.
+    summary: Literal["sd", "interval", "both", "median", "probability"] | None = "interval"
     role: Role | None = None
     #: Whether convergence needs "each" of its values to pass, or "most" of them. None is not judged.
     judged: Literal["each", "most"] | None = "each"
+    #: The position of the feature that it belongs to, if any, and its name in tables where that is not its own.
+    feature: int | None = None
+    label: str | None = None
+
+    @property
+    def positive(self) -> bool:
+        return self.summary == "median"
 
 
 #: For what is recorded only to make predictions from.

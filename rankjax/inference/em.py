@@ -69,7 +69,7 @@ def monte_carlo_em(
 ) -> Averages:
     """The Normal RUM's locations and log scales, once their Monte Carlo error and drift are within `tolerance`."""
     batches = min(max_iterations // BATCH, MAX_BATCHES)
-    return proceed(problem, begin(problem), key, jnp.zeros(2), tolerance, batches, batches)[0].averages
+    return proceed(problem, begin(problem), key, 0.0, tolerance, batches, batches)[0].averages
 
 
 def begin(problem: Augmented) -> State:
@@ -86,15 +86,15 @@ def proceed(
     problem: Augmented,
     state: State,
     key: PRNGKeyArray,
-    penalty: Float[Array, " 2"],
+    penalty: Float[ArrayLike, ""],
     tolerance: ArrayLike,
     max_batches: ArrayLike,
     steps: ArrayLike,
 ) -> tuple[State, Bool[Array, ""]]:
     """Up to `steps` more batches of iterations, and whether more are wanted.
 
-    `penalty` holds the precisions of normal penalties on the locations and the log scales. Within each set,
-    locations are centred and the scales' geometric mean is 1.
+    `penalty` is the precision of a normal penalty on the log scales. Within each set, locations are centred and the
+    scales' geometric mean is 1.
     """
     lattice, weight, per_item = problem.lattice, problem.weight, problem.per_item
     slot_weight = slots.from_rankings(lattice, weight)
@@ -112,17 +112,11 @@ def proceed(
         latent = utilities.shift_rankings(stream.for_shard(), lattice, latent, mean, noise, Observation())
         first, second = (slots.sum_by_item(lattice, slot_weight * (latent - mean) ** power) for power in (1, 2))
 
-        change = (first - penalty[0] * location * scale**2) / (count + penalty[0] * scale**2)
-        location = location + change
-        # The penalty is on location / (the scales' geometric mean), so its derivative in each log scale is not 0.
-        push = penalty[0] * slots.mean_by_set(lattice, location**2)[lattice.item_set] - penalty[1] * log_scale
-        squares, total = (
-            (second - 2 * change * first + count * change**2) / scale**2 + push,
-            count + penalty[1] / 2,
-        )
-        ratio = (
-            (squares + penalty[1] / 2) / total if per_item else (set_sum(squares) / set_sum(count))[lattice.item_set]
-        )
+        location = location + first / count
+        squares = (second - first**2 / count) / scale**2 - penalty * log_scale
+        ratio = (set_sum(squares) / set_sum(count))[lattice.item_set]
+        if per_item:
+            ratio = (squares + penalty / 2) / (count + penalty / 2)
         log_scale = log_scale + jnp.log(jnp.maximum(ratio, 0.1)) / 2
 
         centre, unit = slots.mean_by_set(lattice, location), slots.mean_by_set(lattice, log_scale)

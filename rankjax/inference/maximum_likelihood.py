@@ -1,5 +1,6 @@
 """Maximising a likelihood: the search for the optimum, and the uncertainty there."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,10 +9,12 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 from scipy import sparse
 
+from rankjax.data import graph, rankers
 from rankjax.data.errors import InputError
 from rankjax.data.graph import Compared
+from rankjax.data.rankings import Rankings
 from rankjax.data.to_blocks import split_block
-from rankjax.inference import covariance, objective, optimiser
+from rankjax.inference import anchors, covariance, objective, optimiser, sandwich
 from rankjax.inference.covariance import Covariance
 from rankjax.inference.objective import Kernel, Objective, Penalty
 from rankjax.inference.options import Options
@@ -32,7 +35,8 @@ class Likelihood:
     """What a model gives the driver."""
 
     kernel: Kernel
-    blocks: tuple[Block, ...]
+    #: Lays out rankings for the kernel.
+    layout: Callable[[Rankings], tuple[Block, ...]]
     #: Beside the locations and the effects.
     free: tuple[Free, ...] = ()
     #: The kernel's work for a slot, where Plackett-Luce's is 1.
@@ -64,8 +68,16 @@ class Problem:
     def __init__(
         self, likelihood: Likelihood, compared: Compared, reference: str | None, key: PRNGKeyArray, options: Options
     ) -> None:
+        #: The rankings as they were given, and the row of each among the different ones, which `compared` holds.
+        self.given = compared.data
+        data, self._copy = graph.merged(compared.data)
+        compared = replace(compared, data=data)
         self.likelihood, self.compared, self.key, self.options = likelihood, compared, key, options
-        data, blocks, sets = compared.data, likelihood.blocks, int(compared.set.max()) + 1
+        blocks, sets = likelihood.layout(data), int(compared.set.max()) + 1
+        #: With item features, the penalty on what they leave unexplained already holds every location back.
+        self.divisions = (
+            None if data.item_features is not None else graph.divisions(compared, ties_link=likelihood.ties_link)
+        )
         if reference is not None and sets > 1:
             raise InputError("one reference item cannot serve several sets that were never compared; drop it")
         self.reference = None if reference is None else int(data.index_of([reference])[0])
@@ -82,6 +94,9 @@ class Problem:
         self.count = vector.each(
             lambda x: {"item": item_weight, "feature": item_weight.sum(), None: data.total}[x.axis]
         )
+        #: Whether so many items run off, on so few rankings, that there are no sure gaps between the rest to keep.
+        self.thin = self.divisions is not None and anchors.too_thin(self.divisions, item_weight)
+        self._anchors = None if self.thin else self.divisions
         self.limit = vector.each(lambda x: x.limit)
         #: An orthonormal (parameter, feature) basis of the locations that item features can explain.
         self.feature_basis = np.zeros((vector.size, 0 if data.item_features is None else data.item_features.shape[1]))
@@ -89,27 +104,15 @@ class Problem:
             basis = np.linalg.qr(data.item_features)[0]
             vector.split(self.feature_basis, axis=0)[FREE_LOCATION.name][:, : basis.shape[1]] = basis
 
-        self.placement = placement = Placement.of(options.devices)
+        self.placement = Placement.of(options.devices)
         self._dense = vector.size <= MAX_DENSE * (2 if likelihood.cost > 1 else 1)
-        slots = max(placement.backend.chunk_slots, 8 * vector.size, vector.size**2 // 8 if self._dense else 0)
-        shards = [
-            Objective(
-                tuple(split_block(block, shard, placement.shards, slots) for block in blocks),
-                self._shift_group,
-                len(by_item) * sets + 1,
-                likelihood.kernel,
-                vector,
-                placement.backend.scatter_room,
-                RANKER_AXIS if placement.shards > 1 else None,
-            )
-            for shard in placement.own_shards
-        ]
-        self._objective = placement.put_data(shards)
+        self._blocks, self._shift_groups = blocks, len(by_item) * sets + 1
+        self._objective = self._anchored(1.0)
         # The observed information takes a pass for each of a ranking's parameters. With plenty of data for every
         # parameter, the outer product of the gradients estimates the same matrix in one.
         plenty = sum(len(block.row) for block in blocks) >= 100 * vector.size and self.count.min() >= 500
         work = likelihood.cost * sum(b.item.size * replace(vector, items=len(b.item)).size for b in blocks)
-        self._observed = not (plenty and work > 5e6)
+        self._observed = not (plenty and work > 5e6) or self.clustered
 
     def penalty(self, diagonal: np.ndarray, relief: float = 0.0) -> Penalty:
         """With the precision `diagonal`, less `relief` for the locations that item features explain."""
@@ -117,21 +120,95 @@ class Problem:
         return Penalty(*parts)
 
     def solve(self, penalty: Penalty, start: np.ndarray) -> Solution:
-        """Maximise. It stops early if a parameter runs off."""
+        """Maximise. It stops early if a parameter runs off.
+
+        Where a set has several parts, it first finds the gaps within each under a tenth of the invented upsets, which
+        hardly touch those. Then it moves whole parts under all of them.
+        """
+        if not self._anchors:
+            searches = [self._search(self._objective, None, penalty, start)]
+        else:
+            rigid = self.vector.join(self.vector.split(np.arange(self.vector.size)) | {"location": self._anchors.part})
+            searches = [self._search(self._anchored(0.1), None, penalty, start)]
+            searches.append(self._search(self._anchored(1.0, rigid), rigid, penalty, searches[0].position))
+        solution = self.examine(penalty, searches[-1].position)
+        if self._anchors:
+            seen = self._curvature(self._anchored(0.0), solution.values).value
+            solution = replace(solution, log_likelihood=float(seen), remaining=0 * solution.remaining)
+        evaluations = sum(int(found.evaluations) for found in searches)
+        return replace(solution, converged=all(found.converged for found in searches), evaluations=evaluations)
+
+    @property
+    def clustered(self) -> bool:
+        """Whether the standard errors are those of rankers drawn from a population, and not of independent rankings."""
+        return (self.given.survey or rankers.repeats(self.given)) and rankers.is_population(self.given)
+
+    def robust(self, solution: Solution) -> Covariance:
+        """The solution's covariance, allowing for survey weights and for rankers who give several rankings."""
+        given, shape = self.given, (len(self.compared.data), self.vector.size)
+        if not self.clustered:
+            return solution.covariance.scaled(np.full(shape[1], given.design_effect**0.5))
+        whole = self._shard(self._blocks, None, 0, 1)
+        found = jax.device_get(self.placement.backend.compile(objective.gradients)(whole, solution.values))
+        entries = [
+            (score[used], np.broadcast_to(np.asarray(block.row)[:, None], used.shape)[used], index[used])
+            for block, (score, index, used) in zip(whole.blocks, found, strict=True)
+        ]
+        score, *place = map(np.concatenate, zip(*entries, strict=True))
+        scores, involved = (
+            sparse.csr_array((x, tuple(place)), shape) for x in (np.float64(score), np.ones(len(score)))
+        )
+        by_ranker = sparse.csr_array((given.weight, (rankers.ranker_of(given), self._copy)))
+        information = self.compared.data.weight @ scores**2
+        return sandwich.clustered(
+            solution.covariance, by_ranker @ scores, by_ranker @ involved, information, given.design_effect
+        )
+
+    def _shard(self, blocks: tuple[Block, ...], rigid: np.ndarray | None, shard: int, shards: int) -> Objective:
+        size, backend = self.vector.size, self.placement.backend
+        slots = max(backend.chunk_slots, 8 * size, size**2 // 8 if self._dense else 0)
+        return Objective(
+            tuple(split_block(block, shard, shards, slots) for block in blocks),
+            self._shift_group,
+            rigid,
+            self._shift_groups,
+            self.likelihood.kernel,
+            self.vector,
+            backend.scatter_room,
+            RANKER_AXIS if shards > 1 else None,
+        )
+
+    def _anchored(self, factor: float, rigid: np.ndarray | None = None) -> Objective:
+        """On the devices, with any invented upsets multiplied by `factor`."""
+        blocks, placement = self._blocks, self.placement
+        if self._anchors:
+            upsets = anchors.upsets(self._anchors, self.vector.features)
+            blocks += (replace(upsets, weight=factor * upsets.weight),)
+            rigid = np.int32(np.arange(self.vector.size) if rigid is None else rigid)  # type: ignore[assignment]
+        return placement.put_data([self._shard(blocks, rigid, at, placement.shards) for at in placement.own_shards])
+
+    def _search(self, target: Objective, rigid: np.ndarray | None, penalty: Penalty, start: np.ndarray) -> Any:
         placement, curvature = self.placement, self.count / 2 + np.asarray(penalty.diagonal)
-        work = self.likelihood.cost * sum(block.item.size for block in self.likelihood.blocks)
+        if rigid is not None:
+            curvature = np.bincount(rigid, curvature)[rigid] / np.bincount(rigid)[rigid]
+        work = self.likelihood.cost * sum(block.item.size for block in self._blocks)
         steps = np.array(int(np.clip(placement.backend.optimiser_work / work, 1, 10_000)))
         first = jax.tree.map(lambda x: np.broadcast_to(x, (placement.shards, 1, *x.shape)), optimiser.begin(start))
 
         def advance(search: optimiser.Search) -> Any:
-            return placement.run(objective.search, self._objective, search, penalty, curvature, self.limit, steps)
+            return placement.run(objective.search, target, search, penalty, curvature, self.limit, steps)
 
-        checkpoint = self.options.checkpoint
-        found = iterate(
-            placement, checkpoint, placement.put_state(first), advance, optimiser.stored, Packing(placement)
+        def stored(search: optimiser.Search) -> dict[str, Any]:
+            """A search with upsets has other names, so that it cannot be taken up from one without."""
+            prefix = "" if not self._anchors else "anchored."
+            return {prefix + name: values for name, values in optimiser.stored(search).items()}
+
+        return iterate(
+            placement, self.options.checkpoint, placement.put_state(first), advance, stored, Packing(placement)
         )
-        solution = self.examine(penalty, found.position)
-        return replace(solution, converged=bool(found.converged), evaluations=int(found.evaluations))
+
+    def _curvature(self, target: Objective, values: np.ndarray) -> Any:
+        return self.placement.result(objective.curvature, target, values, self._observed, self._dense)
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         """Of (..., parameter) values."""
@@ -142,7 +219,7 @@ class Problem:
     def examine(self, penalty: Penalty, values: np.ndarray) -> Solution:
         """The log-likelihood and uncertainty at some values."""
         values = self.centred(values)
-        found = self.placement.result(objective.curvature, self._objective, values, self._observed, self._dense)
+        found = self._curvature(self._objective, values)
         if self._dense:
             spread = self._from_matrix(np.asarray(found.information, float), penalty)
         else:

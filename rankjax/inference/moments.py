@@ -1,6 +1,6 @@
-"""Running summaries and diagnostics of many positive quantities, kept on the device in place of their draws."""
+"""Running summaries and diagnostics of many quantities, kept on the device in place of their draws."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 
 class Moments(NamedTuple):
-    """Of the logarithms of some draws: their number, their mean, and their summed squared and cubed departures."""
+    """Of some draws: their number, their mean, and their summed squared and cubed departures."""
 
     number: Float[Array, "*chain 1"]
     mean: Float[Array, "*chain quantity"]
@@ -19,7 +19,7 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, values: Array, count: Array) -> "Moments":
         """Of one draw, or with a `count` of 0, of none."""
-        return cls(jnp.full(1, count, values.dtype), jnp.log(values), jnp.zeros_like(values), jnp.zeros_like(values))
+        return cls(jnp.full(1, count, values.dtype), values, jnp.zeros_like(values), jnp.zeros_like(values))
 
 
 @jax.jit
@@ -35,20 +35,24 @@ def merge(a: Moments, b: Moments) -> Moments:
 class Summary(NamedTuple):
     rhat: Array
     ess: Array
+    mean: Array
     median: Array
     low: Array
     high: Array
 
 
-def summarise(spans: list[list[Moments]], lengths: list[int]) -> Summary:
-    """From (shard, chain, quantity) moments for each span of sweeps and each group of chains."""
+def summarise(spans: list[list[Moments]], lengths: list[int], logarithms: bool) -> Summary:
+    """From (shard, chain, quantity) moments for each span of sweeps and each group of chains.
+
+    If those are of `logarithms`, the summary is in the quantities' own units, and its mean is geometric.
+    """
     cut = min(range(1, len(spans)), key=lambda at: abs(sum(lengths[:at]) - sum(lengths[at:])))
     halves = [reduce(merge, group) for part in (spans[:cut], spans[cut:]) for group in zip(*part, strict=True)]
-    return _summarise(halves)
+    return _summarise(halves, logarithms)
 
 
-@jax.jit
-def _summarise(halves: list[Moments]) -> Summary:
+@partial(jax.jit, static_argnums=1)
+def _summarise(halves: list[Moments], logarithms: bool) -> Summary:
     """Split R-hat, and the effective size that the spread of the half-chains' means implies."""
     count, means, squares, cubes = (jnp.concatenate(parts, axis=1) for parts in zip(*halves, strict=True))
     total, parts = count.sum(axis=1), count.shape[1]
@@ -60,7 +64,7 @@ def _summarise(halves: list[Moments]) -> Summary:
 
     def quantile(z: float) -> Array:
         """Cornish and Fisher's expansion, within the range where it is monotone."""
-        return jnp.exp(mean + jnp.sqrt(variance) * (z + jnp.clip(skewness, -1.5, 1.5) * (z**2 - 1) / 6))
+        return mean + jnp.sqrt(variance) * (z + jnp.clip(skewness, -1.5, 1.5) * (z**2 - 1) / 6)
 
-    rhat = jnp.sqrt(variance / jnp.maximum(within, 1e-12))
-    return Summary(rhat, total * variance / jnp.maximum(between, variance), *map(quantile, (0.0, -1.96, 1.96)))
+    rhat, ess = jnp.sqrt(variance / jnp.maximum(within, 1e-12)), total * variance / jnp.maximum(between, variance)
+    return Summary(rhat, ess, *(jnp.exp(x) if logarithms else x for x in (mean, *map(quantile, (0.0, -1.96, 1.96)))))

@@ -44,6 +44,8 @@ class Objective(eqx.Module):
     blocks: tuple[Block, ...]
     #: Parameters of one shift group are known only up to a common shift, and are centred. Group 0 is not.
     shift_group: Int[Array | np.ndarray, " parameter"]
+    #: The search moves the parameters of one rigid group by equal steps. None leaves each free.
+    rigid_group: Int[Array | np.ndarray, " parameter"] | None
     shift_groups: int = eqx.field(static=True)
     kernel: Kernel = eqx.field(static=True)
     vector: Vector = eqx.field(static=True)
@@ -130,7 +132,25 @@ class Objective(eqx.Module):
 def search(
     objective: Objective, state: optimiser.Search, penalty: Penalty, curvature: Array, limit: Array, steps: Array
 ) -> tuple[optimiser.Search, Array]:
-    return optimiser.proceed(partial(objective.loss, penalty), state, curvature, limit, steps)
+    def loss(values: Flat) -> tuple[Array, Flat]:
+        value, gradient = objective.loss(penalty, values)
+        if (group := objective.rigid_group) is None:
+            return value, gradient
+        total, size = (add_up(x, jnp.asarray(group), len(values)) for x in (gradient, jnp.ones_like(values)))
+        return value, total[group] / size[group]
+
+    return optimiser.proceed(loss, state, curvature, limit, steps)
+
+
+def gradients(objective: Objective, values: Flat) -> list[tuple[Array, Array, Array]]:
+    """For each block, by (chunk, row, column): the gradient of each ranking, its parameter, and whether it has one."""
+
+    def chunk(block: Block) -> tuple[Array, Array, Array]:
+        present = objective.stacked(block, lambda x: block.filled if x.axis == "item" else True)
+        score = objective.scores(block, objective.rows(values, block))[1]
+        return score, objective.rows(jnp.arange(len(values)), block), present & (block.weight > 0)[None]
+
+    return [jax.lax.map(chunk, chunks) for chunks in objective.blocks]
 
 
 class Curvature(NamedTuple):

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from rankjax.data import graph
 from rankjax.data.errors import InputError
 from rankjax.inference.maximum_likelihood import Problem, Solution
 from rankjax.inference.objective import Penalty
@@ -33,9 +32,7 @@ class Regression:
 class PenalisedSolution:
     solution: Solution
     regression: Regression | None
-    #: Why it has weak penalties, if it has: the items that never lose or never win, or else, by name, which values of
-    #: each parameter the data left undetermined without them.
-    extreme: np.ndarray
+    #: By name, which values of each parameter the data left undetermined, so that it has weak penalties.
     undetermined: dict[str, np.ndarray]
 
 
@@ -45,20 +42,18 @@ def maximise(problem: Problem, start: np.ndarray, solve: Solver | None = None) -
     featured = problem.compared.data.item_features is not None
     start = np.clip(start, -problem.limit / 2, problem.limit / 2)
 
-    def attempt(*, locations: bool, others: bool) -> tuple[Solution, Regression | None]:
+    def attempt(*, weak: bool) -> tuple[Solution, Regression | None]:
         sd = vector.each(lambda x: LOG_SD if x.logarithm else LOCATION_SD)
-        diagonal = vector.each(lambda x: locations if x == FREE_LOCATION else others) / sd**2
+        diagonal = vector.each(lambda x: problem.thin if x == FREE_LOCATION else weak) / sd**2
         return (
             _regress(problem, solve, diagonal, start) if featured else (solve(problem.penalty(diagonal), start), None)
         )
 
-    extreme = np.zeros(0, int) if featured else graph.extremes(problem.compared, ties_link=problem.likelihood.ties_link)
-    solution, regression = attempt(locations=bool(len(extreme)), others=bool(len(extreme)))
-    if len(extreme) or not solution.undetermined.any():
-        return PenalisedSolution(solution, regression, extreme, {})
-    shared = solution.undetermined & vector.each(lambda x: x.axis != "item")
+    solution, regression = attempt(weak=problem.divisions is not None)
+    if problem.divisions is not None or not solution.undetermined.any():
+        return PenalisedSolution(solution, regression, {})
     undetermined = {name: which for name, which in vector.split(solution.undetermined).items() if which.any()}
-    return PenalisedSolution(*attempt(locations=bool(shared.any()), others=True), extreme, undetermined)
+    return PenalisedSolution(*attempt(weak=True), undetermined)
 
 
 def _regress(problem: Problem, solve: Solver, diagonal: np.ndarray, values: np.ndarray) -> tuple[Solution, Regression]:

@@ -26,6 +26,8 @@ from rankjax.runtime.placement import Placement
 from rankjax.runtime.random import draw_seeds, host_generator
 
 _WARMUP, _FIRST_DRAWS, _MOST_DRAWS = 200, 400, 2000
+# Chains that are still in different modes after so many sweeps are not waited for.
+_PATIENCE = 5000
 #: Past this many rankers, theirs are running summaries, with only a thinned sample of the draws.
 SUMMARISED_PAST = 2000
 
@@ -140,7 +142,7 @@ class _Runner:
             final = bool(options.draws) or chains.sweeps + trace.period > self.cap
             summaries = {name: self._summary(name) for name in self.summed}
             verdict = judge(trace.get, self.quantities, summaries, final=final)
-            if final or not verdict.problems:
+            if final or not verdict.problems or (verdict.apart and chains.sweeps >= _PATIENCE):
                 break
             self.bar.set_postfix_str(f"R-hat {verdict.figures['rhat_max']:.3f}, ESS {verdict.figures['ess_min']:.0f}")
             length = int((chains.sweeps - trace.start) * np.clip(1.1 * verdict.shortfall, 1.3, 3))
@@ -188,7 +190,7 @@ class _Runner:
 
     def _summary(self, name: str) -> Summary:
         spans = [[group[name] for group in groups] for groups in self.spans.values()]
-        found = moments.summarise(spans, [last - first for first, last in self.spans])
+        found = moments.summarise(spans, [last - first for first, last in self.spans], self.quantities[name].positive)
         return jax.tree.map(lambda x: self.chains.packing.pack(x, "ranker"), self.job.placement.fetch(found))
 
     def _snapshot(self) -> Snapshot:

@@ -41,13 +41,17 @@ def _fit_1_to_2(fit: Contents) -> Contents:
 def _fit_2_to_3(fit: Contents) -> Contents:
     """Format 3 describes each quantity, and stores the chains by name, with the structure of their model."""
     estimate, predictive = fit["estimate"], fit["predictive"]
+    fit["data"]["survey"] = False
     draws, strides, snapshot = estimate["draws"], estimate.pop("strides"), estimate["snapshot"]
     estimate["draws"] = {
-        name: {"values": values, "stride": strides.get(name), **_QUANTITIES.get(name, _HYPERPARAMETER)}
+        name: {"values": values, "stride": strides.get(name), "feature": None, "label": None}
+        | _QUANTITIES.get(name, _HYPERPARAMETER)
         for name, values in draws.items()
     }
     estimate["elapsed"] = snapshot["sweeps"] - snapshot["warmup"] if snapshot else 0
     estimate["location_is"] = "location" if draws else "minus the place"
+    estimate["allows"] = ["divisive"] if "scale" in draws else []
+    estimate["allows"] += [] if fit["model"] in ("thurstonian", "johnson2002", "borda") else ["schedule"]
     if fit["model"] == "borda":
         estimate["location_is"] = "minus the mean rank"
     if snapshot:

@@ -109,6 +109,7 @@ def _counted_pairs(reading: Reading, entries: Entries) -> Entries:
     reading.found["weights"] = np.concatenate(
         [read_numbers(table.numbers(at), "count", table.names[at]) for at in columns]
     )
+    reading.found["weights_are"] = "counts"
     rank = np.concatenate(
         [np.resize(places, len(entries.row)) for places in ([0.0, 1.0], [1.0, 0.0], [0.0, 0.0])[:kinds]]
     )

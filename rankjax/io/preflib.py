@@ -137,7 +137,7 @@ def format(data: Rankings, name: str) -> str:
     for lost, what in (
         (data.ranker is not None and data.ranker_count < data.total, "who gave which ranking"),
         (data.group is not None, "groups"),
-        (not data.whole_counts, "fractional weights"),
+        (not data.whole_counts, "survey weights or fractional counts"),
         (data.tailed.any(), "items that finished in unknown order"),
         (kind[0] == "s" and data.has_ties, "ties"),
         (kind[2] == "c" and not data.complete and not imbued, "rankings that leave items out"),

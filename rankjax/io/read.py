@@ -143,7 +143,9 @@ def _from_grid(grid: sources.Grid, options: dict[str, Any]) -> Rankings:
 
 
 def _finish(entries: build.Entries, found: dict[str, Any], options: dict[str, Any], kind: str) -> Rankings:
-    meaning: dict[str, Any] = {name: options.pop(name) for name in ("unranked", "ties") if name in options}
+    meaning: dict[str, Any] = {
+        name: options.pop(name) for name in ("unranked", "ties", "weights_are") if name in options
+    }
     if not entries.distinct:
         meaning["repeats"] = options.pop("repeats", "error")
     item_features = options.pop("item_features", None)

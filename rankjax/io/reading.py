@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from rankjax.data.cells import encode
+from rankjax.data.cells import encode, read_numbers
 from rankjax.data.errors import InputError, listing
 from rankjax.io.headings import NAME_HEADINGS, is_count
 from rankjax.io.table import Table
@@ -73,7 +73,10 @@ class Reading:
         }
         columns = {role: self.role(role, *headings) for role, headings in roles.items()}
         read = {"ranker": self.table.column, "group": self.table.column, "weight": self.table.numbers}
-        return {role: read[role](column) for role, column in columns.items() if column is not None}
+        found = {role: read[role](column) for role, column in columns.items() if column is not None}
+        if "weight" in found and "weights_are" not in self.options:
+            _check_counts(found["weight"])
+        return found
 
     def free_columns(self) -> tuple[list[int], bool]:
         """The columns that may hold the rankings, and whether the user chose them."""
@@ -115,3 +118,16 @@ class Reading:
                 self.used.add(column)
                 self.found["rankers"] = self.table.column(column)
                 self.notes.append(f"rankers' names from column {column + 1}")
+
+
+def _check_counts(column: pd.Series) -> None:
+    """Survey weights are often multiplied up to whole numbers, so a heading that says weight leaves those open."""
+    heading = str(column.name)
+    if not re.search(r"weight|wgt|wght|(?<![a-z])p?wt", heading.casefold()) or "count" in heading.casefold():
+        return
+    values = read_numbers(column, "weight", heading)
+    if (values > 1).any() and not (values % 1 > 0).any():
+        raise InputError(
+            f"the column {heading!r} holds whole numbers. If each says how many gave that ranking, use --weights-are "
+            "counts; if they are survey weights, use --weights-are survey (weights_are=)"
+        )

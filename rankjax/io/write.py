@@ -54,6 +54,7 @@ def _survives(data: Rankings, text: str, layout: str | None) -> bool:
             io.StringIO(text),
             layout=layout,
             unranked=None if data.complete else "below" if data.below else "absent",
+            weights_are=None if (data.weight == 1).all() else "survey" if data.survey else "counts",
         )
     except InputError:
         return False
@@ -81,14 +82,14 @@ def as_table(data: Rankings, layout: str) -> pd.DataFrame:
     extra = {} if data.ranker is None else {"ranker": np.array(data.ranker_names, object)[data.ranker]}
     extra = extra or ({} if data.group is None or layout == "long" else {"ranker": np.arange(len(data)) + 1})
     extra |= {} if data.group is None else {"group": np.array(data.group_names, object)[data.group]}
-    extra |= {} if (data.weight == 1).all() else {"weight": data.weight}
+    extra |= {} if (data.weight == 1).all() else {"weight" if data.survey else "count": data.weight}
     if layout in ("long", "ranks"):
         rank = pd.Series(data.midranks()).map("{:.10g}".format).mask(data.in_tail, "DNF").to_numpy(object)
     if layout == "long":
         table = pd.DataFrame({"ranking": data.row + 1, "item": names[data.item], "rank": rank})
         table = table.assign(**{name: values[data.row] for name, values in extra.items()})
         if features := data.item_feature_names + data.feature_names:
-            if clash := {name.casefold() for name in features} & {*table.columns, "ranker", "group", "weight"}:
+            if clash := {name.casefold() for name in features} & {*table.columns, "ranker", "group", "weight", "count"}:
                 raise InputError(f"a feature is called {clash.pop()!r}, like a column that is needed")
             table[list(features)] = values_by_entry(data, features)
         # An item that nobody ranked gets a row without a rank, in the first ranking.

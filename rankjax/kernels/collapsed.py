@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from rankjax.kernels import latent as latents
-from rankjax.kernels.metropolis import adapted, counted_once, jumps
+from rankjax.kernels.metropolis import adapted, jumps, sometimes
 from rankjax.kernels.observation import Observation
 from rankjax.kernels.priors import Parameter, Prior
 from rankjax.kernels.truncated import between, log_mass
@@ -44,6 +44,7 @@ def update(
     latent: Slots,
     mean: Slots,
     noise: Slots,
+    attention: Slots,
     observation: Observation,
     prior: Prior,
     location: Parameter,
@@ -51,7 +52,7 @@ def update(
     adaptation: ArrayLike,
     batch: str | None,
 ) -> tuple[Slots, Slots, Float[Array, " item"], Steps]:
-    """New utilities, means, locations and tuning."""
+    """New utilities, means, locations and tuning. A location enters each mean times its `attention`."""
     coin = stream.uniform(2)
     parity = (coin[0] < 0.5).astype(int)
 
@@ -62,34 +63,34 @@ def update(
         u = shared.uniform(2, len(values))
         proposal = unit * jumps(u[0], tuning.step[parity])
 
-        def weigh(own: Stream, lattice: Lattice, latent: Slots, mean: Slots, noise: Slots) -> tuple[Slots, ...]:
+        def weigh(
+            own: Stream, lattice: Lattice, latent: Slots, mean: Slots, noise: Slots, attention: Slots
+        ) -> tuple[Slots, ...]:
             """Each utility's log acceptance ratio, and the interval in which it will be redrawn."""
             margins = None if lattice.closeness is None else own.uniform(*lattice.follows.shape)
             floor, ceiling, loose = latents.intervals(margins, lattice, latent, observation)
             # Integrating out a narrow interval gains nothing, and its mass would be lost to rounding.
             free = loose & (slots.tier_of(lattice) % 2 == parity) & (ceiling - floor > 0.1 * noise)
-            shift = slots.from_items(lattice, proposal)
+            shift = attention * slots.from_items(lattice, proposal)
             masses = log_mass(*((x[None] - jnp.stack([mean, mean + shift])) / noise[None] for x in (floor, ceiling)))
             ratio = jnp.where(free, masses[1] - masses[0], shift * (latent - mean - shift / 2) / noise**2)
             return ratio, jnp.where(free, floor, latent), jnp.where(free, ceiling, latent)
 
-        def redraw(own: Stream, lattice: Lattice, mean: Slots, noise: Slots, *interval: Slots) -> tuple[Slots, Slots]:
-            mean += slots.from_items(lattice, change)
+        def redraw(
+            own: Stream, lattice: Lattice, mean: Slots, noise: Slots, attention: Slots, *interval: Slots
+        ) -> tuple[Slots, Slots]:
+            mean += attention * slots.from_items(lattice, change)
             return between(own.uniform(*mean.shape), mean, noise, *interval), mean
 
-        ratios, *interval = in_strips(shared, lattice, weigh, latent, mean, noise)
+        ratios, *interval = in_strips(shared, lattice, weigh, latent, mean, noise, attention)
         prior_ratio = prior.log_prob(distribution, values + proposal) - prior.log_prob(distribution, values)
         accept = slots.sum_by_item(lattice, materialise(ratios)) + prior_ratio > jnp.log(u[1])
         change = jnp.where(accept, proposal, 0.0)
-        latent, mean = in_strips(shared, lattice, redraw, mean, noise, *interval)
+        latent, mean = in_strips(shared, lattice, redraw, mean, noise, attention, *interval)
         step = adapted(tuning.step[parity], accept, adaptation)
-        gain = jnp.max((unit * step) ** 2 * slots.sum_by_item(lattice, noise**-2)) / 6
+        gain = jnp.max((unit * step) ** 2 * slots.sum_by_item(lattice, attention * noise**-2)) / 6
         tuning = Steps(tuning.step.at[parity].set(step), tuning.gain * (gain / tuning.gain) ** (adaptation / 4))
         return latent, mean, values + change, tuning
 
     rate = jnp.where(jnp.asarray(adaptation) > 0, 1.0, jnp.maximum((tuning.gain - 3) / 30, _LEAST_RATE))
-    chance = coin[1]
-    if batch is not None:
-        # A batch computes both branches of a condition that differs within it, so its chains decide together.
-        chance, rate = jax.lax.psum(counted_once(chance, batch), batch), jax.lax.pmean(rate, batch)
-    return jax.lax.cond(chance < rate, move, lambda *same: same, latent, mean, location.values, tuning)
+    return sometimes(coin[1], rate, batch, move, latent, mean, location.values, tuning)

@@ -104,10 +104,11 @@ def intervals(
 @materialised
 def _free_gaps(u: Tiers | None, lattice: Lattice, top: Tiers, bottom: Tiers, observation: Observation) -> Tiers:
     """The gaps between tiers, less a fresh draw of the margins that untied neighbours keep."""
-    gap, kappa = jnp.maximum(slots.gaps(lattice, top, bottom), 0.0), observation.kappa
+    gap = jnp.maximum(slots.gaps(lattice, top, bottom), 0.0)
     if lattice.closeness is None:
         return gap
-    assert kappa is not None and u is not None  # noqa: PT018
+    assert u is not None
+    kappa, _ = observation.kappas(lattice)
     margin = -kappa * jnp.log(1 - u * untied_probability(gap / kappa))
     return jnp.where(lattice.closeness.untied, jnp.maximum(gap - margin, 0.0), gap)
 
@@ -178,9 +179,8 @@ def _redraw_members(
     latent, mean, noise = (values[:, lattice.tier_columns :] for values in (latent, mean, noise))
     floor, bottom, top, ceiling = map(of_tier, ends)
     if lattice.closeness is not None:
-        assert observation.kappa is not None
         tied = of_tier(lattice.closeness.tied)
-        reach = -observation.kappa * jnp.log(u.members[-2:, members.head])
+        reach = -observation.kappas(lattice)[1] * jnp.log(u.members[-2:, members.head])
         floor = jnp.where(tied, jnp.maximum(floor, bottom - reach[:1]), floor)
         ceiling = jnp.where(tied, jnp.minimum(ceiling, top + reach[1:]), ceiling)
     drawn = between(u.members[: len(latent)], mean, noise, floor, jnp.maximum(floor, ceiling))

@@ -1,6 +1,8 @@
 """The mean utility of each entry, for NumPy's arrays or JAX's:
 
 mean[entry] = by_item[its item] + by_item_group[its item and group] + effects . features[entry]
+
+That is the part which rankers share. A term that is a ranker's own gives its addend by entry.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-#: An addend of the mean: the axis that it varies along, which is "item", "item_group" or "feature", and its values.
+#: An addend of the mean: the axis that it varies along ("item", "item_group", "feature" or "entry"), and its values.
 Addend = tuple[str, Any]
 
 
@@ -33,8 +35,15 @@ def on_host(item_group: np.ndarray, features: np.ndarray | None, item: np.ndarra
     )
 
 
-def mean_utility(addends: Sequence[Addend], spreading: Spreading) -> Any:
-    assert all(axis in ("item", "item_group", "feature") for axis, _ in addends)
+def mean_utility(addends: Sequence[Addend], spreading: Spreading, attention: Any = None) -> Any:
+    """`attention` multiplies the shared part. It is 0 for the entries of careless rankers, and otherwise 1."""
+    assert all(axis in ("item", "item_group", "feature", "entry") for axis, _ in addends)
+    shared, own = shared_mean(addends, spreading), sum_along(addends, "entry")
+    shared = shared if attention is None else attention * shared
+    return shared if own is None else shared + own
+
+
+def shared_mean(addends: Sequence[Addend], spreading: Spreading) -> Any:
     mean, effects = spreading.to_entries(by_item_group(addends, spreading)), sum_along(addends, "feature")
     return mean if effects is None or spreading.features is None else mean + feature_sum(effects, spreading.features)
 

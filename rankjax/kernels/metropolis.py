@@ -65,6 +65,14 @@ def metropolis(
     return position, adapted(step, accepted, adaptation)
 
 
+def sometimes(u: Array, rate: Array, batch: str | None, move: Callable[..., Any], *state: Any) -> Any:
+    """`move(*state)` with the chance `rate`, and otherwise the state as it is."""
+    if batch is not None:
+        # A batch computes both branches of a condition that differs within it, so its chains decide together.
+        u, rate = jax.lax.psum(counted_once(u, batch), batch), jax.lax.pmean(rate, batch)
+    return jax.lax.cond(u < rate, move, lambda *same: same, *state)
+
+
 def counted_once(term: Array, axis: str | None) -> Array:
     """A term of a density that all devices compute, so that their sum counts it once."""
     return term if axis is None else jnp.where(jax.lax.axis_index(axis) == 0, term, 0.0)

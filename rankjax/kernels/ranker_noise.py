@@ -20,7 +20,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from rankjax.kernels.hierarchy import update_hyper
 from rankjax.kernels.metropolis import metropolis
-from rankjax.kernels.observation import ROUNDING, Observation, tie_log_prob
+from rankjax.kernels.observation import ROUNDING, Observation, tie_log_prob, utility_spread
 from rankjax.kernels.priors import Parameter, Prior
 from rankjax.kernels.utilities import shift_rankings
 from rankjax.layout import slots
@@ -174,11 +174,15 @@ def _likelihood(
         moved, scatter, excess = _rescaled(lattice, latent, mean, centres, factors)
         seen = []
         if kappa is not None:
-            seen.append(tie_log_prob(lattice, gap, ranges, kappa / scatter[:, : lattice.tier_columns]))
+            own = kappa / scatter
+            if observation.follows_noise:
+                noise = jnp.exp(start)
+                own *= slots.from_rankers(lattice, utility_spread(ratio * noise) / utility_spread(noise))
+            seen.append(tie_log_prob(lattice, gap, ranges, own[:, : lattice.tier_columns]))
         if may_reorder:
             seen.append(jnp.where(scatter * gap + excess * mean_gap < -ROUNDING, -jnp.inf, 0.0))
         if bound is not None:
             seen.append(jnp.where(lattice.filled & (jnp.abs(moved) > bound + ROUNDING), -jnp.inf, 0.0))
-        return value + sum(slots.sum_by_ranker(lattice, slots.sum_by_ranking(lattice, x)) for x in seen)
+        return value + sum(slots.total_by_ranker(lattice, x) for x in seen)
 
     return log_likelihood

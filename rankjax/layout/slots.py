@@ -103,6 +103,35 @@ def sum_by_ranker(lattice: Lattice, values: Float[Array, " ranking"]) -> Float[A
     return add_up(values, lattice.ranker, len(lattice.present))
 
 
+def total_by_ranker(lattice: Lattice, values: Slots | Tiers) -> Float[Array, " ranker"]:
+    """The sum over all of a ranker's slots. Empty slots must hold 0."""
+    return sum_by_ranker(lattice, sum_by_ranking(lattice, values))
+
+
+def ranking_means(lattice: Lattice, values: Slots, weight: Slots | None = None) -> Slots:
+    """For each column, the mean over its ranking. Empty slots are ignored."""
+    weight = jnp.where(lattice.filled, 1.0 if weight is None else weight, 0.0)
+    total = sum_by_ranking(lattice, weight)
+    return from_rankings(lattice, sum_by_ranking(lattice, weight * values) / jnp.where(total > 0, total, 1.0))
+
+
+def centred(lattice: Lattice, values: Slots, weight: Slots | None = None) -> Slots:
+    """Less each ranking's mean, about which its order says nothing."""
+    return masked(lattice, values - ranking_means(lattice, values, weight))
+
+
+def from_ranker_items(lattice: Lattice, values: Slots) -> Slots:
+    """Each slot gets the value of the slot that stands for its ranker and item."""
+    return take(values.ravel(), lattice.ranker_item)
+
+
+def sum_over_ranker_items(lattice: Lattice, values: Slots) -> Slots:
+    """For each slot, the sum over all those of its ranker and item."""
+    assert lattice.ranker_item is not None
+    flat = jnp.broadcast_to(values, lattice.shape).ravel()
+    return from_ranker_items(lattice, add_up(flat, lattice.ranker_item.ravel(), len(flat)))
+
+
 def _rankings_of(lattice: Lattice, values: Slots | Tiers) -> Array | None:
     if lattice.ranking is None or (not lattice.wrapped and values.shape[1] == lattice.tier_columns):
         return None

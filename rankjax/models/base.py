@@ -50,6 +50,8 @@ class Estimate:
     #: Reasons to doubt the result, and facts that help to read it.
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    #: The patterns, among those that `results/checks` looks for, that cannot mislead this fit.
+    allows: list[str] = field(default_factory=list)
     #: Builds the distribution of a new ranking, which is put off because it may need compiling.
     predictive: Callable[[], Predictive] | None = None
 

@@ -34,4 +34,4 @@ class Kemeny(Model):
             notes.append(f"This order is not proved optimal: it scores {score:,.10g}, and none is below {bound:,.10g}.")
         if loose:
             notes.append(f"Other orders are just as good. These could each take another place: {listing(loose)}.")
-        return Estimate(location, location_is="minus the place", scores=scores, notes=notes)
+        return Estimate(location, location_is="minus the place", scores=scores, notes=notes, allows=["schedule"])

@@ -48,7 +48,9 @@ class Mallows(Model):
         if target < choices @ _skips(0.0, len(choices))[1]:
             rate = optimize.brentq(lambda rate: choices @ _skips(rate, len(choices))[1] - target, 0, 100)
         log_total, _, variance = _skips(rate, len(choices))
-        low, high = np.maximum(rate + np.array([-1.96, 1.96]) / np.sqrt(choices @ variance), 0).tolist()
+        low, high = np.maximum(
+            rate + np.array([-1.96, 1.96]) / np.sqrt(choices @ variance / data.design_effect), 0
+        ).tolist()
         phi = dict(zip(("mean", "low", "high"), np.exp([-rate, -high, -low]).tolist(), strict=True))
         likelihood = {"log_likelihood": float(-rate * score - choices @ log_total)}
         return replace(

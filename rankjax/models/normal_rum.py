@@ -64,16 +64,21 @@ class NormalRUM(Model):
         return self._latents(graph.compared(data), Placement.of())[0]
 
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
-        compared = replace(compared, data=graph.distinct(compared.data))
-        free, blocks = (FREE_LOG_SCALE,) if self.scales == "item" else (), compared.data.blocks.blocks
-        normal.check_ties(blocks, lambda slots: 100 + 4 * (1 + len(free)) * slots)
-        problem = Problem(Likelihood(_kernel, blocks, free, _COST), compared, self.reference, key, options)
-        solve = None
+        free = (FREE_LOG_SCALE,) if self.scales == "item" else ()
+
+        def layout(data: Rankings) -> tuple[Block, ...]:
+            normal.check_ties(data.blocks.blocks, lambda slots: 100 + 4 * (1 + len(free)) * slots)
+            return data.blocks.blocks
+
+        problem, solve = Problem(Likelihood(_kernel, layout, free, _COST), compared, self.reference, key, options), None
         if self.method == "mcem":
             if options.start:
                 raise InputError("Monte Carlo EM cannot start from an earlier fit; use the method 'exact'")
-            solve = partial(_by_em, problem, problem.placement.put_data(self._latents(compared, problem.placement)))
+            latents = self._latents(problem.compared, problem.placement)
+            solve = None if problem.divisions else partial(_by_em, problem, problem.placement.put_data(latents))
         found = optimum.estimate(problem, optimum.find(problem, solve))
+        if self.method == "mcem" and solve is None:
+            found.notes.append("Monte Carlo EM needs an optimum to approach, so this fit used the method 'exact'.")
         scale = found.items.setdefault("scale", np.ones(problem.vector.items))
         effects = optimum.effects_within_rankings(problem, found)
         effects = None if effects is None else effects[None]
@@ -102,7 +107,7 @@ def _typical_count(data: Rankings) -> float:
 def _by_em(problem: Problem, latents: em.Augmented, penalty: Penalty, _: np.ndarray) -> Solution:
     placement, vector = problem.placement, problem.vector
     diagonal = vector.split(np.asarray(penalty.diagonal))
-    precision = np.array([diagonal[name][0] if name in diagonal else 0.0 for name in ("location", "log_scale")])
+    precision = np.array(diagonal["log_scale"][0] if "log_scale" in diagonal else 0.0)
     steps = max(placement.backend.em_work // (em.BATCH * math.prod(latents.lattice.shape)), 1)
     packing = Packing(placement, latents.lattice, {"utilities": "slot"})
     # Monte Carlo error far below the standard errors is not worth waiting for.

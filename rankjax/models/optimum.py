@@ -1,10 +1,13 @@
 """From the optimum of a likelihood to an estimate, in the reported units."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
 from rankjax.data import ragged
 from rankjax.data.errors import listing
+from rankjax.data.rankers import few_rankers_note, repeats
 from rankjax.inference import draws as quantities
 from rankjax.inference.draws import Draws
 from rankjax.inference.maximum_likelihood import Problem
@@ -36,7 +39,8 @@ def find(problem: Problem, solve: Solver | None = None) -> PenalisedSolution:
             "log_scale": log_scale - log_scale.mean(),
         }
         start = {name: np.where(earlier.item < 0, 0.0, values[earlier.item]) for name, values in known.items()}
-    return maximise(problem, problem.vector.each(lambda x: start.get(x.name, 0.0)).astype(float), solve)
+    best = maximise(problem, problem.vector.each(lambda x: start.get(x.name, 0.0)).astype(float), solve)
+    return replace(best, solution=replace(best.solution, covariance=problem.robust(best.solution)))
 
 
 def estimate(problem: Problem, optimum: PenalisedSolution) -> Estimate:
@@ -77,7 +81,9 @@ def estimate(problem: Problem, optimum: PenalisedSolution) -> Estimate:
             "effect_high": effect + reach,
         }
         effects["feature_sd"] = standardisation.unit
-    warnings, notes = [], []
+    warnings, notes = [], few_rankers_note(problem.given)
+    if problem.clustered and repeats(problem.given):
+        notes.append("Rankers give several rankings, so the standard errors are clustered by ranker.")
     if reason := _why_penalised(problem, optimum):
         scores["regularised"] = True
         warnings.append(
@@ -102,6 +108,11 @@ def estimate(problem: Problem, optimum: PenalisedSolution) -> Estimate:
         converged=solution.converged,
         warnings=warnings,
         notes=notes,
+        allows=[
+            "schedule",
+            *(["dependence"] if problem.clustered else []),
+            *(["divisive"] if FREE_LOG_SCALE in vector else []),
+        ],
     )
 
 
@@ -123,8 +134,8 @@ def effects_within_rankings(problem: Problem, found: Estimate) -> np.ndarray | N
 
 def _why_penalised(problem: Problem, optimum: PenalisedSolution) -> str:
     data, undetermined = problem.compared.data, optimum.undetermined
-    if len(optimum.extreme):
-        names = listing(data.items[at] for at in optimum.extreme)
+    if problem.divisions is not None:
+        names = listing(data.items[at] for at in problem.divisions.extreme)
         return f"some items never lose to the rest, or never beat them ({names})"
     if "log_scale" in undetermined:
         names = listing(np.array(data.items, object)[undetermined["log_scale"]])

@@ -10,7 +10,6 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from scipy import special
 
-from rankjax.data import graph
 from rankjax.data.arrays import Ties
 from rankjax.data.errors import InputError, check_choice
 from rankjax.data.features import centred
@@ -56,12 +55,11 @@ class PlackettLuce(Model):
         return self.ties or data.ties or "unordered"
 
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
-        data = graph.distinct(compared.data)
-        compared, davidson = replace(compared, data=data), self.ties_for(data) == "close" and data.has_ties
+        davidson = self.ties_for(compared.data) == "close" and compared.data.has_ties
         if davidson:
-            likelihood = Likelihood(_davidson, _pair_blocks(data), (_LOG_TIE,), ties_link=True)
+            likelihood = Likelihood(_davidson, _pair_blocks, (_LOG_TIE,), ties_link=True)
         else:
-            likelihood = Likelihood(luce.block_log_prob, to_blocks(data, _BLOCK_COST).blocks)
+            likelihood = Likelihood(luce.block_log_prob, lambda data: to_blocks(data, _BLOCK_COST).blocks)
         problem = Problem(likelihood, compared, self.reference, key, options)
         best = optimum.find(problem)
         found, log_tie = optimum.estimate(problem, best), None

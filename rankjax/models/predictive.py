@@ -26,7 +26,8 @@ class Utilities(NamedTuple):
 
     mean: np.ndarray
     noise: np.ndarray
-    kappa: float | None = None
+    #: One number, or one for the gap above each entry but the first.
+    kappa: np.ndarray | None = None
 
 
 class Predictive(ABC):

@@ -21,6 +21,11 @@ def learnt_diversity() -> dist.Distribution:
     return dist.LogNormal(0.0, numpyro.sample("diversity", dist.HalfNormal(1.0)))
 
 
+def bounded_diversity() -> dist.Distribution:
+    """Without the bound, a few rankers who agree could be found so precise that nobody else counts."""
+    return dist.LogNormal(0.0, numpyro.sample("diversity", dist.TruncatedNormal(0.0, 1.0, low=0.0, high=1.5)))
+
+
 def log_normal_kappa() -> dist.Distribution:
     return dist.LogNormal(-1.0, 1.0)
 
@@ -29,9 +34,26 @@ def half_normal_bias_scale() -> dist.Distribution:
     return dist.HalfNormal(0.5)
 
 
-#: Every prior that is or was a default, by the name that stored files know it by. None may change or go.
+def learnt_habits() -> dist.Distribution:
+    return dist.LogNormal(0.0, numpyro.sample("tie_diversity", dist.HalfNormal(1.0)))
+
+
+def taste_scale() -> dist.Distribution:
+    return dist.HalfNormal(1.0)
+
+
+def effect_diversity() -> dist.Distribution:
+    return dist.HalfNormal(0.5)
+
+
+def trend_scale() -> dist.Distribution:
+    return dist.LogNormal(0.0, 1.0)
+
+
+#: Every prior that is or was a setting's default, by the name that stored files know it by. None may change or go.
 DEFAULTS = {
-    prior.__name__: prior for prior in (learnt_spread, learnt_diversity, log_normal_kappa, half_normal_bias_scale)
+    prior.__name__: prior
+    for prior in (learnt_spread, learnt_diversity, bounded_diversity, log_normal_kappa, half_normal_bias_scale)
 }
 
 

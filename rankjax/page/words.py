@@ -52,6 +52,7 @@ def answers(
         "Best model": comparison and _best(comparison),
         "Convergence": _convergence(fit),
         "Fit to the data": _adequacy(check),
+        **_checks(fit),
         "Rankers": _rankers(fit),
         "Divided opinion": _divisive(fit),
         "Features": _features(fit),
@@ -123,19 +124,21 @@ def _convergence(fit: Fit) -> str:
 def _adequacy(check: analysis.PredictedComparisons) -> str:
     sample = "a sample of " if check.sampled else ""
     text = f"The consensus agrees with {check.share:.0%} of {sample}{check.comparisons:,.0f} comparisons."
-    if not len(check.replicated):
+    if not len(check.replicated) or (
+        check.error <= np.quantile(check.replicated_error, 0.99) and check.p_value > 0.005
+    ):
         return text
-    error, usual = 100 * check.error, 100 * float(np.median(check.replicated_error))
-    text += (
-        f" The model is off by {error:.1f} percentage points in how often one item is put before another, "
-        f"where luck alone would give about {usual:.1f}."
+    return (
+        f"{text} The model is off by {100 * check.error:.1f} percentage points in how often one item is put before "
+        f"another, where luck alone would give about {100 * np.median(check.replicated_error):.1f}. So the data has "
+        "patterns that this model misses, and its intervals may be too narrow."
     )
-    (low, high), mean = np.quantile(check.replicated_variety, [0.005, 0.995]), check.replicated_variety.mean()
-    if camps := not min(low, 0.95 * mean) <= check.variety <= max(high, 1.05 * mean):
-        text += " The rankings do not vary as the model expects, which happens when rankers fall into camps."
-    if camps or check.error > np.quantile(check.replicated_error, 0.99) or check.p_value <= 0.005:
-        return f"{text} So the data has patterns that this model misses, and its intervals may be too narrow."
-    return f"{text} These checks find no sign that the model is wrong."
+
+
+def _checks(fit: Fit) -> dict[str, str]:
+    failed, passed = (fit.checks[fit.checks["passed"] == outcome] for outcome in (False, True))
+    found = {f"Check failed: {name}": text for name, text in zip(failed["check"], failed["message"], strict=True)}
+    return found | {"Checks passed": " ".join(passed["message"])}
 
 
 def _rankers(fit: Fit) -> str:
@@ -145,12 +148,14 @@ def _rankers(fit: Fit) -> str:
     noise, count = found["noise"], len(found["noise"])
     typical = np.median(noise)
     better, worse = int((found["noise_high"] < typical).sum()), int((found["noise_low"] > typical).sum())
+    careless = np.count_nonzero(found.get("careless", noise[:0]) > 0.5)
+    marked = f" The answers of {careless:,} are probably careless, and hardly count." if careless else ""
     if not better and not worse:
-        return f"None of the {count:,} rankers is clearly more or less reliable than the typical one."
+        return f"None of the {count:,} rankers is clearly more or less reliable than the typical one.{marked}"
     best, worst = (_quoted(fit.data.ranker_label(int(at))) for at in (noise.argmin(), noise.argmax()))
     return (
         f"Of {count:,} rankers, {better:,} can be called more reliable than the typical one, and {worse:,} less. "
-        f"Ranker {best} has the lowest noise, and ranker {worst} the highest."
+        f"Ranker {best} has the lowest noise, and ranker {worst} the highest.{marked}"
     )
 
 

@@ -26,6 +26,14 @@ from rankjax.results.ranks import discordant_pairs, ranks_within, superiority
 from rankjax.runtime.random import host_generator
 
 
+def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    """The rows, without their missing values, which strict JSON cannot hold."""
+    rows = table.to_dict("records")
+    if not table.isna().any(axis=None):
+        return rows
+    return [{name: value for name, value in row.items() if pd.notna(value)} for row in rows]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Answers:
     """See `Fit`."""
@@ -101,7 +109,10 @@ class Answers:
 
     @cached_property
     def rankers(self) -> pd.DataFrame:
-        """A row for each ranker, if the model gives each a noise. Lower noise is more reliable."""
+        """A row for each ranker, if the model gives each a noise. Lower noise is more reliable.
+
+        `careless` is the probability that their rankings say nothing about the items.
+        """
         names = self.data.ranker_labels() if self.estimate.rankers else ()
         return pd.DataFrame({"ranker": list(names), **self.estimate.rankers})
 
@@ -256,7 +267,7 @@ class Answers:
         }
         optional = {
             "unranked_items": self.unranked,
-            "rankers": self.rankers.to_dict("records"),
+            "rankers": records(self.rankers),
             "biases": self.biases.to_dict("records"),
             "effects": self.effects.to_dict("records"),
             "predicted_items": self.predict().to_dict("records") if data.item_feature_names else None,

@@ -7,7 +7,7 @@ import xarray as xr
 
 from rankjax.data.errors import InputError
 from rankjax.data.limits import check_memory
-from rankjax.inference.draws import Draws
+from rankjax.inference.draws import OF_UTILITIES, Draws
 from rankjax.results.answers import Answers
 from rankjax.results.own_rankings import OwnRankings
 
@@ -59,7 +59,7 @@ def _posterior(fit: Answers, draws: Draws, index: dict[str, np.ndarray]) -> xr.D
 
 def _log_likelihood(fit: Answers, own: OwnRankings, draws: Draws, index: dict[str, np.ndarray]) -> xr.Dataset:
     """Given each ranker's own noise and each group's biases."""
-    samples, part = draws.with_roles("mean", "noise", "kappa").pooled(), own.compared
+    samples, part = draws.with_roles(*OF_UTILITIES).pooled(), own.compared
     count = len(samples.location)
     check_memory("the log-likelihood of every ranking in every draw", 8 * count * len(own.data))
     values = fit.predictive.score(own.data, lambda at: own.utilities(samples.sample(at)), count)

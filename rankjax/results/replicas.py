@@ -62,21 +62,20 @@ def predicted_comparisons(
     pair, _ = pd.factorize(place[first] * len(location) + place[second])
 
     row, varieties = data.row[first], []
+    weight = data.weight[row] if data.survey else None
     size = np.maximum(np.bincount(row), 1)
 
     def tally(tier: np.ndarray) -> np.ndarray:
         """For each pair of items, how often they are against the consensus, and with it."""
         outcome = np.sign(tier[second] - tier[first])
         varieties.append(float(np.std(np.bincount(row, outcome) / size)))
-        counts = np.bincount(3 * pair + outcome + 1, minlength=3 * pair.max() + 3)
+        counts = np.bincount(3 * pair + outcome + 1, weight, minlength=3 * pair.max() + 3)
         return counts.reshape(-1, 3)[:, ::2].astype(np.float32)
 
     seen, found = tally(data.tier), []
     if fit.estimate.predictive is not None:
-        samples = fit.estimate.draws.with_roles("mean", "noise", "kappa").pooled()
         count = replicas or int(np.clip(_WORK / (len(pair) + len(data.item)), 50, 500))
-        for at in (np.arange(count) * (len(samples.location) if samples else 0) // count).tolist():
-            found.append(tally(fit.predictive.replicate(data, own.utilities(samples.sample(at)), generator)))
+        found = list(map(tally, own.replicas(count, generator)))
     counts = np.array([each for each in found if each.any()]).reshape(-1, *seen.shape)
     total = counts.sum(axis=0)
 

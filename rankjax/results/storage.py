@@ -21,14 +21,14 @@ from rankjax.results.answers import Answers
 _KIND = "saved fit"
 FIT = ("model", "settings", "placed", "item_set")
 DATA = (
-    "items", "length", "item", "tier", "tailed", "weight", "below", "ties", "ranker", "ranker_names", "group",
-    "group_names", "skipped", "notes", "features", "feature_names", "item_features", "item_feature_names",
+    "items", "length", "item", "tier", "tailed", "weight", "survey", "below", "ties", "ranker", "ranker_names",
+    "group", "group_names", "skipped", "notes", "features", "feature_names", "item_features", "item_feature_names",
 )  # fmt: skip
 ESTIMATE = (
     "location", "tiebreak", "location_is", "items", "rankers", "biases", "effects", "feature_means", "parameters",
-    "scores", "free_parameters", "trace", "diagnostics", "snapshot", "converged", "warnings", "notes",
+    "scores", "free_parameters", "trace", "diagnostics", "snapshot", "converged", "warnings", "notes", "allows",
 )  # fmt: skip
-QUANTITY = ("axes", "summary", "role", "judged")
+QUANTITY = ("axes", "summary", "role", "judged", "feature", "label")
 #: For each kind of predictive distribution: its class, as text so that only that one is imported, and its fields.
 PREDICTIVES = {
     "normal": ("rankjax.models.predictive:NormalMixture", ("location", "scale", "kappa", "effects")),

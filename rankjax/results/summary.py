@@ -40,7 +40,7 @@ class TextTable:
         return "\n".join([*("  ".join(row).rstrip() for row in zip(*aligned, strict=True)), *filter(None, [self.rest])])
 
 
-def describe(fit: Answers, *, command_line: bool = False) -> str:
+def describe(fit: Answers, checks: pd.DataFrame, *, command_line: bool = False) -> str:
     """The command line lists every item, and prints the warnings elsewhere."""
     items, *others = tables(fit, len(fit.data.items) if command_line else 60)
     sections = [
@@ -48,16 +48,23 @@ def describe(fit: Answers, *, command_line: bool = False) -> str:
         str(items),
         *(f"{table.title}\n{table}" for table in others),
         paragraph(verdict(fit)),
+        "\n".join(map(paragraph, check_lines(checks))),
         "" if command_line else _notes(fit.warnings),
     ]
     return "\n\n".join(filter(None, sections))
 
 
-def describe_in_html(fit: Answers) -> str:
+def describe_in_html(fit: Answers, checks: pd.DataFrame) -> str:
     items, *others = tables(fit, 30)
     folded = ((table.title, pd.DataFrame(table.columns)) for table in others)
     return display(
-        f"{fit.model}: {size(fit.data)}", pd.DataFrame(items.columns), items.rest, verdict(fit), *fit.warnings, *folded
+        f"{fit.model}: {size(fit.data)}",
+        pd.DataFrame(items.columns),
+        items.rest,
+        verdict(fit),
+        *check_lines(checks),
+        *fit.warnings,
+        *folded,
     )
 
 
@@ -104,6 +111,14 @@ def heading(start: str, data: Rankings) -> str:
 
 def verdict(fit: Answers) -> str:
     return f"{'Converged' if fit.converged else 'NOT CONVERGED'}. {run(fit)}" if run(fit) else ""
+
+
+def check_lines(checks: pd.DataFrame) -> list[str]:
+    passed, failed = checks["check"][checks["passed"]], checks[~checks["passed"]]
+    lines = [
+        f"Check failed ({name}): {message}" for name, message in zip(failed["check"], failed["message"], strict=True)
+    ]
+    return lines + ([f"Checks passed: {', '.join(passed)}."] if len(passed) else [])
 
 
 def run(fit: Answers) -> str:
@@ -179,7 +194,7 @@ def _effects(effects: pd.DataFrame) -> TextTable | None:
 
 
 def _rankers(fit: Answers, most: int) -> TextTable | None:
-    if len(noise := fit.estimate.rankers.get("noise", ())) < 2:
+    if len(noise := fit.estimate.rankers.get("noise", np.zeros(0))) < 2:
         return None
     order, title = np.argsort(noise, kind="stable"), "Rankers, most reliable first"
     if len(order) > most:
@@ -187,6 +202,12 @@ def _rankers(fit: Answers, most: int) -> TextTable | None:
         order = np.append(order[: most // 2], order[-(most // 2) :])
     shown = {name: values[order] for name, values in fit.estimate.rankers.items()}
     columns = {"ranker": list(map(fit.data.ranker_label, order)), **_with_interval(shown, "noise")}
+    if (careless := fit.estimate.rankers.get("careless", noise[:0])).any():
+        columns["careless"] = _fixed(shown["careless"], ".0%")
+    for name in (name for name in shown if name == "kappa" or name.endswith("]")):
+        columns[name] = ["" if np.isnan(value) else f"{value:z.2f}" for value in shown[name]]
+    if marked := np.count_nonzero(careless > 0.5):
+        title += f"; {marked:,} of all {'is' if marked == 1 else 'are'} probably careless"
     if fit.data.skipped and not fit.data.ranker_names:
         title += ", numbered without the blank responses; --ranker names them"
     return TextTable(f"{title} (lower noise is more reliable)", columns, ("ranker",))

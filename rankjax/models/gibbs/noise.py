@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from rankjax.data.graph import Compared
-from rankjax.inference.draws import INTERNAL, ITEM_NOISE, Draws, Quantity, pool
+from rankjax.inference.draws import CARELESS_NOISE, INTERNAL, ITEM_NOISE, Draws, Quantity, pool
 from rankjax.kernels import ranker_noise
 from rankjax.kernels.priors import Parameter, Prior
 from rankjax.kernels.utilities import shift_rankings
@@ -144,8 +144,9 @@ class RankerNoise(Noise):
         return total / count
 
     def record(self, state: State, posterior: Posterior, units: Units) -> dict[str, Array]:
-        noise = state.noise
-        return {"noise": jnp.exp(noise.values) / units.unit, "_unit": units.unit, "_noise_hyper": noise.hyper}
+        factor = jnp.where(posterior.honest(state.parameters) > 0, 1.0, CARELESS_NOISE)
+        noise = factor * jnp.exp(state.noise.values) / units.unit
+        return {"noise": noise, "_unit": units.unit, "_noise_hyper": state.noise.hyper}
 
     def new_ranker_sd(
         self, draws: Draws, samples: Draws, compared: Compared, generator: np.random.Generator

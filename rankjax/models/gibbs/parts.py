@@ -1,6 +1,7 @@
 """The interface of a model's parts, the posterior that they make up, and the sweep in which they move.
 
-utility = sum of the terms + noise * Normal(0, 1), and the observation model turns utilities into a ranking.
+utility = sum of the terms + noise * Normal(0, 1), and the observation model turns utilities into a ranking. A careless
+ranker's utilities lack the terms that rankers share.
 """
 
 from abc import abstractmethod
@@ -16,7 +17,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Float
 
 from rankjax.data.graph import Compared
-from rankjax.inference.draws import Axis, Draws, Quantity
+from rankjax.inference.draws import Draws, Quantity
 from rankjax.kernels import hierarchy
 from rankjax.kernels.mean import Addend, Spreading, by_item_group, mean_utility
 from rankjax.kernels.metropolis import counted_once
@@ -27,6 +28,9 @@ from rankjax.layout.lattice import Lattice, Slots
 from rankjax.layout.memory import materialise
 from rankjax.models.gibbs.state import Parameters, State, Tuning
 from rankjax.runtime.random import Stream
+
+#: Stands for none, where all who saw an item are careless.
+LEAST_INFORMATION = 1e-12
 
 
 class Rescaling(NamedTuple):
@@ -45,6 +49,15 @@ class Rescaled(NamedTuple):
     shard_log_density: Sequence[Array] = ()
 
 
+class Offset(NamedTuple):
+    """Of the parameter `name`, which has a value for each slot."""
+
+    name: str
+    change: Slots
+    #: The change in its log prior density.
+    log_ratio: Float[Array, " ranker"]
+
+
 class Units(NamedTuple):
     """A location is reported as (location - origin) / unit, and any other utility or noise as value / unit."""
 
@@ -57,8 +70,8 @@ class Part(eqx.Module):
 
     #: What `record` and `report` give, by name.
     quantities: ClassVar[dict[str, Quantity]] = {}
-    #: The last axis of each of its parameters, and of its tuning where that is the rankers.
-    axes: ClassVar[dict[str, Axis]] = {}
+    #: The last axis of each of its parameters, and of its tuning where that is the rankers: an `Axis`, or "slot".
+    axes: ClassVar[dict[str, str]] = {}
 
     @property
     def priors(self) -> dict[str, Prior]:
@@ -83,6 +96,10 @@ class Part(eqx.Module):
         """On the host: any draws that add to those recorded, or replace them."""
         return Draws()
 
+    def shown_for(self, quantity: Quantity, compared: Compared) -> np.ndarray | bool:
+        """The rankers whose row in the table shows this quantity of theirs."""
+        return True
+
     def new_ranker_sd(
         self, draws: Draws, samples: Draws, compared: Compared, generator: np.random.Generator
     ) -> np.ndarray | None:
@@ -95,6 +112,14 @@ class Term(Part):
 
     @abstractmethod
     def mean(self, parameters: Parameters, lattice: Lattice) -> list[Addend]: ...
+
+    def offsetting(self, sweep: "Sweep", shift: Slots) -> "Offset | None":
+        """For a ranker's own term: a change, linear in `shift`, that makes up for some of that shift in the mean."""
+        return None
+
+    def new_item_variance(self, parameters: Parameters) -> ArrayLike:
+        """What it adds, beside the location prior, to the variance of the location of an item that was not seen."""
+        return 0.0
 
 
 class Noise(Part):
@@ -115,7 +140,18 @@ class ObservationModel(Part):
     bound: float | None = eqx.field(static=True)
 
     @abstractmethod
-    def at(self, parameters: Parameters) -> Observation: ...
+    def at(self, parameters: Parameters, lattice: Lattice) -> Observation: ...
+
+    def new_ranker_kappa(self, samples: Draws, noise: np.ndarray, generator: np.random.Generator) -> np.ndarray | None:
+        """For each of the pooled `samples`, given that ranker's (sample, #item) noise."""
+        return samples.of("kappa")
+
+
+class Attention(Part):
+    """Which rankers' utilities have the shared terms."""
+
+    @abstractmethod
+    def honest(self, parameters: Parameters) -> Float[Array, " ranker"]: ...
 
 
 class Posterior(eqx.Module):
@@ -126,17 +162,19 @@ class Posterior(eqx.Module):
     terms: tuple[Term, ...]
     noise: Noise
     observation: ObservationModel
+    #: None if no ranker may be careless.
+    attention: Attention | None = None
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        return (*self.terms, self.noise, self.observation)
+        return (*self.terms, self.noise, self.observation, *filter(None, [self.attention]))
 
     @property
     def priors(self) -> dict[str, Prior]:
         return {name: prior for part in self.parts for name, prior in part.priors.items()}
 
     @property
-    def axes(self) -> dict[str, Axis]:
+    def axes(self) -> dict[str, str]:
         return {name: axis for part in self.parts for name, axis in part.axes.items()}
 
     @property
@@ -145,6 +183,10 @@ class Posterior(eqx.Module):
         to_item_groups = partial(slots.take, index=lattice.item_of_item_group)
         features = None if lattice.features is None else lattice.features.slot
         return Spreading(to_item_groups, partial(slots.from_item_groups, lattice), features)
+
+    def honest(self, parameters: Parameters) -> Float[Array, " ranker"]:
+        """1 for the rankers whose mean has the shared terms, and 0 for the careless."""
+        return jnp.ones(len(self.lattice.present)) if self.attention is None else self.attention.honest(parameters)
 
     def addends(self, parameters: Parameters) -> list[Addend]:
         return [addend for term in self.terms for addend in term.mean(parameters, self.lattice)]
@@ -190,8 +232,22 @@ class Sweep:
     @property
     def mean(self) -> Slots:
         if self._mean is None:
-            self._mean = materialise(mean_utility(self.posterior.addends(self._parameters), self.posterior.spreading))
+            posterior = self.posterior
+            attention = None if posterior.attention is None else self.attention
+            self._mean = materialise(mean_utility(posterior.addends(self._parameters), posterior.spreading, attention))
         return self._mean
+
+    @property
+    def attention(self) -> Slots:
+        """`Posterior.honest`, by column."""
+        if self.posterior.attention is None:
+            return jnp.ones((1, self.lattice.shape[1]))
+        return slots.from_rankers(self.lattice, self.posterior.honest(self._parameters))
+
+    @property
+    def precision(self) -> Slots:
+        """What each utility says about the shared terms."""
+        return self.attention * self.noise**-2
 
     @property
     def noise(self) -> Slots:
@@ -201,7 +257,7 @@ class Sweep:
 
     @property
     def observation(self) -> Observation:
-        return self.posterior.observation.at(self._parameters)
+        return self.posterior.observation.at(self._parameters, self.lattice)
 
     @property
     def squares(self) -> Float[Array, ""]:
@@ -211,8 +267,8 @@ class Sweep:
         return self._squares
 
     def evidence(self) -> Evidence:
-        precision = self.noise**-2
-        information = slots.sum_by_item_group(self.lattice, precision)
+        precision = self.precision
+        information = jnp.maximum(slots.sum_by_item_group(self.lattice, precision), LEAST_INFORMATION)
         excess = slots.sum_by_item_group(self.lattice, precision * (self.latent - self.mean)) / information
         return Evidence(excess, information)
 
@@ -221,7 +277,7 @@ class Sweep:
         posterior = self.posterior
         if mean is not None or parameters.keys() - posterior.noise.priors.keys() - posterior.observation.priors.keys():
             self._mean = mean
-        if parameters.keys() - {name for term in posterior.terms for name in term.axes}:
+        if parameters.keys() & posterior.noise.priors.keys():
             self._noise = None
         self._latent = self._latent if latent is None else latent
         self._parameters, self._squares = self._parameters | parameters, None
@@ -236,7 +292,10 @@ class Sweep:
         self._squares = squares + counted_once(correction, self.lattice.axis)
 
     def set_with_utilities(self, shift: Slots, **parameters: Parameter) -> None:
-        """Change terms so that the mean moves by `shift`, and move the utilities with it."""
+        """Change terms so that the mean moves by `shift`, and move the utilities with it.
+
+        The shift of a shared term must be multiplied by `attention`.
+        """
         shift = jnp.where(self.lattice.filled, shift, 0.0)
         self._latent, self._parameters = self._latent + shift, self._parameters | parameters
         self._mean = None if self._mean is None else self._mean + shift
@@ -248,7 +307,7 @@ class Sweep:
         axes = self.posterior.axes
         flat, unravel = ravel_pytree(
             [
-                {name: x for name, x in each.items() if axes.get(name) != "ranker"}
+                {name: x for name, x in each.items() if axes.get(name) not in ("ranker", "slot")}
                 for each in (self._parameters, self.tuning)
             ]
         )
@@ -266,8 +325,9 @@ class Sweep:
     ) -> Parameter:
         """`hierarchy.update_hyper`, with the prior of `name`, and its step sizes or those of the name `steps`."""
         prior, step = self.posterior.priors[name], f"{steps or name}_hyper_step"
+        split = (self.lattice.present, self.lattice.axis) if self.posterior.axes.get(name) == "ranker" else ()
         parameter, self.tuning[step] = hierarchy.update_hyper(
-            self.stream, prior, parameter, self.tuning[step], log_likelihood, score, self.adaptation
+            self.stream, prior, parameter, self.tuning[step], log_likelihood, score, self.adaptation, *split
         )
         return parameter
 
@@ -276,7 +336,8 @@ class Sweep:
     ) -> Parameter:
         """`hierarchy.update_values`, likewise."""
         prior, step = self.posterior.priors[name], f"{steps or name}_step"
+        stream = self.stream.for_shard() if self.posterior.axes.get(name) == "ranker" else self.stream
         parameter, self.tuning[step] = hierarchy.update_values(
-            self.stream, prior, parameter, self.tuning[step], log_likelihood, self.adaptation
+            stream, prior, parameter, self.tuning[step], log_likelihood, self.adaptation
         )
         return parameter

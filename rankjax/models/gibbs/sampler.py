@@ -46,7 +46,7 @@ def step(
     sweep = Sweep(Stream(key, lattice.axis), state, posterior, adaptation, batch)
     posterior.observation.update(sweep)
     sweep.set(latent=utilities.redraw(sweep.stream, lattice, sweep.latent, sweep.mean, sweep.noise, sweep.observation))
-    for part in (posterior.noise, *posterior.terms):
+    for part in filter(None, (posterior.noise, *posterior.terms, posterior.attention)):
         part.update(sweep)
     # Bounds hold the overall offset and scale in place, and the other moves then suffice.
     if posterior.observation.bound is None:
@@ -80,8 +80,7 @@ def record(state: State, posterior: Posterior, *, standardise: bool) -> dict[str
     for part in posterior.parts:
         values |= part.record(state, posterior, Units(origin, unit))
     for owner, prior in posterior.priors.items():
-        named = {} if owner in posterior.observation.priors else prior.named(state.parameters[owner].hyper)
-        for name, value in named.items():
+        for name, value in prior.named(state.parameters[owner].hyper).items():
             if name in values or any(name in part.quantities for part in posterior.parts):
                 raise InputError(f"the name {name!r} in the {owner} prior is already in use; choose another")
             values[name] = jnp.asarray(value)

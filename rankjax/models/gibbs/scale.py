@@ -50,7 +50,9 @@ def update_scale(sweep: Sweep) -> None:
     )
     change = Rescaling(*position)
     sweep.set(
-        latent=jnp.where(lattice.filled, jnp.exp(change.log_factor) * state.latent + change.offset, 0.0),
+        latent=jnp.where(
+            lattice.filled, jnp.exp(change.log_factor) * state.latent + change.offset * sweep.attention, 0.0
+        ),
         mean=None,
         **{name: parameter for part in rescaled(position) for name, parameter in part.parameters.items()},
     )

@@ -7,9 +7,10 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 
 from rankjax.data.graph import Compared
 from rankjax.inference.draws import Draws, Quantity, pool
+from rankjax.inference.moments import Summary
 from rankjax.inference.sampling import Run
 from rankjax.models.base import Estimate, interval
-from rankjax.models.gibbs.parts import Part, Posterior
+from rankjax.models.gibbs.parts import Noise, ObservationModel, Part, Posterior
 from rankjax.models.predictive import NormalMixture
 from rankjax.runtime.random import host_generator
 
@@ -24,13 +25,23 @@ def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyAr
     shown = draws.only([name for name, quantity in draws.quantities.items() if quantity.summary or quantity.role])
     tables: dict[tuple[str, ...], Columns] = {(axis,): {} for axis in ("item", "ranker", "item_group", "feature")}
     parameters: dict[str, dict[str, float]] = {}
-    for name, quantity in draws.quantities.items():
-        if (running := run.summaries.get(name)) is not None:
-            tables[quantity.axes] |= _with_interval(name, running.median, running.low, running.high)
-        elif quantity.summary and quantity.axes in tables:
-            tables[quantity.axes] |= _columns(name, quantity, pool(draws.values[name]))
+    owners = {name: part for part in posterior.parts for name in part.quantities}
+    # The noise leads the table of rankers.
+    for name, quantity in sorted(draws.quantities.items(), key=lambda pair: pair[1].role != "noise"):
+        label = quantity.label or name
+        if quantity.summary and quantity.axes in tables:
+            running = run.summaries.get(name)
+            columns = (
+                _columns(label, quantity, pool(draws.values[name]))
+                if running is None
+                else _running(label, quantity, running)
+            )
+            if quantity.axes == ("ranker",):
+                known = owners[name].shown_for(quantity, compared)
+                columns = {heading: np.where(known, values, np.nan) for heading, values in columns.items()}
+            tables[quantity.axes] |= columns
         elif quantity.summary:
-            parameters |= _parameters(name, quantity, draws.values[name], compared.data.group_names)
+            parameters |= _parameters(label, quantity, draws.values[name], compared.data.group_names)
     if (index := posterior.lattice.item_groups) is not None:
         tables["item_group",] = {"item": np.asarray(index.item), "group": np.asarray(index.group)} | tables[
             "item_group",
@@ -55,7 +66,7 @@ def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyAr
         | {"chains": chains, "draws": count, "sweeps": run.sweeps, "warmup": run.warmup},
         converged=not problems,
         warnings=[f"Not converged after {run.sweeps:,} sweeps: {problems}. {advice}"] if problems else [],
-        predictive=partial(_new_ranker, posterior.parts, draws, compared, key),
+        predictive=partial(_new_ranker, posterior.parts, posterior.observation, draws, compared, key),
     )
 
 
@@ -67,6 +78,12 @@ def _with_interval(name: str, middle: ArrayLike, low: ArrayLike, high: ArrayLike
     }
 
 
+def _running(name: str, quantity: Quantity, summary: Summary) -> Columns:
+    if quantity.summary == "probability":
+        return {name: np.clip(np.asarray(summary.mean, float), 0, 1)}
+    return _with_interval(name, summary.median if quantity.positive else summary.mean, summary.low, summary.high)
+
+
 def _columns(name: str, quantity: Quantity, samples: np.ndarray) -> Columns:
     """Of (sample, row) values."""
     if quantity.summary == "median":
@@ -74,9 +91,9 @@ def _columns(name: str, quantity: Quantity, samples: np.ndarray) -> Columns:
         parts = [np.sort(samples[:, at : at + 256].T)[:, places] for at in range(0, samples.shape[1], 256)]
         return _with_interval(name, *np.concatenate(parts).T)
     columns = {name: samples.mean(axis=0, dtype=float)}
-    if quantity.summary != "interval":
+    if quantity.summary in ("sd", "both"):
         columns[f"{name}_sd"] = samples.std(axis=0, ddof=1, dtype=float)
-    if quantity.summary != "sd":
+    if quantity.summary in ("interval", "both"):
         columns |= _with_interval(name, columns[name], *np.quantile(samples, [0.025, 0.975], axis=0))
     return columns
 
@@ -93,15 +110,17 @@ def _parameters(
     return found
 
 
-def _new_ranker(parts: tuple[Part, ...], draws: Draws, compared: Compared, key: PRNGKeyArray) -> NormalMixture:
+def _new_ranker(
+    parts: tuple[Part, ...], observation: ObservationModel, draws: Draws, compared: Compared, key: PRNGKeyArray
+) -> NormalMixture:
     """The distribution of a ranking by a new ranker, of a new group."""
-    declared = {name for part in parts for name in part.quantities}
-    names = [
-        name for name, x in draws.quantities.items() if name in declared and not {"ranker", "item_group"} & {*x.axes}
-    ]
+    names = [name for name, x in draws.quantities.items() if not {"ranker", "item_group"} & {*x.axes}]
     samples, generator = draws.only(names).pooled(), host_generator(key)
-    deviations = [part.new_ranker_sd(draws, samples, compared, generator) for part in parts]
-    scale = reduce(np.hypot, [deviation for deviation in deviations if deviation is not None])
+    deviations = [(part, part.new_ranker_sd(draws, samples, compared, generator)) for part in parts]
+    scale = reduce(np.hypot, [deviation for _, deviation in deviations if deviation is not None])
+    noise = next(deviation for part, deviation in deviations if isinstance(part, Noise))
+    assert noise is not None
+    kappa = observation.new_ranker_kappa(samples, noise, generator)
     effects, within = samples.of("mean", "feature"), len(compared.data.feature_names)
     effects = effects[:, -within:] if effects is not None and within else None
-    return NormalMixture(samples.location, np.clip(scale, 1e-6, 1e12), samples.of("kappa"), effects)
+    return NormalMixture(samples.location, np.clip(scale, 1e-6, 1e12), kappa, effects)

@@ -114,7 +114,7 @@ def _stretch(sweep: Sweep) -> None:
     """
     lattice, index, observation = sweep.lattice, _item_groups(sweep.lattice), sweep.observation
     latent, bias, scales = sweep.latent, sweep["bias"].values, sweep["bias_scale"]
-    slot_bias = slots.from_item_groups(lattice, bias)
+    slot_bias = sweep.attention * slots.from_item_groups(lattice, bias)
 
     def shift(log_scale: Array) -> Slots:
         growth = jnp.expm1(log_scale - scales.values)
@@ -137,6 +137,6 @@ def _shift_groups(sweep: Sweep) -> None:
     width = jnp.exp(sweep["bias_scale"].values)[index.group]
     offset = draw_offsets(sweep.stream, bias, width, index.group, index.groups)
     sweep.set_with_utilities(
-        slots.from_rankings(lattice, slots.take(offset, index.of_ranking)),
+        sweep.attention * slots.from_rankings(lattice, slots.take(offset, index.of_ranking)),
         bias=Parameter(bias + slots.take(offset, index.group)),
     )

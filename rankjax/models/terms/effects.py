@@ -52,7 +52,7 @@ class Effects(Term):
         """
         lattice, prior, features = sweep.lattice, sweep.posterior.priors["location"], _features(sweep.lattice)
         location, hyper, effects = sweep["location"].values, sweep["location"].hyper, sweep["effects"].values
-        residual, precision, (distribution, _) = sweep.latent - sweep.mean, sweep.noise**-2, prior.at(hyper)
+        residual, precision, (distribution, _) = sweep.latent - sweep.mean, sweep.precision, prior.at(hyper)
         centre, width = (jnp.broadcast_to(x, location.shape) for x in prior.rough_normal(distribution))
         information = slots.sum_by_item(lattice, precision)
         # A unit of an effect adds `net` to each item's mean, because it takes `offset` from its location.
@@ -100,6 +100,7 @@ class Effects(Term):
             # The centre and width of what the features would leave unexplained of a new item's location.
             prior = posterior.priors["location"]
             centre, width = prior.rough_normal(prior.at(state.location.hyper)[0])
+            width = jnp.sqrt(width**2 + sum(term.new_item_variance(state.parameters) for term in posterior.terms))
             if posterior.observation.bound is not None:
                 centre, width = state.location.values.mean(), state.location.values.std(ddof=1)
             recorded["_new_item"] = jnp.stack([centre.mean() - units.origin.mean(), width.mean()]) / units.unit

@@ -66,6 +66,7 @@ class Location(Term):
             sweep.latent,
             sweep.mean,
             sweep.noise,
+            sweep.attention,
             sweep.observation,
             self.prior,
             location,
@@ -80,7 +81,7 @@ class Location(Term):
         centre, width = self.prior.rough_normal(self.prior.at(location.hyper)[0])
         offset = draw_offsets(sweep.stream, location.values - centre, width, lattice.item_set, lattice.set_count)
         sweep.set_with_utilities(
-            slots.from_rankings(lattice, slots.take(offset, lattice.ranking_set)),
+            sweep.attention * slots.from_rankings(lattice, slots.take(offset, lattice.ranking_set)),
             location=Parameter(location.values + slots.take(offset, lattice.item_set), location.hyper),
         )
 

@@ -1,0 +1,60 @@
+"""How much each ranker gave, and whether they met items again."""
+
+import numpy as np
+from scipy import special
+
+from rankjax.data import ragged
+from rankjax.data.rankings import Rankings
+
+#: Fewer rankers than this say too little about the population that they come from.
+LEAST_POPULATION = 5
+
+
+def ranker_of(data: Rankings) -> np.ndarray:
+    """Of each row. Where rankers have no names, a row stands for one, whatever its count."""
+    return np.arange(len(data)) if data.ranker is None else data.ranker
+
+
+def repeats(data: Rankings) -> bool:
+    """Whether any ranker gave more than one ranking."""
+    return data.ranker is not None and bool(np.bincount(data.ranker, None if data.survey else data.weight).max() > 1)
+
+
+def is_population(data: Rankings) -> bool:
+    return bool(np.count_nonzero(np.bincount(ranker_of(data))) >= LEAST_POPULATION)
+
+
+def ranker_items(data: Rankings) -> np.ndarray:
+    """For each entry, a number that the entries of the same ranker and item share."""
+    return ranker_of(data)[data.row].astype(np.int64) * len(data.items) + data.item
+
+
+def meets_again(data: Rankings) -> bool:
+    """Whether any ranker has an item in more than one row."""
+    return repeats(data) and (data.below or not ragged.changes(np.sort(ranker_items(data))).all())
+
+
+def log_orders(data: Rankings) -> np.ndarray:
+    """For each ranking, the logarithm of the number of ways to put its items into tiers of its sizes."""
+    offered = np.full(len(data), len(data.items)) if data.below else data.length
+    factorial = special.gammaln(np.arange(offered.max() + 1) + 1.0)
+    count = factorial[offered] - factorial[offered - data.length]
+    if np.array_equal(data.tier_count, data.length):
+        return count
+    return count - np.add.reduceat(factorial[data.tier_sizes()], ragged.starts(data.tier_count)[:-1])
+
+
+def informative_rankings(data: Rankings) -> np.ndarray:
+    """(feature, ranker): the number of rankings within which that feature varies. Features must be centred."""
+    assert data.features is not None
+    varies = np.maximum.reduceat(np.abs(data.features), data.start[:-1]) > 1e-9
+    return np.array([np.bincount(ranker_of(data), x, data.ranker_count) for x in varies.T])
+
+
+def few_rankers_note(data: Rankings) -> list[str]:
+    if not repeats(data) or is_population(data):
+        return []
+    return [
+        f"With fewer than {LEAST_POPULATION} rankers, the result and its intervals are about these rankers. "
+        "Others might order the items differently."
+    ]

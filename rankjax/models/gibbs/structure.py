@@ -1,0 +1,211 @@
+"""Which parts a Thurstonian model has for some data, and building them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rankjax.data import blocs, guessing, rankers
+from rankjax.data.errors import InputError
+from rankjax.data.graph import Compared
+from rankjax.data.rankings import Rankings
+from rankjax.data.schedule import Schedule
+from rankjax.data.to_lattice import LatticeBuilder
+from rankjax.kernels.priors import Prior, PriorSource
+from rankjax.models import priors
+from rankjax.models.gibbs.careless import Careless
+from rankjax.models.gibbs.noise import ItemNoise, RankerNoise, SharedNoise
+from rankjax.models.gibbs.parts import Noise, ObservationModel, Posterior, Term
+from rankjax.models.gibbs.settings import Settings
+from rankjax.models.gibbs.ties import CloseTies, TyingHabits, UnorderedTies
+from rankjax.models.terms.bias import Bias
+from rankjax.models.terms.effects import Effects
+from rankjax.models.terms.location import Location
+from rankjax.models.terms.ranker_effects import RankerEffects, varying_features
+from rankjax.models.terms.taste import Taste
+from rankjax.models.terms.trend import Trend
+from rankjax.runtime.placement import Placement
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The parts that the settings and the data called for.
+
+    It is stored with the chains, and they carry on under it, whatever a later release would choose for that data.
+    """
+
+    #: In the order in which a sweep updates them.
+    terms: list[str]
+    noise: str
+    close_ties: bool
+    habits: bool = False
+    #: Whether rankers may be careless, or None if the model does not ask; and a ranker of each bloc.
+    careless: bool | None = None
+    blocs: list[int] = field(default_factory=list)
+    #: The positions of the features whose effects differ between rankers.
+    varying: list[int] = field(default_factory=list)
+    #: Why the noise is shared, if the settings left that open.
+    note: str = ""
+
+
+def choose(settings: Settings, compared: Compared) -> Structure:
+    """Each part is left out where the data cannot need it. Every row must count once."""
+    data, noise, note = compared.data, settings.noise, ""
+    if settings.bias and data.group is None:
+        raise InputError("bias needs groups; name their column with --group, or pass groups=")
+    open_noise = noise is None and settings.noise_prior is priors.bounded_diversity
+    if open_noise and not _informs_noises(data):
+        noise, note = "shared", "No ranker gives more than one pair, so all rankers share one noise."
+    # Moves that change a ranker's side, or bend the trend, shift whole rankings, which bounds would forbid.
+    unbounded = settings.bound is None
+    careless, found = None, []
+    if settings.careless and unbounded and noise in (None, "ranker"):
+        given = blocs.answers(data)
+        screened = blocs.find(data, given)
+        found = [] if screened.split else [bloc.ranker for bloc in screened.found]
+        careless = not screened.split and bool(found or guessing.suspected(data, given.may_guess[given.of_ranker]))
+        if screened.split and open_noise:
+            noise = "shared"
+            note = (
+                "No one consensus fits: most rankers fall into blocs that contradict each other. This result is a "
+                "compromise in which all share one noise, and so count alike."
+            )
+    noise, close_ties = noise or "ranker", settings.ties_for(data) == "close" and data.has_ties
+    varying = varying_features(data) if settings.ranker_effects and noise == "ranker" else []
+    usual_prior = settings.location_prior is priors.learnt_spread
+    terms = {
+        "effects": bool(data.item_feature_names + data.feature_names),
+        "ranker_effects": bool(varying),
+        "trend": settings.trend and unbounded and usual_prior and Schedule(data, compared.set).matched,
+        "location": True,
+        "bias": len(data.group_names) > 1 if settings.bias is None else settings.bias,
+        "taste": settings.taste and rankers.meets_again(data) and rankers.is_population(data),
+    }
+    return Structure(
+        terms=[name for name, needed in terms.items() if needed],
+        noise=noise,
+        close_ties=close_ties,
+        habits=settings.habits and close_ties and noise == "ranker" and data.ranker_count > 1,
+        careless=careless,
+        blocs=found,
+        varying=varying,
+        note=note,
+    )
+
+
+def build(
+    settings: Settings, structure: Structure, compared: Compared, devices: Any
+) -> tuple[list[Posterior], Placement, list[range]]:
+    """The posterior for each of this host's shards of the rankers, their placement, and every shard's rankers."""
+    data = compared.data
+    terms, noise = _terms(settings, structure, compared), _noise(settings, structure, data)
+    observation = _observation(settings, structure, data)
+    # A prior with a value for each ranker has no room for padding, and cannot be split.
+    alike = not (isinstance(noise, RankerNoise) and noise.prior.shape)
+    placement = Placement.of(devices, latents=entries(data) if alike else 0)
+    if placement.shards > 1 and not alike:
+        raise InputError("a noise prior with a value for each ranker cannot be split; use a mesh of 'chains' only")
+    builder = LatticeBuilder(
+        data,
+        compared.set,
+        close=structure.close_ties,
+        biased="bias" in structure.terms,
+        personal="taste" in structure.terms,
+        pad_rankers=alike,
+        devices=placement.shards,
+    )
+    given, posteriors = blocs.answers(data) if structure.careless else None, []
+    for shard in placement.own_shards:
+        lattice = builder.lattice(shard)
+        own = builder.shards[shard].rankers
+        attention = None if given is None else _careless(given, structure.blocs, own, len(lattice.present))
+        posteriors.append(Posterior(lattice, terms, noise, observation, attention))
+    return posteriors, placement, [shard.rankers for shard in builder.shards]
+
+
+def entries(data: Rankings) -> int:
+    """The number of latent utilities."""
+    return len(data) * len(data.items) if data.below else len(data.item)
+
+
+def _terms(settings: Settings, structure: Structure, compared: Compared) -> tuple[Term, ...]:
+    data = compared.data
+
+    def ranker_effects() -> Term:
+        assert compared.standardisation is not None
+        at, names = structure.varying, data.item_feature_names + data.feature_names
+        return RankerEffects(
+            _prior(priors.effect_diversity, "effect diversity", len(at), "feature"),
+            tuple(at),
+            tuple(names[x] for x in at),
+            compared.standardisation.unit[at].astype(np.float32),
+            float(settings.effect_sd),
+            rankers.is_population(data),
+        )
+
+    def trend() -> Term:
+        found = Schedule(data, compared.set).directions()
+        information = found.information.astype(np.float32) if structure.noise == "shared" else None
+        prior = _prior(priors.trend_scale, "trend scale", 1, "fit")
+        return Trend(prior, found.basis.astype(np.float32), found.variance.astype(np.float32), information)
+
+    makers: dict[str, Callable[[], Term]] = {
+        "effects": lambda: Effects(float(settings.effect_sd)),
+        "ranker_effects": ranker_effects,
+        "trend": trend,
+        "location": lambda: Location(_prior(settings.location_prior, "location", len(data.items), "compared item")),
+        "bias": lambda: Bias(_prior(settings.bias_scale_prior, "bias scale", len(data.group_names), "group")),
+        "taste": lambda: Taste(_prior(priors.taste_scale, "taste scale", 1, "fit")),
+    }
+    return tuple(makers[name]() for name in structure.terms)
+
+
+def _noise(settings: Settings, structure: Structure, data: Rankings) -> Noise:
+    if structure.noise == "shared":
+        return SharedNoise()
+    if structure.noise == "item":
+        return ItemNoise(_prior(settings.noise_prior, "noise", len(data.items), "item"))
+    # Under bounds it is they, not the prior, that shape the noises, so a new ranker is like one of those seen.
+    prior = _prior(settings.noise_prior, "noise", data.ranker_count, "ranker")
+    return RankerNoise(prior, new_from_prior=settings.bound is None)
+
+
+def _observation(settings: Settings, structure: Structure, data: Rankings) -> ObservationModel:
+    if not structure.close_ties:
+        return UnorderedTies(settings.bound)
+    kappa = _prior(settings.kappa_prior, "kappa", 1, "fit")
+    if kappa.hyper_size:
+        raise InputError("the kappa prior cannot have hyperparameters")
+    if settings.kappa_prior is priors.flat_kappa and (data.tier_count - 1 - data.tailed).sum() < 2:
+        raise InputError(
+            "the flat prior on kappa needs at least two neighbouring pairs that are not tied; "
+            "use the default model, or ties 'unordered'"
+        )
+    if structure.habits:
+        return TyingHabits(settings.bound, kappa, _prior(priors.learnt_habits, "habit", data.ranker_count, "ranker"))
+    return CloseTies(settings.bound, kappa)
+
+
+def _careless(given: blocs.Answers, leaders: list[int], own: range, size: int) -> Careless:
+    """For the rankers of one shard, padded to `size`."""
+    chosen, bloc = given.of_ranker[leaders], np.zeros(len(given.size), np.int32)
+    bloc[chosen] = np.arange(len(chosen)) + 1
+    may_be_random, bloc = (
+        np.pad(values[given.of_ranker[own.start : own.stop]], (0, size - len(own)))
+        for values in (given.may_guess, bloc)
+    )
+    return Careless(may_be_random, bloc, given.log_orders[chosen].astype(np.float32))
+
+
+def _informs_noises(data: Rankings) -> bool:
+    """Whether any ranker gives more than one pair."""
+    longest = len(data.items) if data.below else data.length.max()
+    return longest > 2 or (data.ranker is not None and np.bincount(data.ranker).max() > 1)
+
+
+def _prior(source: PriorSource, name: str, size: int, member: str) -> Prior:
+    prior = Prior(source, name, positive=name != "location")
+    if prior.shape not in ((), (size,)):
+        raise InputError(f"the {name} prior has shape {prior.shape}; expected () or ({size},), one for each {member}")
+    return prior
