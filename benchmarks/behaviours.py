@@ -7,6 +7,7 @@ import argparse
 from collections.abc import Callable
 from functools import partial
 
+import jax
 import numpy as np
 from common import header, row, table, timed
 from crowds import Crowd, crowd, games, survey
@@ -30,7 +31,7 @@ SCENES: dict[str, Callable[[int], Crowd]] = {
     "Tastes, 100 x 8 rankings of 4 in 12": partial(crowd, items=12, each=8, shown=4, taste=0.7),
     "Careless, tastes and habits, 40 x 5 rankings": partial(crowd, rankers=40, each=5, taste=0.5, habits=1, **CARELESS),
     "Matched votes with tastes, habits, position bias and 10% random": partial(
-        crowd, rankers=40, items=30, window=5, taste=0.3, habits=1, position=0.3, random=0.1, **VOTES
+        crowd, rankers=20, items=20, window=4, taste=0.3, habits=1, position=0.3, random=0.1, **VOTES
     ),
     "Random opponents, 60 players": partial(games, players=60, count=1500, schedule="random"),
     "Matched opponents, 60 players": partial(games, players=60, count=3000, schedule="matched"),
@@ -88,6 +89,8 @@ def accuracy(seeds: range, only: str) -> None:
             wrong = [each.consensus_distance_to(drawn.truth) for each in fits]
             found.append([*wrong, *(coverage(each, drawn.location) for each in fits[::3]), fit.converged, seconds])
         if found:
+            # Every compiled kernel is mapped into memory, and Linux allows a process only 65,530 maps.
+            jax.clear_caches()
             means = np.mean(found, axis=0)
             row(
                 name,

@@ -81,7 +81,7 @@ def crowd(
 
 
 def games(seed: int, players: int, count: int, schedule: str) -> Crowd:
-    """Games without rankers: "random", "matched" within four places, a "ladder" of neighbours, "divisions" or "swiss"."""
+    """Games without rankers: "random", "matched" by strength, a "ladder" of neighbours, "divisions" or "swiss"."""
     generator = np.random.default_rng(seed)
     location = -np.sort(generator.normal(0, players / 8 if schedule == "ladder" else 1.5, players))
 
@@ -116,5 +116,5 @@ def survey(seed: int, rankers: int, items: int) -> Crowd:
     location, difference = generator.normal(0, 1, items), generator.normal(0, 0.3, items)
     rare = generator.random(rankers) < 0.2
     weights = np.where(rare, 2.5, 0.625) * generator.lognormal(0, 0.3, rankers)
-    utility = generator.gumbel(location + np.where(rare, 1, -1)[:, None] * difference)
+    utility = generator.normal(location + np.where(rare, 1, -1)[:, None] * difference)
     return Crowd(rj.Rankings.from_scores(utility, weights=weights), location, np.full(rankers, "honest"))

@@ -31,6 +31,11 @@ def mixed(item_features=True):
     return data.with_item_features({"size": size}) if item_features else data
 
 
+def votes():
+    """With careless rankers, habits of tying, tastes, effects of their own and matched opponents."""
+    return rj.load(Path(__file__).parent / "saved" / "format3" / "behaviours.fit").data
+
+
 def plain():
     return rj.simulate(jax.random.key(0), 100, 10, diversity=0.6).data
 
@@ -38,6 +43,7 @@ def plain():
 def on_four_devices(folder):
     both = jax.make_mesh((2, 2), ("chains", "rankers"))
     rj.fit(rj.Thurstonian(), mixed(), devices=both, chains=2, draws=1200).save(folder / "mixed")
+    rj.fit(rj.Thurstonian(), votes(), devices=both, chains=2, draws=4000).save(folder / "votes")
     rj.fit(rj.Thurstonian(), plain(), devices="all", draws=800).save(folder / "chains")
     rj.fit(rj.NormalRUM("mcem"), plain(), devices=3).save(folder / "mcem")
     maximum_likelihood.MAX_DENSE = 5

@@ -7,6 +7,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
+import jags
 import jax
 import numpy as np
 import pandas as pd
@@ -14,9 +15,6 @@ import pytest
 
 import rankjax as rj
 from rankjax.inference.diagnostics import diagnose
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
-import jags
 
 BENCHMARKS = Path(jags.__file__).parent
 KEY = jax.random.key(0)

@@ -176,3 +176,20 @@ def test_a_fit_of_format_1_carries_on_under_its_model():
     fresh = rj.fit(model, earlier.data, chains=12, draws=10_000)
     typical = [np.median(x.draws["location"].mean(axis=1), axis=0) for x in (fit, fresh)]
     np.testing.assert_allclose(*typical, atol=0.12)
+
+
+@pytest.mark.slow
+def test_stored_chains_carry_on_with_careless_rankers_habits_tastes_and_a_trend():
+    earlier = rj.load(SAVED / "format3" / "behaviours.fit")
+    fit = rj.fit(Later(), earlier.data, resume=earlier, draws=10)
+    assert {"careless", "ranker_kappa", "ranker_effect_0", "taste_scale", "trend_scale"} < fit.draws.keys()
+    for name, values in earlier.draws.items():
+        np.testing.assert_allclose(fit.draws[name][:, :10], values, rtol=1e-6)
+
+
+def test_a_checkpoint_that_took_fractional_weights_for_counts_carries_on_so(tmp_path):
+    data = rj.load(SAVED / "format2" / "thurstonian.fit").data
+    counts = replace(data, weight=np.linspace(0.5, 9, len(data)))
+    expected = rj.fit(rj.PlackettLuce(), counts, checkpoint=tmp_path / "run")
+    found = rj.fit(rj.PlackettLuce(), replace(counts, survey=True), checkpoint=tmp_path / "run")
+    assert found.log_likelihood == expected.log_likelihood

@@ -87,7 +87,8 @@ class Schedule:
             return level.T @ (level @ vectors)
 
         def normalised(vectors: np.ndarray) -> np.ndarray:
-            return self._times(vectors / root) / root + 2 * constant(vectors)
+            """The other eigenvalues are at most 2, so each set's 0 is moved out of their way to 3."""
+            return self._times(vectors / root) / root + 3 * constant(vectors)
 
         if size <= _MOST_DENSE:
             return linalg.eigh(normalised(np.eye(size)), subset_by_index=(0, count - 1))
@@ -105,10 +106,10 @@ class Schedule:
             )
             return 1 / values, vectors
         mirrored = sparse_linalg.LinearOperator(
-            (size, size), lambda x: 2 * x - normalised(x[:, None])[:, 0], dtype=float
+            (size, size), lambda x: 3 * x - normalised(x[:, None])[:, 0], dtype=float
         )
         values, vectors = sparse_linalg.eigsh(mirrored, **options)
-        return 2 - values, vectors
+        return 3 - values, vectors
 
 
 def _bandwidth(matrix: sparse.csr_array) -> float:

@@ -3,6 +3,7 @@
 Three of them compare residuals, which are scaled ranks less their expectation, in the data and in replicas of it.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from rankjax.results.own_rankings import OwnRankings
 
 _MOST_ENTRIES, _REPLICAS, _CAMP_ITEMS = 10_000, 30, 40
 # The chance of a false alarm that each comparison with replicas allows.
-_LEVEL = 0.02
+_LEVEL = 0.01
 # Large data departs from any model, so a pattern must also be this large: the rise in the residuals' leading
 # eigenvalue, the ratio of an item's variance to that expected, and the correlation between a ranker's repeats.
 _LEAST_CAMPS, _LEAST_RATIO, _LEAST_CORRELATION = 0.3, 1.3, 0.03
@@ -60,11 +61,15 @@ def _in_blocs(own: OwnRankings, screened: blocs.Blocs) -> np.ndarray:
 def _residuals(own: OwnRankings, counted: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """(1 + replica, entry), for the data first. Entries that are not `counted` get 0."""
     data = own.data
-    # Tiers that are numbered through all rankings, as a replica's are.
-    tiers = [np.cumsum(ragged.changes(data.row, data.tier)), *own.replicas(_REPLICAS, generator)]
-    sizes = [np.bincount(tier) for tier in tiers]
-    ranks = np.array([(np.cumsum(size) - size / 2)[tier] for size, tier in zip(sizes, tiers, strict=True)])
-    residuals = (ranks - ranks.mean(axis=0)) * (np.sqrt(data.weight) / data.length)[data.row]
+
+    def ranks(tiers: Iterable[np.ndarray]) -> np.ndarray:
+        """From tiers that are numbered through all rankings, to midranks that are."""
+        return np.array([(np.cumsum(size := np.bincount(tier)) - size / 2)[tier] for tier in tiers])
+
+    # A ranker's own expectation was fitted to the data and not to the replicas, so a typical ranker's is used.
+    expected = ranks(own.replicas(_REPLICAS // 2, generator, typical=True)).mean(axis=0)
+    seen = ranks([np.cumsum(ragged.changes(data.row, data.tier)), *own.replicas(_REPLICAS, generator)])
+    residuals = (seen - expected) * (np.sqrt(data.weight) / data.length)[data.row]
     # A replica's parameters are a draw, so its items' mean residuals are further from 0 than the data's.
     items = _members(data.item, len(data.items))
     means = (residuals * counted) @ items / np.maximum(counted @ items, 1)

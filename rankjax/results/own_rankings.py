@@ -47,9 +47,12 @@ class OwnRankings:
             item_group = np.searchsorted(group * items + item, data.group[data.row] * items + data.item)
             self._spreading = on_host(item_group, features, item)
 
-    def replicas(self, count: int, generator: np.random.Generator) -> Iterator[np.ndarray]:
-        """Each entry's tier in so many replicas of the data, each under another draw."""
-        samples = self._fit.estimate.draws.with_roles(*OF_UTILITIES).pooled()
+    def replicas(self, count: int, generator: np.random.Generator, *, typical: bool = False) -> Iterator[np.ndarray]:
+        """Each entry's tier in so many replicas of the data, each under another draw. `typical` rankers are alike."""
+        draws = self._fit.estimate.draws.with_roles(*OF_UTILITIES)
+        samples = draws.only(
+            [name for name, x in draws.quantities.items() if not (typical and "ranker" in x.axes)]
+        ).pooled()
         for at in (np.arange(count) * (len(samples.location) if samples else 0) // count).tolist():
             yield self._fit.predictive.replicate(self.data, self.utilities(samples.sample(at), generator), generator)
 

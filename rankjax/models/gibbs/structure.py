@@ -59,12 +59,18 @@ def choose(settings: Settings, compared: Compared) -> Structure:
         noise, note = "shared", "No ranker gives more than one pair, so all rankers share one noise."
     # Moves that change a ranker's side, or bend the trend, shift whole rankings, which bounds would forbid.
     unbounded = settings.bound is None
+    usual_prior = settings.location_prior is priors.learnt_spread
+    matched = settings.trend and unbounded and usual_prior and Schedule(data, compared.set).matched
     careless, found = None, []
     if settings.careless and unbounded and noise in (None, "ranker"):
         given = blocs.answers(data)
         screened = blocs.find(data, given)
         found = [] if screened.split else [bloc.ranker for bloc in screened.found]
-        careless = not screened.split and bool(found or guessing.suspected(data, given.may_guess[given.of_ranker]))
+        may_guess = given.may_guess[given.of_ranker]
+        # Between matched opponents mean ranks say little, so guessers cannot be ruled out by them.
+        careless = not screened.split and bool(
+            found or (may_guess.any() if matched else guessing.suspected(data, may_guess))
+        )
         if screened.split and open_noise:
             noise = "shared"
             note = (
@@ -73,11 +79,10 @@ def choose(settings: Settings, compared: Compared) -> Structure:
             )
     noise, close_ties = noise or "ranker", settings.ties_for(data) == "close" and data.has_ties
     varying = varying_features(data) if settings.ranker_effects and noise == "ranker" else []
-    usual_prior = settings.location_prior is priors.learnt_spread
     terms = {
         "effects": bool(data.item_feature_names + data.feature_names),
         "ranker_effects": bool(varying),
-        "trend": settings.trend and unbounded and usual_prior and Schedule(data, compared.set).matched,
+        "trend": matched,
         "location": True,
         "bias": len(data.group_names) > 1 if settings.bias is None else settings.bias,
         "taste": settings.taste and rankers.meets_again(data) and rankers.is_population(data),
