@@ -10,6 +10,7 @@ from crowds import crowd, games
 from scipy import linalg
 
 import rankjax as rj
+from rankjax import functional
 from rankjax.data import blocs, graph, guessing, schedule
 
 
@@ -57,13 +58,23 @@ def test_the_presets_and_clean_data_get_none_of_the_terms(careless):
         assert names == ["Effects", "Location", "RankerNoise", "CloseTies"]
 
 
+def test_posteriors_stack_whether_or_not_they_have_careless_rankers(careless):
+    posteriors = [rj.Thurstonian().posterior(data) for data in (crowd(0, diversity=0.2).data, careless[0].data)]
+    both = functional.stack(posteriors).attention
+    assert (both.may_be_random.sum(axis=1).tolist(), both.bloc.sum(axis=1).tolist()) == ([0, 100], [0, 25])
+
+
 def test_answers_that_many_share_honestly_are_no_bloc():
     generator = np.random.default_rng(0)
     agreeing = rj.simulate(jax.random.key(0), 300, 7, location=[9, 6, 5.2, 2, -1, -4, -8], noise=0.7).data
     experts = rj.simulate(jax.random.key(0), 100, 8, location=np.arange(8.0), noise=np.repeat([1e-3, 4], [25, 75])).data
     ballots = [["d"]] * 200 + [list(generator.permutation(list("abcdefgh"))[:3]) for _ in range(300)]
     three = rj.Rankings.from_orders([list("cba"), list("abc"), list("acb"), list("bac")], weights=[30, 40, 15, 15])
-    for data in (agreeing, experts, rj.Rankings.from_orders(ballots, unranked="below"), three):
+    few = [
+        rj.simulate(key, 20, 8, location=np.linspace(1.5, -1.5, 8), noise=np.repeat([1e-3, 3], [8, 12])).data
+        for key in jax.random.split(jax.random.key(0), 10)
+    ]
+    for data in (*few, agreeing, experts, rj.Rankings.from_orders(ballots, unranked="below"), three):
         assert screened(data).found == []
 
 
@@ -75,6 +86,13 @@ def test_a_bloc_is_found_at_any_size(options):
         map(str, range(len(drawn.location)))
     )
     assert found.size == pytest.approx((drawn.kind == "bloc").sum(), rel=0.01)
+
+
+def test_an_identical_majority_is_the_consensus_and_its_reverse_a_bloc():
+    ranks = np.vstack(
+        [[range(8)] * 80, [range(8, 0, -1)] * 10, np.random.default_rng(0).random((10, 8)).argsort(axis=1)]
+    )
+    assert screened(rj.Rankings.from_scores(ranks)) == blocs.Blocs([blocs.Bloc(80, 10)], split=False)
 
 
 def test_a_party_ticket_among_ballots_is_a_bloc():

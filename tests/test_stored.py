@@ -193,3 +193,10 @@ def test_a_checkpoint_that_took_fractional_weights_for_counts_carries_on_so(tmp_
     expected = rj.fit(rj.PlackettLuce(), counts, checkpoint=tmp_path / "run")
     found = rj.fit(rj.PlackettLuce(), replace(counts, survey=True), checkpoint=tmp_path / "run")
     assert found.log_likelihood == expected.log_likelihood
+
+
+@pytest.mark.slow
+def test_a_fit_with_the_rankers_own_terms_starts_another():
+    earlier = rj.load(SAVED / "format3" / "behaviours.fit")
+    started, fresh = (rj.fit(rj.Thurstonian(), earlier.data, start=x, draws=3000) for x in (earlier, None))
+    assert_same_posterior(started, fresh, ["location", "ranker_effect_0", "taste_scale"])

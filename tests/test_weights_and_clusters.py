@@ -4,6 +4,7 @@ import io
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from crowds import crowd, games, survey
 from scipy import special, stats
@@ -40,6 +41,7 @@ def test_written_weights_are_read_back_as_what_they_were(weights, layout, tmp_pa
     data = rj.Rankings.from_ranks([[1, 2], [2, 1]], list("ab"), weights=weights)
     rj.write(data, tmp_path / "data.csv", layout)
     assert (rj.read(tmp_path / "data.csv").survey, rj.read(tmp_path / "data.csv").total) == (data.survey, data.total)
+    assert layout != "long" or rj.Rankings.from_long(pd.read_csv(tmp_path / "data.csv")).total == data.total
 
 
 @pytest.mark.parametrize("model", [LUCE, rj.Mallows(), rj.Borda()], ids=lambda model: model.name)
@@ -115,3 +117,10 @@ def test_where_most_items_run_off_all_are_held_back():
     with pytest.warns(rj.FitWarning, match="No finite optimum"):
         fit = rj.fit(LUCE, drawn.data)
     assert np.corrcoef(fit.estimate.location, drawn.location[fit.placed])[0, 1] > 0.7
+
+
+@pytest.mark.slow
+def test_a_long_order_on_which_all_agree_converges():
+    with pytest.warns(rj.FitWarning, match="No finite optimum"):
+        fit = rj.fit(LUCE, rj.Rankings.from_ranks([range(1, 41)] * 200))
+    assert (fit.converged, fit.consensus) == (True, list(fit.data.items))

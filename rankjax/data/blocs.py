@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import optimize, special
 
 from rankjax.data import graph, pairs, ragged, rankers
 from rankjax.data.rankings import Rankings
@@ -22,6 +23,8 @@ _MOST_RIVALS = 0.45
 # A bloc's evidence must pay for its choice of an order, which spares a few experts. The price is the log number of
 # orders, up to the first limit, or the second if the other rankers reverse a third of its pairs.
 _PRICE, _PRICE_OF_UNRELATED = 15, 5
+# The level at which the other rankers must contradict a bloc.
+_LEVEL = 0.02
 # So many of the commonest answers are examined, each on so many of its items.
 _CANDIDATES, _ITEMS = 12, 40
 
@@ -81,6 +84,11 @@ def answers(data: Rankings) -> Answers:
         hashes = pd.util.hash_array(hashes)
     of_ranker, distinct = pd.factorize(hashes)
     size = np.bincount(of_ranker, data.weight if data.ranker is None and not data.survey else None)
+    if data.survey:
+        # Rankers who stand for few people make no bloc, and nor do a few who stand for many.
+        rankings = np.bincount(ranker := rankers.ranker_of(data), minlength=len(of_ranker))
+        weight = np.bincount(ranker, data.normalised().weight, len(of_ranker)) / np.maximum(rankings, 1)
+        size = np.minimum(size, np.bincount(of_ranker, weight))
     by_answer = np.empty(len(distinct))
     by_answer[of_ranker] = log_orders
     return Answers(of_ranker, distinct, size, by_answer)
@@ -100,13 +108,13 @@ def find(data: Rankings, given: Answers) -> Blocs:
     # One bloc can hide that another is contradicted, so those that are left get a second look.
     for peak in peaks * 2:
         others = ~np.isin(answer_of_row, [peak.answer, *found])
-        if peak.answer not in found and others.any():
+        if peak.answer not in found and others.any() and given.size[peak.answer] < given.size.sum() / 2:
             reversed_share, contradicted = _opposition(data.take(others), peak.own, peak.expected)
             price = min(given.log_orders[peak.answer], _PRICE if reversed_share < 1 / 3 else _PRICE_OF_UNRELATED)
             if contradicted and peak.evidence > price:
                 found[peak.answer] = Bloc(peak.ranker, round(given.size[peak.answer]))
     rivals = {*found, *(peak.answer for peak in peaks[1:] if peak.evidence > _PRICE)}
-    split = bool(found) and given.size[list(rivals)].sum() >= _MOST_RIVALS * given.size.sum()
+    split = bool(found) and len(rivals) > 1 and given.size[list(rivals)].sum() >= _MOST_RIVALS * given.size.sum()
     return Blocs(sorted(found.values(), key=lambda bloc: -bloc.size), bool(split))
 
 
@@ -136,7 +144,14 @@ def _opposition(others: Rankings, own: Rankings, honest: float) -> tuple[float, 
     items = np.append(listed, rest)[:_ITEMS]
     ahead = pairs.wins(own, items) > 0
     wins = pairs.wins(replace(others, weight=np.ones(len(others))) if others.survey else others, items) + honest * ahead
-    against = np.where(ahead, (wins.T - wins) / np.sqrt(np.maximum(wins + wins.T, 1)), 0)
-    apart = (ahead * 1.0) @ ahead > 0
-    contradicted = (against > np.where(apart, 2, 2.5)).any() or np.count_nonzero(against > 0.5) > 2
+    seen, net = wins + wins.T, wins - wins.T
+    against = np.where(ahead, -net / np.sqrt(np.maximum(seen, 1)), 0)
+    # The others' net share of wins should fall along this order. Test that by isotonic regression, with a degree of
+    # freedom for each item that it pools. The precision is that of rankings of these items at random.
+    score, precision = net.sum(axis=1) / np.maximum(seen.sum(axis=1), 1e-9), np.maximum(seen.max(axis=1), 1e-9)
+    precision *= 3 * (len(items) - 1) ** 2 / (len(items) * (len(items) + 1))
+    order = np.lexsort((score, ahead.sum(axis=1) - ahead.sum(axis=0)))
+    fitted = optimize.isotonic_regression(score[order], weights=precision[order])
+    misfit, pooled = precision[order] @ (score[order] - fitted.x) ** 2, len(items) + 1 - len(fitted.blocks)
+    contradicted = special.chdtrc(max(pooled, 1), misfit) < _LEVEL or special.ndtr(-against.max()) < _LEVEL / len(items)
     return np.count_nonzero(against > 0) / max(ahead.sum(), 1), bool(contradicted)

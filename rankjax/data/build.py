@@ -235,6 +235,8 @@ def from_long(
         role if value is None and role in usual and role in frame.columns else value
         for role, value in (("ranker", ranker), ("group", group), ("weight", weight))
     )
+    if weight is None and "weight" in usual and "count" in frame.columns and "count" not in features:
+        weight = "count"
     if ranking is None:
         ranking = "ranking" if ranker is None or "ranking" in frame.columns else ranker
     if ranker is None and weight is None:

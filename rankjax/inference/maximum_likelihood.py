@@ -132,11 +132,14 @@ class Problem:
             searches = [self._search(self._anchored(0.1), None, penalty, start)]
             searches.append(self._search(self._anchored(1.0, rigid), rigid, penalty, searches[0].position))
         solution = self.examine(penalty, searches[-1].position)
+        converged = all(found.converged for found in searches)
         if self._anchors:
+            # Along a chain of many parts, rounding stops the search while it is a trifling distance from the optimum.
+            converged = converged or bool((np.abs(solution.remaining) < solution.covariance.errors() / 10).all())
             seen = self._curvature(self._anchored(0.0), solution.values).value
             solution = replace(solution, log_likelihood=float(seen), remaining=0 * solution.remaining)
         evaluations = sum(int(found.evaluations) for found in searches)
-        return replace(solution, converged=all(found.converged for found in searches), evaluations=evaluations)
+        return replace(solution, converged=converged, evaluations=evaluations)
 
     @property
     def clustered(self) -> bool:

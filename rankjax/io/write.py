@@ -34,6 +34,8 @@ def write(data: Rankings, path: PathLike, layout: str | None = None) -> None:
     The CSV layouts are "ranks", "orders", "pairs" and "long", the default, which holds everything.
     """
     suffix = Path(path).suffix.lower()
+    if not (data.whole_counts or data.survey):
+        raise InputError("fractional counts would be read back as survey weights; multiply them up to whole numbers")
     check_choice("the file's suffix", suffix, (".csv", *preflib.SUFFIXES))
     if (data.feature_names or data.item_feature_names) and (suffix != ".csv" or layout not in (None, "long")):
         raise InputError("only a CSV file in the layout 'long' can hold features")

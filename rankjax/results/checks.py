@@ -100,7 +100,8 @@ def _blocs(data: Rankings, screened: blocs.Blocs, *, allowed: bool) -> Check:
         return Check("blocs", False, f"{seen} Such blocs hold most rankers, so no one consensus fits; fit each apart.")
     if allowed:
         return Check("blocs", True, f"{seen} This fit counts them as careless.")
-    return Check("blocs", False, f"{seen} They distort this fit. The default model, thurstonian, sets them aside.")
+    remedy = "Leave their rows out." if data.survey else "The default model, thurstonian, sets them aside."
+    return Check("blocs", False, f"{seen} They distort this fit. {remedy}")
 
 
 def _camps(data: Rankings, residuals: np.ndarray, *, split: bool) -> Check:
@@ -123,7 +124,7 @@ def _camps(data: Rankings, residuals: np.ndarray, *, split: bool) -> Check:
         "camps",
         False,
         f"The rankers fall into camps: those who put {one} early put {other} late. One consensus hides that. If you "
-        "know who belongs where, name that column with --group (groups=), or fit each camp apart.",
+        "know who belongs where, fit each camp apart, or give the thurstonian model that column with --group (groups=).",
     )
 
 

@@ -5,7 +5,9 @@ A bloc's ranker is a random one who is known to have given the bloc's answer, so
 of answers that they could have given. Someone who answers in reverse is far likelier to be random than honest.
 """
 
-from typing import ClassVar, NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -161,3 +163,19 @@ class Careless(Attention):
                 lattice, after.log_prob(lattice, moved) - before.log_prob(lattice, latent)
             )
         return _Switch(moved, mean + shift, log_noise, offsets, log_ratio)
+
+
+def with_like_attention(posteriors: Sequence[Any]) -> Sequence[Any]:
+    """If any of these posteriors has careless rankers, all get that part in one shape. What is added has no members."""
+    parts = [each.attention if isinstance(each, Posterior) else None for each in posteriors]
+    if not (counts := [len(part.log_orders) for part in parts if isinstance(part, Careless)]):
+        return posteriors
+
+    def padded(posterior: Posterior, part: Attention | None) -> Posterior:
+        if not isinstance(part, Careless):
+            nobody = np.zeros(len(posterior.lattice.present), np.int32)
+            part = Careless(nobody > 0, nobody, np.zeros(0, np.float32))
+        log_orders = np.pad(part.log_orders, (0, max(counts) - len(part.log_orders)))
+        return replace(posterior, attention=replace(part, log_orders=log_orders))
+
+    return list(map(padded, posteriors, parts))

@@ -86,5 +86,5 @@ def starting_points(
         if (axis := axes.get(name)) in (None, "feature"):
             points[name] = stored[name]
         elif axis in index:
-            points[name] = np.where(index[axis] < 0, np.nan, stored[name][:, index[axis]])
+            points[name] = np.where(index[axis] < 0, np.nan, stored[name][..., index[axis]])
     return points
