@@ -37,6 +37,7 @@ def test_careless_rankers_are_marked_and_leave_the_consensus_to_the_honest(carel
     assert fit.rankers["noise"][drawn.kind == "bloc"].min() > 4 * fit.rankers["noise"][drawn.kind == "honest"].median()
     assert fit.consensus_distance_to(rj.fit(rj.PlackettLuce(), drawn.honest).consensus) <= 2
     assert "25 rankers give one answer" in fit.checks["message"][0]
+    assert rj.analysis.predicted_comparisons(fit, replicas=5).comparisons == 75 * 45
 
 
 def test_every_seed_and_order_of_the_columns_agree(careless):

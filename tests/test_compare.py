@@ -41,6 +41,7 @@ def test_the_usual_models_are_tried_and_misfits_are_left_out():
         rj.compare([rj.Borda()], result.fits["normal-rum"].data)
 
 
+@pytest.mark.slow
 def test_folds_without_an_optimum_or_convergence_are_reported(monkeypatch):
     """Only one ranking puts "a" behind anything, so the fold that holds it out has no optimum."""
     data = rj.Rankings.from_orders([list("abc"), list("acb")] * 6 + [list("bac")], groups=[0, 1] * 6 + [0])

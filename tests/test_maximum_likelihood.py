@@ -40,6 +40,7 @@ def test_reference_optima(shared, name):
             assert fit.log_likelihood == pytest.approx(expected["log_likelihood"], abs=max(0.05, 2e-5 * data.total))
 
 
+@pytest.mark.slow
 def test_salad_nascar_and_pudding(shared):
     salad = by_item(rj.fit(rj.PlackettLuce(reference="A"), rj.read(shared / "classic/salad.csv")))
     np.testing.assert_allclose(salad["location"], [0, 2.7299, 1.5615, 1.0268], atol=0.005)

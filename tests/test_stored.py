@@ -158,6 +158,7 @@ def test_a_start_outside_the_priors_support_is_not_taken():
     assert_same_posterior(fit, earlier, ["location", "noise"])
 
 
+@pytest.mark.slow
 def test_chains_that_were_not_kept_whole_start_again_from_the_last_parameters():
     earlier = rj.load(SAVED / "format2" / "thurstonian.fit")
     expected, state = rj.fit(rj.Thurstonian(), earlier.data), earlier.estimate.snapshot["state"]

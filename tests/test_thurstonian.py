@@ -97,12 +97,12 @@ def test_a_fit_repeats_exactly_and_continues_exactly(tmp_path):
 
 
 def test_a_fit_starts_from_an_earlier_one_with_fewer_rankers_and_items():
-    data = rj.simulate(KEY, 1000, 10, spread=2.0).data
+    model, data = rj.Thurstonian(careless=False), rj.simulate(KEY, 1000, 10, spread=2.0).data
     data = replace(data, ranker=np.arange(1000), ranker_names=data.ranker_labels())
-    earlier = rj.fit(rj.Thurstonian(), data.take(slice(20, None)).over(data.items[:0:-1]))
+    earlier = rj.fit(model, data.take(slice(20, None)).over(data.items[:0:-1]))
     with pytest.warns(rj.FitWarning):
-        cold, warm = (rj.fit(rj.Thurstonian(), data, start=start, warmup=0, draws=8) for start in (None, earlier))
-    target = rj.fit(rj.Thurstonian(), data, start=earlier)
+        cold, warm = (rj.fit(model, data, start=start, warmup=0, draws=8) for start in (None, earlier))
+    target = rj.fit(model, data, start=earlier)
     errors = [np.std((fit.estimate.location - target.estimate.location)[1:]) for fit in (warm, cold)]
     assert target.converged
     assert errors[0] < errors[1] / 3

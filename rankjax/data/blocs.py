@@ -118,6 +118,12 @@ def find(data: Rankings, given: Answers) -> Blocs:
     return Blocs(sorted(found.values(), key=lambda bloc: -bloc.size), bool(split))
 
 
+def members(data: Rankings) -> np.ndarray:
+    """Whether each ranker gave a bloc's answer."""
+    given = answers(data)
+    return np.isin(given.of_ranker, [given.of_ranker[bloc.ranker] for bloc in find(data, given).found])
+
+
 def _neighbours_size(data: Rankings, own: Rankings, given: Answers, answer: int) -> float:
     """The number of rankers that an answer one swap from `own` has, averaged over those rankers."""
     by_item, by_tier = graph.hash_factors(data)

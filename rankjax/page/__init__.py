@@ -103,7 +103,7 @@ def _figures(
     add(
         estimate.rankers and fit.data.ranker_count > 1,
         "Who is reliable",
-        "A ranker with low noise stays close to the consensus.",
+        "A ranker with low noise stays close to the consensus. If they may be careless, their interval reaches far up.",
         plot.noises,
     )
     add(estimate.effects, "The features", "A feature to the right of zero moves an item earlier.", plot.effects)

@@ -36,12 +36,10 @@ def checks(fit: Answers) -> pd.DataFrame:
     allows, generator = fit.estimate.allows, np.random.default_rng(0)
     own = None if fit.estimate.predictive is None else OwnRankings(fit, generator, _MOST_ENTRIES)
     part = graph.compared(fit.data) if own is None else own.compared
-    given = blocs.answers(part.data)
-    screened = blocs.find(part.data, given)
+    screened = blocs.find(part.data, blocs.answers(part.data))
     found = [_blocs(part.data, screened, allowed="blocs" in allows)]
     if own is not None:
-        counted = ~_in_blocs(own, screened) if "blocs" in allows and screened.found else np.ones(len(own.data.item))
-        residuals = _residuals(own, counted, generator)
+        residuals = _residuals(own, generator)
         found += [
             _camps(own.data, residuals, split=screened.split),
             _divisive(own.data, residuals, allowed="divisive" in allows),
@@ -50,16 +48,8 @@ def checks(fit: Answers) -> pd.DataFrame:
     return pd.DataFrame([*found, _schedule(part, allowed="schedule" in allows)])
 
 
-def _in_blocs(own: OwnRankings, screened: blocs.Blocs) -> np.ndarray:
-    """Whether each entry's ranking is one that a bloc gave."""
-    whole = own.compared.data
-    leaders = whole.take(np.isin(rankers.ranker_of(whole), [bloc.ranker for bloc in screened.found])).with_tails()
-    given, shared = (graph.ranking_hashes(x.without_features()) for x in (own.data, leaders))
-    return np.isin(given, shared)[own.data.row]
-
-
-def _residuals(own: OwnRankings, counted: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """(1 + replica, entry), for the data first. Entries that are not `counted` get 0."""
+def _residuals(own: OwnRankings, generator: np.random.Generator) -> np.ndarray:
+    """(1 + replica, entry), for the data first."""
     data = own.data
 
     def ranks(tiers: Iterable[np.ndarray]) -> np.ndarray:
@@ -72,8 +62,7 @@ def _residuals(own: OwnRankings, counted: np.ndarray, generator: np.random.Gener
     residuals = (seen - expected) * (np.sqrt(data.weight) / data.length)[data.row]
     # A replica's parameters are a draw, so its items' mean residuals are further from 0 than the data's.
     items = _members(data.item, len(data.items))
-    means = (residuals * counted) @ items / np.maximum(counted @ items, 1)
-    return (residuals - means[:, data.item]) * counted
+    return residuals - (residuals @ items / np.maximum(items.sum(axis=0), 1))[:, data.item]
 
 
 def _members(index: np.ndarray, count: int) -> sparse.csr_array:
@@ -124,7 +113,7 @@ def _camps(data: Rankings, residuals: np.ndarray, *, split: bool) -> Check:
         "camps",
         False,
         f"The rankers fall into camps: those who put {one} early put {other} late. One consensus hides that. If you "
-        "know who belongs where, fit each camp apart, or give the thurstonian model that column with --group (groups=).",
+        "know who belongs where, fit each camp apart, or give thurstonian that column with --group (groups=).",
     )
 
 

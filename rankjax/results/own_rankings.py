@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from rankjax.data import graph, rankers
+from rankjax.data import blocs, graph, rankers
 from rankjax.data.rankings import Rankings
 from rankjax.inference.draws import CARELESS_NOISE, OF_UTILITIES, Draws, Quantity
 from rankjax.kernels.mean import mean_utility, on_host
@@ -18,7 +18,8 @@ from rankjax.results.answers import Answers
 class OwnRankings:
     """`data` has a row for each counted ranking that informed the fit, and lists the items that are unranked below.
 
-    With a generator, it is a random sample of those rankings if they have more than `most` entries.
+    With a generator, it is a random sample of those rankings if they have more than `most` entries, and it leaves
+    out any blocs that the fit set aside.
     """
 
     def __init__(self, fit: Answers, generator: np.random.Generator | None = None, most: float = np.inf) -> None:
@@ -28,6 +29,8 @@ class OwnRankings:
         )
         data = graph.one_row_each(part) if estimate.rankers else part.data
         data = replace(data, ranker=np.arange(len(data))) if estimate.rankers and data.ranker is None else data
+        if generator is not None and "blocs" in estimate.allows:
+            data = data.take(~blocs.members(data)[rankers.ranker_of(data)])
         length = len(data.items) if data.below else np.average(data.length, weights=data.weight)
         count = int(np.clip(most / length, 20, max(data.total, 20)))
         self.sampled = generator is not None and (count < data.total or not (data.whole_counts or data.survey))

@@ -207,7 +207,7 @@ def _rankers(fit: Answers, most: int) -> TextTable | None:
     for name in (name for name in shown if name == "kappa" or name.endswith("]")):
         columns[name] = ["" if np.isnan(value) else f"{value:z.2f}" for value in shown[name]]
     if marked := np.count_nonzero(careless > 0.5):
-        title += f"; {marked:,} of all {'is' if marked == 1 else 'are'} probably careless"
+        title += f", with {marked:,} probably careless"
     if fit.data.skipped and not fit.data.ranker_names:
         title += ", numbered without the blank responses; --ranker names them"
     return TextTable(f"{title} (lower noise is more reliable)", columns, ("ranker",))
