@@ -199,6 +199,8 @@ def test_sweeps_keep_the_joint_distribution(name):
 def test_each_move_alone_keeps_the_joint_distribution(name):
     _, posterior = replicates(name)
     updates = {"utilities": redraw} | ({} if posterior.observation.bound else {"scale": scale.update_scale})
+    if not posterior.priors["location"].joint:
+        updates["collapsed"] = lambda sweep: [term.prepare(sweep) for term in sweep.posterior.terms]
     for at, part in enumerate(posterior.parts):
         if part is not posterior.observation or part.priors:
             updates[type(part).__name__] = lambda sweep, at=at: sweep.posterior.parts[at].update(sweep)

@@ -9,7 +9,7 @@ from rankjax.data.limits import check_pair_table
 from rankjax.data.rankings import Rankings
 
 # A pair costs about this many times as much when it is indexed as when it is compared in a table of all items.
-_INDEXING_COST = 30
+_INDEXING_COST = 5
 
 
 def _tables(data: Rankings) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -113,6 +113,9 @@ class Term(Part):
     @abstractmethod
     def mean(self, parameters: Parameters, lattice: Lattice) -> list[Addend]: ...
 
+    def prepare(self, sweep: "Sweep") -> None:
+        """Any moves that mix better straight after the latent sweep, before the noise's."""
+
     def offsetting(self, sweep: "Sweep", shift: Slots) -> "Offset | None":
         """For a ranker's own term: a change, linear in `shift`, that makes up for some of that shift in the mean."""
         return None

@@ -46,6 +46,8 @@ def step(
     sweep = Sweep(Stream(key, lattice.axis), state, posterior, adaptation, batch)
     posterior.observation.update(sweep)
     sweep.set(latent=utilities.redraw(sweep.stream, lattice, sweep.latent, sweep.mean, sweep.noise, sweep.observation))
+    for term in posterior.terms:
+        term.prepare(sweep)
     for part in filter(None, (posterior.noise, *posterior.terms, posterior.attention)):
         part.update(sweep)
     # Bounds hold the overall offset and scale in place, and the other moves then suffice.

@@ -40,9 +40,11 @@ class Location(Term):
     def mean(self, parameters: Parameters, lattice: Lattice) -> list[Addend]:
         return [("item", parameters["location"].values)]
 
-    def update(self, sweep: Sweep) -> None:
+    def prepare(self, sweep: Sweep) -> None:
         if not self.prior.joint:
             self._move_collapsed(sweep)
+
+    def update(self, sweep: Sweep) -> None:
         # With groups, the bias term draws the locations instead, because it can integrate the biases out.
         if sweep.lattice.item_groups is None:
             evidence = sweep.evidence()
