@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -42,10 +43,11 @@ def test_careless_rankers_are_marked_and_leave_the_consensus_to_the_honest(carel
 
 def test_every_seed_and_order_of_the_columns_agree(careless):
     drawn, fit = careless
-    turned = drawn.data.over(drawn.data.items[::-1])
+    turned = replace(drawn.data.over(drawn.data.items[::-1]), ranker=None, ranker_names=())
     for seed in (1, 2):
         again = rj.fit(rj.Thurstonian(), turned, key=jax.random.key(seed))
         np.testing.assert_allclose(again.estimate.location[::-1], fit.estimate.location, atol=0.05)
+    assert "Checks passed: blocs" in str(again)
 
 
 def test_the_presets_and_clean_data_get_none_of_the_terms(careless):
@@ -190,7 +192,7 @@ def test_intervals_cover_where_rankers_repeat_their_tastes():
 @pytest.mark.parametrize(
     ("name", "players", "count"),
     [
-        ("matched", 60, 3000),
+        pytest.param("matched", 60, 3000, marks=pytest.mark.slow),
         pytest.param("ladder", 40, 800, marks=pytest.mark.slow),
         pytest.param("divisions", 80, 2000, marks=pytest.mark.slow),
     ],

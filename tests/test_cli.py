@@ -73,7 +73,13 @@ def test_the_command_line_overrides_the_config(run):
     assert json.loads(run("fit ranks.csv --config c.toml --model kemeny")[1])["model"] == "kemeny"
 
 
-@pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "config",
+    [
+        pytest.param(path, id=path.stem, marks=[pytest.mark.slow] if path.stem in ("johnson2002", "ballots") else [])
+        for path in sorted(ROOT.glob("configs/*.toml"))
+    ],
+)
 def test_the_shipped_configs_run(run, config, monkeypatch):
     joined = []
     monkeypatch.setattr("jax.distributed.initialize", lambda: joined.append(True))

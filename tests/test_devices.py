@@ -57,9 +57,10 @@ def test_four_devices_give_the_same_posterior_and_optimum(tmp_path):
     assert_same_posterior(
         mixed, rj.fit(rj.Thurstonian(), on_devices.mixed()), [*names, "kappa", "effect", "bias", "bias_scale"]
     )
-    own = ["careless_share", "tie_diversity", "taste_scale", "trend_scale", "ranker_effect_0", "effect_diversity_0"]
+    own = ["tie_diversity", "taste_scale", "trend_scale", "ranker_effect_0", "effect_diversity_0"]
     alone = rj.fit(rj.Thurstonian(), on_devices.votes(), draws=4000)
     assert_same_posterior(rj.load(tmp_path / "votes"), alone, [*names, *own, "kappa", "effect"])
+    np.testing.assert_allclose(rj.load(tmp_path / "votes").rankers["careless"], alone.rankers["careless"], atol=0.08)
     assert_same_posterior(chains, rj.fit(rj.Thurstonian(), on_devices.plain()), names)
     np.testing.assert_allclose(
         mcem.estimate.location, rj.fit(rj.NormalRUM(), on_devices.plain()).estimate.location, atol=0.015

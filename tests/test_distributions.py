@@ -101,7 +101,7 @@ def test_nuts_and_the_gibbs_sampler_give_the_same_posterior():
     def model():
         spread, diversity = (
             numpyro.sample("spread", dist.LogNormal(0, 1)),
-            numpyro.sample("diversity", dist.HalfNormal(1)),
+            numpyro.sample("diversity", dist.TruncatedNormal(0, 1, low=0, high=1.5)),
         )
         rest, log_noise = (numpyro.sample(name, dist.Normal().expand([n])) for name, n in (("rest", 5), ("log", 24)))
         effect = numpyro.sample("raw", dist.Normal(0, 2).expand([2])) / np.array([size.std(), length.std()])
@@ -115,7 +115,9 @@ def test_nuts_and_the_gibbs_sampler_give_the_same_posterior():
     mcmc.run(KEY)
     nuts = jax.device_get(mcmc.get_samples(group_by_chain=True))
     gibbs = rj.fit(
-        rj.Thurstonian(), data.with_item_features({"size": size}).with_features({"length": length}), draws=25_000
+        rj.Thurstonian(careless=False),
+        data.with_item_features({"size": size}).with_features({"length": length}),
+        draws=25_000,
     )
     for name in ("location", "effect", "noise", "spread", "diversity"):
         first, second = (np.log(x[name]) if name in ("noise", "spread") else x[name] for x in (nuts, gibbs.draws))
@@ -129,9 +131,8 @@ def test_nuts_and_the_gibbs_sampler_give_the_same_posterior():
         np.testing.assert_allclose(*(stats.iqr(x, axis=(0, 1)) for x in (first, second)), rtol=0.15, err_msg=name)
 
 
-@pytest.mark.parametrize(
-    "family", [PlackettLuce, *(pytest.param(x, marks=pytest.mark.slow) for x in (NormalRanking, Mallows))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("family", [PlackettLuce, NormalRanking, Mallows])
 def test_svi_recovers_what_predictive_simulated(family):
     def model(orders=None):
         if family is Mallows:

@@ -74,6 +74,7 @@ def test_collapsing_scales_are_found_and_regularised(shared, name):
     assert (fit.items["location_sd"] > 0.2).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [rj.PlackettLuce(), rj.NormalRUM(), rj.NormalRUM("mcem")], ids=["luce", "exact", "mcem"]
 )

@@ -101,6 +101,7 @@ def test_the_names_of_240_items_do_not_overlap(function):
     assert len(ax.get_yticklabels()) >= 20
 
 
+@pytest.mark.slow
 def test_the_check_passes_the_true_model_and_fails_a_wrong_one():
     data = rj.Rankings.from_scores(np.random.default_rng(0).normal([1, 0.5, 0, -0.5], [0.3, 3, 0.3, 1], (1500, 4)))
     right, wrong = (

@@ -45,11 +45,8 @@ def test_two_items_match_numerical_integration():
     assert "share one noise" in fit.warnings[0]
 
 
-@pytest.mark.parametrize(
-    "model",
-    [rj.Thurstonian(), pytest.param(rj.Thurstonian.lee2014(), marks=pytest.mark.slow)],
-    ids=lambda model: model.name,
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [rj.Thurstonian(), rj.Thurstonian.lee2014()], ids=lambda model: model.name)
 def test_degenerate_data_gives_honest_results(model):
     unanimous = rj.fit(model, rj.Rankings.from_orders([list("dbca")] * 8))
     assert unanimous.consensus == list("dbca")
@@ -135,8 +132,8 @@ def test_the_density_of_the_precisions_is_accurate_for_any_shape():
 @pytest.mark.slow
 def test_items_that_are_always_tied_get_the_same_posterior_in_any_order():
     ranks = rj.simulate(KEY, 40, 4).data.to_ranks()[:, [0, 1, 2, 3, 3]]
-    fit = by_item(rj.fit(rj.Thurstonian(), rj.Rankings.from_ranks(ranks, list("abcde")), draws=4000))
-    shuffled = by_item(rj.fit(rj.Thurstonian(), rj.Rankings.from_ranks(ranks[::-1, ::-1], list("edcba")), draws=4000))
+    fit = by_item(rj.fit(rj.Thurstonian(), rj.Rankings.from_ranks(ranks, list("abcde")), draws=12_000))
+    shuffled = by_item(rj.fit(rj.Thurstonian(), rj.Rankings.from_ranks(ranks[::-1, ::-1], list("edcba")), draws=12_000))
     np.testing.assert_allclose(
         fit.loc["d", ["location", "location_sd"]], fit.loc["e", ["location", "location_sd"]], atol=0.015
     )
@@ -157,6 +154,7 @@ def test_a_count_is_that_many_rankers_even_if_they_compare_nothing():
     assert rj.fit(rj.Thurstonian(), data).rankers["ranker"].tolist() == [str(number) for number in range(1, 13)]
 
 
+@pytest.mark.slow
 def test_noise_can_be_regressed_on_experience():
     experience = np.linspace(-1, 1, 96)
 

@@ -1,8 +1,10 @@
 """The built-in priors: NumPyro models like those that a user would write."""
 
+import math
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
@@ -21,9 +23,22 @@ def learnt_diversity() -> dist.Distribution:
     return dist.LogNormal(0.0, numpyro.sample("diversity", dist.HalfNormal(1.0)))
 
 
+class _CutHalfNormal(dist.Distribution):
+    """HalfNormal(1) below 1.5. NumPyro's truncated normal would add its special functions to every compiled move."""
+
+    support = constraints.interval(0.0, 1.5)
+    _MASS = math.erf(1.5 / 2**0.5)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        return jax.random.truncated_normal(key, 0.0, 1.5, sample_shape)
+
+    def log_prob(self, value: Any, intermediates: Any = None) -> Array:
+        return -(value**2) / 2 - math.log(self._MASS * math.sqrt(math.pi / 2))
+
+
 def bounded_diversity() -> dist.Distribution:
     """Without the bound, a few rankers who agree could be found so precise that nobody else counts."""
-    return dist.LogNormal(0.0, numpyro.sample("diversity", dist.TruncatedNormal(0.0, 1.0, low=0.0, high=1.5)))
+    return dist.LogNormal(0.0, numpyro.sample("diversity", _CutHalfNormal()))
 
 
 def log_normal_kappa() -> dist.Distribution:

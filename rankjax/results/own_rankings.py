@@ -28,9 +28,9 @@ class OwnRankings:
             fit.data, ties_inform=estimate.predictive is not None and fit.predictive.explains_ties
         )
         data = graph.one_row_each(part) if estimate.rankers else part.data
+        aside = blocs.members(data) if generator is not None and "blocs" in estimate.allows else None
         data = replace(data, ranker=np.arange(len(data))) if estimate.rankers and data.ranker is None else data
-        if generator is not None and "blocs" in estimate.allows:
-            data = data.take(~blocs.members(data)[rankers.ranker_of(data)])
+        data = data if aside is None else data.take(~aside[rankers.ranker_of(data)])
         length = len(data.items) if data.below else np.average(data.length, weights=data.weight)
         count = int(np.clip(most / length, 20, max(data.total, 20)))
         self.sampled = generator is not None and (count < data.total or not (data.whole_counts or data.survey))
