@@ -45,7 +45,9 @@ def kendall(order, other):
 
 def assert_same_posterior(found, expected, names):
     for name in names:
-        first, second = (np.log(x.draws[name]) if name == "noise" else x.draws[name] for x in (found, expected))
+        first, second = (
+            np.log(x.draws[name]) if name in ("noise", "trend_scale") else x.draws[name] for x in (found, expected)
+        )
         deviation = second.std(axis=(0, 1))
         error = deviation * np.sqrt(1 / diagnose(first).ess_bulk + 1 / diagnose(second).ess_bulk)
         assert (abs(first.mean(axis=(0, 1)) - second.mean(axis=(0, 1))) < 4.5 * error).all(), name
