@@ -163,8 +163,9 @@ class Problem:
         )
         by_ranker = sparse.csr_array((given.weight, (rankers.ranker_of(given), self._copy)))
         information = self.compared.data.weight @ scores**2
+        shared = self.vector.each(lambda x: x.axis != "item")
         return sandwich.clustered(
-            solution.covariance, by_ranker @ scores, by_ranker @ involved, information, given.design_effect
+            solution.covariance, by_ranker @ scores, by_ranker @ involved, information, shared, given.design_effect
         )
 
     def _shard(self, blocks: tuple[Block, ...], rigid: np.ndarray | None, shard: int, shards: int) -> Objective:

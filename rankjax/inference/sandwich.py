@@ -13,11 +13,16 @@ from rankjax.inference.covariance import Covariance
 
 
 def clustered(
-    own: Covariance, scores: sparse.csr_array, counts: sparse.csr_array, information: np.ndarray, design_effect: float
+    own: Covariance,
+    scores: sparse.csr_array,
+    counts: sparse.csr_array,
+    information: np.ndarray,
+    shared: np.ndarray,
+    design_effect: float,
 ) -> Covariance:
     """`scores` and `counts` are (ranker, parameter): the gradient, and the weight of the rankings that involve it.
 
-    `information` is the sum of the squared gradients of single rankings.
+    `information` is the sum of the squared gradients of single rankings. `shared` marks what belongs to no item.
     """
     share = sparse.csr_array(counts / np.maximum(counts.sum(axis=0), 1e-30)[None])
     # A gradient is shrunk by its own ranker's pull on the estimate, as in Bell and McCaffrey (2002).
@@ -29,6 +34,9 @@ def clustered(
     if own.independent.any():
         # Without a matrix, each parameter's errors grow as its rankers' gradients do beside its rankings'.
         ratio = widening**2 * (scores**2).sum(axis=0) / np.maximum(information, 1e-30)
+        # The shared parameters' covariances with everything are known, so theirs is the whole formula.
+        pulls = scores @ (widening[:, None] * (own.factor @ own.factor[shared].T))
+        ratio[shared] = (pulls**2).sum(axis=0) / np.maximum(own.errors()[shared] ** 2, 1e-30)
         return own.scaled(np.sqrt(np.maximum(ratio, design_effect)))
     scores = sparse.csr_array(scores * widening[None])
     if scores.shape[0] <= scores.shape[1]:
