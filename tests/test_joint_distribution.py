@@ -204,6 +204,8 @@ def test_each_move_alone_keeps_the_joint_distribution(name):
     for at, part in enumerate(posterior.parts):
         if part is not posterior.observation or part.priors:
             updates[type(part).__name__] = lambda sweep, at=at: sweep.posterior.parts[at].update(sweep)
+    if posterior.lattice.item_groups is not None and not posterior.priors["location"].normal:
+        del updates["Location"]  # The bias term draws the locations, and only a normal prior has the shift.
     for move, update in updates.items():
         scores, moved = drift(name, alone(update), 20 * SWEEPS if move == "scale" else SWEEPS)
         assert max(scores.values()) < LIMIT_ALONE, (move, scores)
