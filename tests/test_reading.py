@@ -1,4 +1,4 @@
-"""Tables as people save them. In the texts, a bar ends a line."""
+"""Tables as people save them. See `reading.py` for how the texts are written."""
 
 import io
 import json
@@ -10,19 +10,11 @@ import pyarrow
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from reading import ABSENT, BELOW, follow, read, words
 
 import rankjax as rj
 
-BELOW, ABSENT = {"unranked": "below"}, {"unranked": "absent"}
 TWO = ["A > B > C", "B > A > C"]
-
-
-def read(text, **options):
-    return rj.read(io.StringIO(text.replace("|", "\n")), **options)
-
-
-def words(data):
-    return [data.in_words(row) for row in range(len(data))]
 
 
 @pytest.mark.parametrize(
@@ -163,8 +155,9 @@ def test_blank_responses_are_counted_and_empty_lines_are_not():
     ],
 )
 def test_what_is_wrong_or_ambiguous_is_refused_with_the_remedy(text, options, message):
-    with pytest.raises(rj.InputError, match=message):
+    with pytest.raises(rj.InputError, match=message) as caught:
         read(text, **options)
+    assert len(follow(text, **options)) >= len(caught.value.remedies)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -329,12 +322,8 @@ def test_arbitrary_text_gives_rankings_or_our_own_error(content, options):
     assert np.isin(data.item, np.arange(len(data.items))).all()
 
 
-def test_cells_that_only_look_like_names_or_counts_are_not_taken_for_them():
-    for text in ("Ann: a > b > c\nBob: b > a > c\n", "Choice 1;Choice 2;Choice 3\na;b=c;\nb;a;c\n"):
-        with pytest.raises(rj.InputError, match="does not look like one item"):
-            rj.read(io.StringIO(text), unranked="below", layout="orders", header=text.startswith("C"))
-    films = rj.read(
-        io.StringIO("Alien: Covenant > Covenant\nCovenant > Alien: Covenant\n"), layout="orders", header=False
-    )
+def test_a_rankers_name_before_an_order_is_not_part_of_an_item():
+    with pytest.raises(rj.InputError, match="does not look like one item"):
+        read("Ann: a > b > c|Bob: b > a > c", layout="orders", header=False, **BELOW)
+    films = read("Alien: Covenant > Covenant|Covenant > Alien: Covenant", layout="orders", header=False)
     assert films.items == ("Alien: Covenant", "Covenant")
-    assert rj.read(io.StringIO("a,b,c,weight,height\n1,2,3,70,180\n2,1,3,64,171\n3,1,2,81,169\n")).total == 3

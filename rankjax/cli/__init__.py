@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return int(status)
     except InputError as error:
-        print(f"rankjax: {error}", file=sys.stderr)
+        print(f"rankjax: {error.message(keywords=False)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -1,6 +1,7 @@
 """The command line's arguments, and config files that stand in for them."""
 
 import argparse
+import re
 import shlex
 import sys
 import tomllib
@@ -10,7 +11,7 @@ from typing import Any
 
 from rankjax import __version__
 from rankjax.data.errors import InputError, listing
-from rankjax.io.options import CHOICES, OPTIONS
+from rankjax.io.options import CHOICES, GROUPS, OPTIONS, SWITCHES
 from rankjax.models import MODELS
 
 #: Options that set the field of the same name in a model.
@@ -52,11 +53,22 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
                 name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.", allow_abbrev=False
             )
         )
-    arguments = parser.parse_args(argv)
-    arguments.settings, arguments.line = {}, shlex.join(["rankjax", *(sys.argv[1:] if argv is None else argv)])
+    words = list(sys.argv[1:] if argv is None else argv)
+    arguments = parser.parse_args(_with_negative_codes(words))
+    arguments.settings, arguments.line = {}, shlex.join(["rankjax", *words])
     if getattr(arguments, "config", None):
         _apply_config(arguments, subparsers.choices[arguments.command], subparsers.choices["fit"])
     return arguments
+
+
+def _with_negative_codes(words: list[str]) -> list[str]:
+    """argparse takes a value such as `-1,0,1` for an option, unless `=` joins it to its own."""
+    joined: list[str] = []
+    for word in words:
+        if joined[-1:] in (["--missing"], ["--outcomes"]) and re.match(r"-\d", word):
+            word = f"{joined.pop()}={word}"
+        joined.append(word)
+    return joined
 
 
 def _flag(name: str) -> str:
@@ -80,26 +92,17 @@ def _add_report(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="CSV, TSV, Excel, Parquet, JSON Lines or PrefLib; - for standard input")
+    parser.add_argument(
+        "file",
+        help="CSV, TSV, Excel, Parquet, JSON Lines, PrefLib, BLT, ABIF, TREC, or a zip of one; - for standard input",
+    )
     parser.add_argument("--config", metavar="FILE.toml", help="options from a file; those given here take precedence")
-    group = parser.add_argument_group("reading the file")
-    for name, purpose in OPTIONS.items():
-        choices = [choice for choice in CHOICES.get(name, ()) if isinstance(choice, str)]
-        if name in CHOICES and not choices:
-            group.add_argument(_flag(name), action="store_true", default=None, help=purpose)
-        else:
-            metavar = (
-                None
-                if choices
-                else {
-                    "columns": "TEXT",
-                    "sheet": "SHEET",
-                    "counts": "COLS",
-                    "features": "COLS",
-                    "item_features": "FILE",
-                }.get(name, "COL")
-            )
-            group.add_argument(_flag(name), choices=choices or None, metavar=metavar, help=purpose)
+    for heading, options in GROUPS.items():
+        group = parser.add_argument_group(f"reading: {heading}")
+        for name, (takes, purpose) in options.items():
+            details: dict[str, Any] = {"choices": CHOICES.get(name), "metavar": takes or None}
+            details = {"action": "store_true", "default": None} if name in SWITCHES else details
+            group.add_argument(_flag(name), help=purpose, **details)
 
 
 def _add_fit(parser: argparse.ArgumentParser) -> None:
@@ -191,11 +194,9 @@ def _apply_config(arguments: argparse.Namespace, parser: argparse.ArgumentParser
         if name not in actions:
             raise InputError(f"{path}: unknown key {key!r}; the keys are {listing(sorted([*actions, 'settings']), 60)}")
         action = actions[name]
-        kind = (
-            bool
-            if action.nargs == 0
-            else action.type or (int if name in ("sheet", "devices") and type(value) is int else str)
-        )
+        kind = bool if action.nargs == 0 else action.type or str
+        if kind is str and type(value) is int and name in (*OPTIONS, "devices"):
+            value = str(value)
         if type(value) is not kind or (action.choices and value not in action.choices):
             expected = (
                 f"one of {listing(action.choices, 20)}"

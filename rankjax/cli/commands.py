@@ -18,7 +18,7 @@ from rankjax.data.errors import InputError
 from rankjax.io import write
 from rankjax.io.atomic import check_writable
 from rankjax.io.options import OPTIONS
-from rankjax.io.read import read_names
+from rankjax.io.read import read_names, read_with_plan
 from rankjax.models import model_named
 from rankjax.results import summary
 from rankjax.truth import measure
@@ -80,11 +80,11 @@ def demo(arguments: Namespace) -> int:
 
 def inspect(arguments: Namespace) -> int:
     _check_outputs(arguments, arguments.out)
-    data = rj.read(arguments.file, **_given(arguments, OPTIONS))
+    data, plan = read_with_plan(arguments.file, _given(arguments, OPTIONS))
     if arguments.out:
         rj.write(data, arguments.out)
-    facts = overview.overview(data)
-    _print(facts if arguments.json else text.overview(facts))
+    facts = overview.overview(data) | {"plan": plan.options}
+    _print(facts if arguments.json else text.overview(facts, plan))
     return 0
 
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from rankjax.data.errors import listing
+from rankjax.data.errors import flags, listing
+from rankjax.io.plan import Plan
 from rankjax.models.base import interval
 from rankjax.results.fit import Fit
 from rankjax.results.summary import TextTable, count, paragraph
@@ -30,15 +31,14 @@ def distances(found: Distances, fit: Fit) -> str:
     return str(TextTable("", columns, tuple(columns)))
 
 
-def overview(facts: dict[str, Any]) -> str:
+def overview(facts: dict[str, Any], plan: Plan) -> str:
     lengths, sets, coverage = facts["listed"], facts["sets"], facts["coverage"]
     span = f"{lengths['min']}" if lengths["min"] == lengths["max"] else f"{lengths['min']} to {lengths['max']}"
     lines = [
-        f"Read as: {'; '.join(facts['read_as'])}.",
         f"{count(facts['rankings'], 'ranking')} of {count(facts['items'], 'item')} "
         f"by {count(facts['rankers'], 'ranker')}"
         + (f" in {count(facts['groups'], 'group')}" if facts["groups"] else "")
-        + f"; {count(facts['skipped'], 'blank response')} skipped.",
+        + f"; {facts['skipped']:,} skipped.",
         f"Each lists {span} items, and {facts['with_ties']:,.10g} have ties.",
         "All compared items are connected."
         if len(sets) == 1
@@ -53,7 +53,11 @@ def overview(facts: dict[str, Any]) -> str:
     }
     rest = f"\n... and {len(coverage) - len(shown):,} more (see --json)" if len(coverage) > len(shown) else ""
     first = [f"  {words[:400]}{' ...' if len(words) > 400 else ''}" for words in facts["first_rankings"]]
+    steps = [("Read as", "as with the option")] + [(f"  {step.words}", flags(step.options)) for step in plan.steps]
+    steps += [(f"  {note}", "") for note in facts["read_as"][len(plan.notes) :]]
+    width = min(max(len(words) for words, option in steps if option), 64)
     sections = [
+        [f"{words:{width}}  {option}".rstrip() for words, option in steps],
         map(paragraph, lines),
         ["The first rankings, first to last:", *first],
         [str(TextTable("", columns, ("item",))) + rest],

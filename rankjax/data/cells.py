@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,11 @@ _DID_NOT_START = {"dns", "dnq", "wd"}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
 ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 _PLACE = re.compile(
-    rf"(?:#|=|t-?|rank|choice)? ?(\d{{1,9}}|{'|'.join(ORDINALS)})(?:st|nd|rd|th|=)?"
-    r"(?: (?:choice|place|preference))?(?: - [a-z ]+| \([a-z ]+\))?",
-    re.ASCII,
+    rf"(?:#|=|t-?|rank|choice)? ?([0-9]{{1,9}}|{'|'.join(ORDINALS)})(?:st|nd|rd|th|=)?"
+    r"(?: (?:choice|place|preference))?(?: ?[-=:(\N{EN DASH}] ?(?P<label>[^\W\d][^\d)]*)\)?)?"
 )
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_FLAGS = dict.fromkeys(("true", "yes", "1", "1.0"), True) | dict.fromkeys(("false", "no", "0", "0.0"), False)
 
 
 def label(value: Any) -> str:
@@ -46,7 +47,10 @@ def labels(values: Iterable[Any]) -> tuple[str, ...]:
     return tuple(label(value) for value in (values.tolist() if hasattr(values, "tolist") else values))
 
 
-def _factorize(values: pd.Series) -> tuple[np.ndarray, Any]:
+def factorize(values: pd.Series) -> tuple[np.ndarray, Any]:
+    """Each cell's index into the distinct cells, or -1 if it is missing. Some of those may not occur."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.array.codes, values.cat.categories
     try:
         return pd.factorize(values)
     except TypeError as error:
@@ -58,7 +62,10 @@ def encode(values: pd.Series, *, by_value: bool = True) -> tuple[np.ndarray, tup
 
     Labels are in order of first appearance, or with `by_value` in numeric order if all are numbers.
     """
-    codes, distinct = _factorize(values)
+    codes, distinct = factorize(values)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        codes, seen = pd.factorize(codes)
+        distinct = np.append(np.asarray(distinct, object), "")[seen]
     names = np.array([name or None for name in labels(distinct)], object)
     order = np.arange(len(names))
     if by_value and all(name is None or _NUMBER.fullmatch(name) for name in names):
@@ -69,9 +76,28 @@ def encode(values: pd.Series, *, by_value: bool = True) -> tuple[np.ndarray, tup
     return recode[codes], tuple(kept)
 
 
+def encode_together(columns: Sequence[pd.Series]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """`encode` for columns that share their labels, with (row, column) indices."""
+    parts = [encode(column) for column in columns]
+    recode, names = encode(pd.Series([name for _, seen in parts for name in seen], dtype=object))
+    own = np.split(recode, np.cumsum([len(seen) for _, seen in parts])[:-1])
+    return np.stack([np.append(new, np.int32(-1))[codes] for new, (codes, _) in zip(own, parts, strict=True)], 1), names
+
+
+def plain(text: str) -> str:
+    """In lower case, with the full-width digits and letters of East Asian keyboards as ordinary ones."""
+    return text.translate(_FULL_WIDTH).casefold()
+
+
+def rank_label(text: str) -> str:
+    """The words in a rank such as `3 (best)`."""
+    place = _PLACE.fullmatch(plain(text))
+    return (place and place["label"]) or ""
+
+
 def parse_number(text: str, kind: str) -> float | None:
     """The number that a text stands for: NaN if it is blank, and None if it is no number."""
-    word = text.casefold()
+    word = plain(text)
     if word in _BLANK or (kind == "rank" and word in _DID_NOT_START):
         return np.nan
     if _NUMBER.fullmatch(word):
@@ -86,42 +112,44 @@ def parse_number(text: str, kind: str) -> float | None:
     )
 
 
+def are_flags(texts: Iterable[str]) -> bool:
+    return all(text.casefold() in _FLAGS for text in texts)
+
+
 def read_flags(column: pd.Series) -> np.ndarray:
     """A column of yes and no, where blank is no."""
     codes, names = encode(column)
-    meaning = {
-        "true": True,
-        "yes": True,
-        "1": True,
-        "1.0": True,
-        "false": False,
-        "no": False,
-        "0": False,
-        "0.0": False,
-    }
     for code, name in enumerate(names):
-        if name.casefold() not in meaning:
+        if not are_flags([name]):
             heading = None if column.name is None else str(column.name)
             raise InputError(f"expected yes or no, not {name!r}", row=int((codes == code).argmax()) + 1, column=heading)
-    return np.array([*(meaning[name.casefold()] for name in names), False])[codes]
+    return np.array([*(_FLAGS[name.casefold()] for name in names), False])[codes]
 
 
 def read_numbers(column: pd.Series, kind: str, name: str) -> np.ndarray:
     """A column of ranks, scores or weights as floats, with NaN for blanks."""
+    numbers, codes = coded_numbers(column, kind, name)
+    return numbers.astype(float, copy=False) if codes is None else numbers[codes]
+
+
+def coded_numbers(column: pd.Series, kind: str, name: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """`read_numbers` in little memory: the numbers of the cells, or of the distinct cells with each cell's index."""
     if pd.api.types.is_numeric_dtype(column):
-        values = column.to_numpy(float, na_value=np.nan)
-        bad = np.isinf(values)
+        whole = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu"
+        numbers, codes = column.to_numpy() if whole else column.to_numpy(float, na_value=np.nan), None
+        bad = np.zeros(1, bool) if whole else np.isinf(numbers)
     else:
-        codes, distinct = _factorize(column)
+        codes, distinct = factorize(column)
         texts = np.asarray(distinct, object)
         numbers = np.append(pd.to_numeric(texts, errors="coerce").astype(float), np.nan)
-        unreadable = np.zeros(len(numbers), bool)
+        bad = np.zeros(len(numbers), bool)
         for at in np.flatnonzero(~np.isfinite(numbers[:-1])).tolist():
             number = parse_number(label(texts[at]), kind)
-            numbers[at], unreadable[at] = np.nan if number is None else number, number is None
-        values, bad = numbers[codes], unreadable[codes]
+            numbers[at], bad[at] = np.nan if number is None else number, number is None
+        bad = np.isin(codes, np.flatnonzero(bad), kind="sort")
     if bad.any():
         at = int(bad.argmax())
-        cause = f"the {kind} {label(column.iloc[at])!r} is not a finite number"
-        raise InputError(cause, row=at + 1, column=name)
-    return values
+        text = label(column.iloc[at])
+        cell = text if kind in ("rank", "score") else None
+        raise InputError(f"the {kind} {text!r} is not a finite number", row=at + 1, column=name, cell=cell)
+    return numbers, codes

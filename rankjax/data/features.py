@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from rankjax.data.arrays import Data, RankingArrays
-from rankjax.data.build import as_frame, feature_values
 from rankjax.data.cells import labels
+from rankjax.data.entries import as_frame, feature_values
 from rankjax.data.errors import InputError, listing
 
 #: A sweep's work grows with the square of the number of features.

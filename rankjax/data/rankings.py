@@ -12,9 +12,9 @@ import jax
 import numpy as np
 import pandas as pd
 
-from rankjax.data import build, ragged
+from rankjax.data import build, long, ragged
 from rankjax.data.arrays import RankingArrays
-from rankjax.data.build import Entries
+from rankjax.data.entries import Entries, with_plausible_ranks
 from rankjax.data.errors import InputError, listing
 from rankjax.data.features import with_entry_features, with_item_features, with_tables
 from rankjax.data.limits import check_memory
@@ -34,7 +34,8 @@ class Rankings(RankingArrays):
 
     Every `from_` method also takes these keywords:
         unranked: what leaving an item out means, "absent" or "below". Required if any is left out.
-        ties: what a tie means, "close" or "unordered". By default the model decides.
+        ties: what a tie means, "close" or "unordered". By default the model decides, but the middle of best-worst
+            answers is unordered.
         weights, rankers, groups: one value for each ranking.
         weights_are: "counts", or "survey" for weights whose scale means nothing. By default whole numbers are counts.
     """
@@ -58,7 +59,7 @@ class Rankings(RankingArrays):
         Equal ranks are ties, and NaN is unranked. `tail` is a boolean table of the same shape that marks
         items which took part, and came after the rest in unknown order.
         """
-        return cls.from_entries(build.from_table(ranks, items, tail=tail), **options)
+        return cls.from_entries(with_plausible_ranks(build.from_table(ranks, items, tail=tail)), **options)
 
     @classmethod
     def from_scores(
@@ -85,8 +86,8 @@ class Rankings(RankingArrays):
         table: Any = None,
         *,
         ranking: Any = None,
-        item: Any = "item",
-        rank: Any = "rank",
+        item: Any = None,
+        rank: Any = None,
         ranker: Any = None,
         group: Any = None,
         weight: Any = None,
@@ -95,11 +96,13 @@ class Rankings(RankingArrays):
     ) -> Rankings:
         """From a table with a row for each item of each ranking.
 
-        Each keyword names a column of `table` or holds the values themselves. Without `ranking`, a ranker's
+        Each keyword names a column of `table` or holds the values themselves. By default it is the column of its
+        own name, as in `read`, and False means none. `ranking` may list several columns; without it, a ranker's
         rows are one ranking. A rank such as "DNF" puts an item in the tail, and "DNS" leaves it out.
         `features` lists columns, or maps names to values.
         """
-        entries, columns = build.from_long(table, ranking, item, rank, ranker, group, weight, features=features)
+        roles = {"ranking": ranking, "item": item, "rank": rank, "ranker": ranker, "group": group, "weight": weight}
+        entries, columns = long.from_long(table, roles, features, options.get("repeats", "error"))
         return cls.from_entries(entries, **columns, **options)
 
     @classmethod
@@ -116,8 +119,15 @@ class Rankings(RankingArrays):
         """From the winner and loser of each comparison, or from rows of (winner, loser).
 
         `tied` marks the comparisons that were drawn. Values are read as in `from_orders`. `features` maps
-        each name to its values for the winners and for the losers.
+        each name to its values for the winners and for the losers. As in `read`, a table with the columns
+        `winner` and `loser` may also have `tie`, `ranker`, `group`, and `count` or `weight`.
         """
+        if losers is None:
+            columns = build.usual_pair_columns(winners)
+            winners, losers = columns.pop("winner"), columns.pop("loser")
+            flagged = columns.pop("tie", None)
+            tied = flagged if tied is None else tied
+            options = {f"{role}s": column for role, column in columns.items()} | options
         entries = build.from_pairs(winners, losers, items, tied, features)
         return cls.from_entries(entries, **build.always_absent("pairs", options))
 

@@ -8,10 +8,14 @@ import numpy as np
 import pandas as pd
 
 from rankjax.data import ragged
-from rankjax.data.build import Entries, as_series
 from rankjax.data.cells import TAIL, encode, read_numbers
-from rankjax.data.errors import InputError, check_choice, listing
+from rankjax.data.entries import Entries, as_series
+from rankjax.data.errors import InputError, Remedy, check_choice, listing
 from rankjax.data.limits import MAX_WEIGHT
+
+BLANK_GROUP = "(blank)"
+#: So many rankings of a first item, a tie and a last item, and none with another kind of tie, are no accident.
+_FEWEST_BEST_WORST = 10
 
 
 def validated(
@@ -33,7 +37,7 @@ def validated(
     if weights_are and weights is None:
         raise InputError("there are no weights for --weights-are (weights_are=) to describe; name them with --weight")
     check_choice("repeats", repeats, ("error", "first"))
-    notes = [*notes, *_check_names(entries.items, entries.declared)]
+    notes = [*notes, *entries.notes, *_check_names(entries.items, entries.declared)]
     order, repeated = _ordered(entries, repeats)
     row, item, rank = entries.row[order], entries.item[order], entries.rank[order]
     notes += [f"{repeated:,} repeated mentions dropped; the first was kept"] if repeated else []
@@ -42,7 +46,7 @@ def validated(
     source = np.arange(entries.rankings)
     if entries.source is not None:
         source[entries.row[::-1]] = entries.source[::-1]
-    length = np.bincount(row, minlength=entries.rankings)
+    length = np.diff(np.searchsorted(row, np.arange(entries.rankings + 1, dtype=row.dtype)))
     in_tail = rank == TAIL
     answered = length > np.bincount(row[in_tail], minlength=entries.rankings)
     weight = _weights(weights, answered, source)
@@ -65,12 +69,16 @@ def validated(
     start = ragged.starts(length)
     ranker, ranker_names = _people("ranker", rankers, kept, source)
     group, group_names = _people("group", groups, kept, source)
+    tier, tailed = ragged.runs(length, rank), rank[start[1:] - 1] == TAIL
+    if ties is None and not tailed.any() and _are_best_worst(tier, start):
+        ties = "unordered"
+        notes.append("best-worst answers, so the items between are unordered")
     return {
         "items": entries.items,
         "length": length,
         "item": item.astype(np.int32, copy=False),
-        "tier": ragged.runs(length, rank),
-        "tailed": rank[start[1:] - 1] == TAIL,
+        "tier": tier,
+        "tailed": tailed,
         "weight": weight[kept],
         "survey": survey,
         "below": unranked == "below",
@@ -86,6 +94,21 @@ def validated(
         "item_features": None,
         "item_feature_names": (),
     }, order
+
+
+def _are_best_worst(tier: np.ndarray, start: np.ndarray) -> bool:
+    """Whether every tie lies between one first item and one last. A few answers may give only one of the two."""
+    tiers, length = tier[start[1:] - 1] + 1, np.diff(start)
+    tied = np.flatnonzero(tiers < length)
+    tiers, first_alone, last_alone = (
+        tiers[tied],
+        tier[start[tied] + 1] == 1,
+        tier[start[tied + 1] - 2] < tiers[tied] - 1,
+    )
+    whole = (tiers == 3) & first_alone & last_alone
+    halves = (tiers == 1) | ((tiers == 2) & (first_alone | last_alone))
+    enough = max(_FEWEST_BEST_WORST, 0.8 * np.count_nonzero(length > 3))
+    return bool((whole | halves).all() and whole.sum() >= enough)
 
 
 def _check_names(items: Sequence[str], declared: bool) -> list[str]:
@@ -117,13 +140,19 @@ def _ordered(entries: Entries, repeats: str) -> tuple[np.ndarray | slice, int]:
     mention = row[order].astype(np.int64) * len(entries.items) + entries.item[order]
     if ragged.changes(np.sort(mention)).all():
         return order, 0
-    indices, again = np.arange(len(row))[order], pd.Series(mention).duplicated().to_numpy()
+    indices = np.arange(len(row))[order]
+    by_precedence = np.argsort(indices) if entries.scored else np.arange(len(row))
+    again = np.empty(len(row), bool)
+    again[by_precedence] = pd.Series(mention[by_precedence]).duplicated()
     if repeats == "first":
         return indices[~again], int(again.sum())
     at = indices[again].min()
     raise InputError(
-        f"the item {entries.items[entries.item[at]]!r} appears more than once in a ranking; "
-        "to keep only its first mention, as for ballots, use --repeats first (repeats='first')",
+        f"the item {entries.items[entries.item[at]]!r} appears more than once in a ranking",
+        Remedy(
+            {"repeats": "first"},
+            f"only first mentions count, as on ballots, and {again.sum():,} of {len(row):,} are dropped",
+        ),
         row=int((row if entries.source is None else entries.source)[at]) + 1,
         column=entries.headings[int(rank[at]) if len(entries.headings) > 1 else 0] if entries.headings else None,
     )
@@ -137,9 +166,9 @@ def _check_complete(
         read_as = f" (read as: {'; '.join(notes)})" if notes else ""
         raise InputError(
             f"this ranking leaves out {listing(missing, 4)}, and {short.sum():,} of {kept.sum():,} rankings "
-            f"leave items out{read_as}. Say what that means:\n"
-            "  --unranked absent (unranked='absent'): they were not on offer, as in races and studies\n"
-            "  --unranked below (unranked='below'): they come after the listed ones, as in ballots and top-k lists",
+            f"leave items out{read_as}. Say what that means:",
+            Remedy({"unranked": "absent"}, "they were not on offer, as in races and studies"),
+            Remedy({"unranked": "below"}, "they come after the listed ones, as in ballots and top-k lists"),
             row=int(source[short][0]) + 1,
         )
 
@@ -176,6 +205,8 @@ def _people(role: str, values: Any, kept: np.ndarray, source: np.ndarray) -> tup
         return None, ()
     column, name = _column(role, values, len(kept))
     codes, names = encode(column[kept])
-    if (codes < 0).any():
-        raise InputError(f"the {role} is blank", row=int(source[kept][codes.argmin()]) + 1, column=name)
-    return codes, names
+    if codes.min() >= 0:
+        return codes, names
+    if role == "group" and BLANK_GROUP not in names:
+        return np.where(codes < 0, np.int32(len(names)), codes), (*names, BLANK_GROUP)
+    raise InputError(f"the {role} is blank", row=int(source[kept][codes.argmin()]) + 1, column=name)

@@ -1,66 +1,156 @@
 """`read`: rankings from a file, standard input or a data frame."""
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rankjax.data import build
 from rankjax.data.cells import labels
-from rankjax.data.errors import InputError, check_choice, listing
-from rankjax.data.limits import check_memory
+from rankjax.data.entries import Entries
+from rankjax.data.errors import InputError, Remedy, check_choice, flags, joined, listing
 from rankjax.data.rankings import Rankings
-from rankjax.io import layouts, preflib, sources
-from rankjax.io.header import make_table
+from rankjax.io import detect, sources
+from rankjax.io.formats import FORMATS
 from rankjax.io.item_features import with_feature_table
-from rankjax.io.options import CHOICES, OPTIONS
+from rankjax.io.options import CHOICES, GROUPS, OPTIONS, SWITCHES, missing, several
+from rankjax.io.parse import parse
+from rankjax.io.plan import Plan
+from rankjax.io.table import Grid
+
+#: Remedies are tried on about so many of a table's first cells.
+_TRIED_CELLS = 100_000
 
 
 def read(source: Any, **options: Any) -> Rankings:
     """Read rankings. The result's `notes` say how they were read.
 
     Args:
-        source: the path of a CSV, TSV, Excel, Parquet, JSON Lines or PrefLib file; "-" for standard input; an
-            open file; or a pandas, Polars or Arrow table.
+        source: the path of a CSV, TSV, Excel, Parquet, JSON Lines, PrefLib, BLT, ABIF or TREC file, or of a zip of
+            one; "-" for standard input; an open file; or a pandas, Polars or Arrow table.
         options: the command line's reading options, such as `unranked="below"` or `layout="orders"`.
     """
-    if unknown := sorted(options.keys() - OPTIONS.keys()):
-        raise InputError(f"unknown reading option {listing(unknown)}; the options are {listing(OPTIONS, 30)}")
-    options = {
-        name: value for name, value in options.items() if value is not None and (value is not False or name == "header")
-    }
-    for name in options.keys() & CHOICES.keys():
-        check_choice(name, options[name], CHOICES[name])
+    return read_with_plan(source, options)[0]
+
+
+def read_with_plan(source: Any, options: dict[str, Any]) -> tuple[Rankings, Plan]:
+    options, plan = _checked(options), Plan()
+    item_features = options.pop("item_features", None)
     with _naming(source):
-        found = _open(source, options)
-        return (
-            _from_grid(found, options)
-            if isinstance(found, sources.Grid)
-            else _finish(*preflib.parse(found), options, "a PrefLib file")
-        )
+        found = sources.opened(source, options, plan)
+        if isinstance(found, Grid):
+            with _trying_remedies(found, options):
+                data, declared = _from_grid(found, dict(options), plan)
+        else:
+            entries, implied = FORMATS[found.format].parse(found.text, options, plan)
+            _take_meaning(options, plan)
+            data, declared = _rankings(entries, implied, options, plan), entries.declared
+    return data if item_features is None else _with_item_features(data, item_features, declared=declared), plan
 
 
-def _open(source: Any, options: dict[str, Any]) -> sources.Grid | str:
-    """A table's cells, or the text of a PrefLib file."""
-    is_path = isinstance(source, (str, os.PathLike))
-    if not is_path and not hasattr(source, "read"):
-        return sources.from_frame(build.as_frame(source), "a data frame")
-    content = _content(source)
-    if sources.is_workbook(content):
-        return sources.from_workbook(content, options.pop("sheet", None))
-    if sources.is_parquet(content):
-        return sources.from_parquet(content)
-    text = sources.decode(content)
-    if not text or text.isspace():
-        raise InputError("the file is empty")
-    if preflib.looks_like(text) or (is_path and Path(source).suffix.lower() in preflib.SUFFIXES):
-        return text
-    return sources.from_json_lines(text) if sources.is_json_lines(text) else sources.from_delimited(text)
+def read_names(path: str, data: Rankings) -> list[str]:
+    """An order of the data's items, from a file with a name on each line."""
+    with _naming(path):
+        names = [name for name in labels(sources.decode(sources.content_of(path), None, Plan()).split("\n")) if name]
+        # A spreadsheet puts quotes around a name that holds a comma.
+        names = [name if name in data.items else name.removeprefix('"').removesuffix('"') for name in names]
+        data.order_of(names)
+    return names
+
+
+def _checked(given: dict[str, Any]) -> dict[str, Any]:
+    """The options as the command line would give them. False switches a guess off."""
+    if unknown := sorted(given.keys() - OPTIONS.keys()):
+        raise InputError(f"unknown reading option {listing(unknown)}; the options are {listing(OPTIONS, 50)}")
+    options = {}
+    for name, value in given.items():
+        if name == "header" and isinstance(value, int) and value < 2:
+            value = "yes" if value else "no"
+        elif value is False and name in ("ranker", "group", "weight", "tie"):
+            value = "none"
+        if value is None or value is False:
+            continue
+        options[name] = str(value) if name in CHOICES else value
+        if name in (*CHOICES, *SWITCHES):
+            check_choice(name, options[name], CHOICES.get(name, (True, False)))
+    return options
+
+
+def _take_meaning(options: dict[str, Any], plan: Plan) -> None:
+    plan.meaning |= {name: options.pop(name) for name in GROUPS["what the rankings mean"] if name in options}
+
+
+def _from_grid(grid: Grid, options: dict[str, Any], plan: Plan) -> tuple[Rankings, bool]:
+    """The rankings, and whether the table declares its items."""
+    _take_meaning(options, plan)
+    draft = detect.start(grid, options, plan)
+    try:
+        detect.finish(draft)
+        entries, implied = parse(draft.table, plan)
+        if implied.get("unranked") == "absent" and plan.meaning.get("unranked") == "below":
+            raise InputError(
+                f"in a table of {plan.layout}, items left out are always absent; drop the option --unranked"
+            )
+        draft.table.memo.clear()
+        data = _rankings(entries, implied, options, plan)
+    except InputError as error:
+        error.row = error.row and int(draft.table.body.index[min(error.row, len(draft.table.body)) - 1])
+        error.transposed = "transpose" in plan.options
+        raise
+    skipped = data.skipped + (0 if plan.layout == "long" else draft.table.skipped)
+    return replace(data, skipped=skipped), entries.declared
+
+
+def _rankings(entries: Entries, implied: dict[str, Any], options: dict[str, Any], plan: Plan) -> Rankings:
+    if unused := [*options, *(["repeats"] if entries.distinct and "repeats" in plan.meaning else [])]:
+        kind = f"this table of {plan.layout}" if plan.layout else "this kind of file"
+        raise InputError(f"the option {flags({unused[0]: True})} does not apply to {kind}")
+    data = Rankings.from_entries(entries, **(implied | plan.meaning), notes=plan.notes)
+    for note in data.notes[len(plan.notes) :]:
+        plan.say(note)
+    if not data.complete:
+        words = "items left out come after the listed ones" if data.below else "items left out were absent"
+        plan.say(words, **{} if "unranked" in plan.options else {"unranked": "below" if data.below else "absent"})
+    if data.tailed.any():
+        plan.say(f"{np.count_nonzero(data.in_tail):,} entries, such as DNF, come behind the rest in unknown order")
+    for name in sorted(plan.meaning.keys() - plan.options.keys()):
+        plan.say("as given", usual=True, **{name: plan.meaning[name]})
+    return replace(data, notes=tuple(plan.notes))
+
+
+@contextmanager
+def _trying_remedies(grid: Grid, options: dict[str, Any]) -> Iterator[None]:
+    """Keep only the remedies that read the start of the table, or lead to another question.
+
+    If none does, the table has a second fault, and they all stay, unless they were mere suggestions beside a hint.
+    """
+    try:
+        yield
+    except InputError as error:
+        rows = max(_TRIED_CELLS // max(grid.cells.shape[1], 1), 100)
+        start = replace(grid, cells=grid.cells.iloc[:rows])
+        offered = ([] if error.cell is None else [missing(error.cell)]) + error.remedies
+        remedies = [_adding(options, remedy) for remedy in offered]
+        working = [remedy for remedy in remedies if _answers(error, start, _checked(options | remedy.options))]
+        error.remedies = working if working or error.hint else remedies
+        raise
+
+
+def _adding(options: dict[str, Any], remedy: Remedy) -> Remedy:
+    """A remedy that lists cells keeps those that are listed already."""
+    lists = remedy.options.keys() & options.keys() & {"missing", "names"}
+    both = {name: joined([*several(options[name]), *several(remedy.options[name])]) for name in lists}
+    return Remedy(remedy.options | both, remedy.meaning)
+
+
+def _answers(question: InputError, grid: Grid, options: dict[str, Any]) -> bool:
+    try:
+        _from_grid(grid, options, Plan())
+    except InputError as error:
+        return bool(error.remedies or error.cell) and not error.hint and error.cause != question.cause
+    return True
 
 
 @contextmanager
@@ -75,14 +165,14 @@ def _naming(source: Any) -> Iterator[None]:
 
 
 def _with_item_features(data: Rankings, source: Any, *, declared: bool) -> Rankings:
-    if not isinstance(source, (str, os.PathLike)) and not hasattr(source, "read"):
+    if not sources.is_file(source):
         return data.with_item_features(source)
     with _naming(source):
         try:
-            grid = _open(source, {})
-            if not isinstance(grid, sources.Grid):
+            grid = sources.opened(source, {}, Plan())
+            if not isinstance(grid, Grid):
                 raise InputError("expected a table with a row for each item")
-            table, _, _ = make_table(grid, None if grid.named else True, False, {"layout": "long"})
+            table = detect.header.table_in(grid, {"header": "yes"}, Plan())
         except InputError as error:
             raise InputError(
                 f"item features need a file with one table, a header, and a row for each item ({error.cause})"
@@ -90,74 +180,7 @@ def _with_item_features(data: Rankings, source: Any, *, declared: bool) -> Ranki
         try:
             return with_feature_table(data, table, declared=declared)
         except InputError as error:
-            error.row = error.row and int(table.body.index[error.row - 1])
+            # The reading options apply to the rankings' file alone.
+            error.row, error.remedies = error.row and int(table.body.index[error.row - 1]), []
             error.file = str(source) if isinstance(source, (str, os.PathLike)) else "the item features"
             raise
-
-
-def read_names(path: str, data: Rankings) -> list[str]:
-    """An order of the data's items, from a file with a name on each line."""
-    with _naming(path):
-        names = [name for name in labels(sources.decode(_content(path)).split("\n")) if name]
-        # A spreadsheet puts quotes around a name that holds a comma.
-        names = [name if name in data.items else name.removeprefix('"').removesuffix('"') for name in names]
-        data.order_of(names)
-    return names
-
-
-def _content(source: Any) -> bytes:
-    if isinstance(source, str) and source == "-":
-        source = sys.stdin.buffer
-    if hasattr(source, "read"):
-        content = source.read()
-        return content.encode() if isinstance(content, str) else content
-    try:
-        check_memory("reading this file", 10 * Path(source).stat().st_size)
-        return Path(source).read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot be read ({error.strerror})") from error
-
-
-def _from_grid(grid: sources.Grid, options: dict[str, Any]) -> Rankings:
-    transpose = options.pop("transpose", False)
-    header = None if grid.named and not transpose else options.pop("header", None)
-    table, notes, blanks = make_table(grid, None if header is None else header in ("yes", True), transpose, options)
-    reading = layouts.Reading(table, options)
-    try:
-        layout = options.pop("layout", None) or layouts.layout_of(reading)
-        entries = layouts.READERS[layout](reading)
-        unused = [
-            at
-            for at in range(len(table.names))
-            if at not in reading.used and (table.values(at) or (table.has_header and table.names[at]))
-        ]
-        notes += reading.notes
-        if unused:
-            notes.append(f"not used: {listing((table.names[at][:30] for at in unused), 6)}")
-        data = _finish(entries, reading.found | {"notes": notes}, options, f"this table of {layout}")
-    except InputError as error:
-        if error.file is None:
-            error.row, error.transposed = error.row and int(table.body.index[error.row - 1]), transpose
-        raise
-    return data if layout == "long" else replace(data, skipped=data.skipped + blanks)
-
-
-def _finish(entries: build.Entries, found: dict[str, Any], options: dict[str, Any], kind: str) -> Rankings:
-    meaning: dict[str, Any] = {
-        name: options.pop(name) for name in ("unranked", "ties", "weights_are") if name in options
-    }
-    if not entries.distinct:
-        meaning["repeats"] = options.pop("repeats", "error")
-    item_features = options.pop("item_features", None)
-    if options:
-        raise InputError(f"the option --{next(iter(options)).replace('_', '-')} does not apply to {kind}")
-    if found.get("unranked", meaning.get("unranked")) != meaning.get("unranked", found.get("unranked")):
-        raise InputError(f"in {kind}, items left out are always {found['unranked']}; drop the option --unranked")
-    data = Rankings.from_entries(entries, **(found | meaning))
-    notes = [*data.notes]
-    if not data.complete:
-        notes.append("items left out come after the listed ones" if data.below else "items left out were absent")
-    if data.tailed.any():
-        notes.append(f"{np.count_nonzero(data.in_tail):,} entries such as DNF finish behind the rest in unknown order")
-    data = replace(data, notes=tuple(notes))
-    return data if item_features is None else _with_item_features(data, item_features, declared=entries.declared)

@@ -1,114 +1,174 @@
-"""From bytes to a grid of cells, whatever the file's format."""
+"""From a file to a grid of cells, or to the text of a format that is no table."""
 
-import csv
 import io
 import json
 import re
-import warnings
-from collections import Counter
-from contextlib import closing, suppress
-from dataclasses import dataclass, field
-from itertools import islice, zip_longest
-from typing import Any
+import sys
+import zipfile
+import zlib
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from rankjax.data.errors import InputError, listing
+from rankjax.data.entries import as_frame
+from rankjax.data.errors import InputError, Remedy, listing
 from rankjax.data.limits import check_memory
+from rankjax.io import delimited, workbook
+from rankjax.io.formats import FORMATS
+from rankjax.io.plan import Plan
+from rankjax.io.table import Grid
 
-_DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
+#: The most memory that reading takes, for each byte of text and for each cell of a Parquet table.
+_FOR_A_BYTE, _FOR_A_CELL = 12, 30
+_WITH_PANDAS = "convert it with python -c \"import pandas; pandas.read_{}('FILE').to_csv('data.csv', index=False)\""
+#: Formats that are not read: their suffixes, how they start, and what to say.
+_OTHERS = (
+    (".xls", b"\xd0\xcf\x11\xe0", "an old or password-protected Excel workbook; in Excel, save it as .xlsx or CSV"),
+    (".sav .zsav", (b"$FL2", b"$FL3"), "an SPSS file; in SPSS, use File > Export > CSV Data"),
+    (".dta", b"<stata_dta>", "a Stata file; in Stata, use export delimited, or " + _WITH_PANDAS.format("stata")),
+    (".sas7bdat .xpt", (), "a SAS file; in SAS, use proc export, or " + _WITH_PANDAS.format("sas")),
+    (".rda .rdata", b"RDX3\n", 'an R data file; in R, use write.csv(get(load("FILE")), "data.csv", na = "")'),
+    (".rds", (), 'an R data file; in R, use write.csv(readRDS("FILE"), "data.csv", na = "")'),
+    (".feather .arrow", b"ARROW1", "an Arrow file; " + _WITH_PANDAS.format("feather")),
+    (".ods .numbers .xlsb", (), "a kind of spreadsheet that is not read; open it, and save it as .xlsx or CSV"),
+    (".pdf", b"%PDF-", "a PDF document; ask its source for the table as CSV"),
+    (".gz", b"\x1f\x8b", "compressed; unpack it, or pipe it in with gunzip -c FILE | rankjax fit -"),
+)
 
 
-@dataclass(frozen=True)
-class Grid:
-    """Cells, indexed by their row in the file, from 1. Blank cells are missing values or blank text."""
+class Text(NamedTuple):
+    """A file in one of the `FORMATS`."""
 
-    cells: pd.DataFrame
-    #: Whether the format names its columns. If not, any header is still among the cells.
-    named: bool
-    notes: list[str] = field(default_factory=list)
-    delimiter: str | None = None
+    format: str
+    text: str
 
 
-def is_workbook(content: bytes) -> bool:
-    return content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+def is_file(source: Any) -> bool:
+    return isinstance(source, (str, PathLike)) or hasattr(source, "read")
 
 
-def is_parquet(content: bytes) -> bool:
-    return content.startswith(b"PAR1")
+def opened(source: Any, options: dict[str, Any], plan: Plan) -> Grid | Text:
+    """The options that are used are removed."""
+    if not is_file(source):
+        plan.say("a data frame")
+        return _from_frame(as_frame(source))
+    content, name = content_of(source), str(source) if isinstance(source, (str, PathLike)) else ""
+    _refuse_other_formats(content, name)
+    if content.startswith(b"PK\x03\x04"):
+        try:
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                if "[Content_Types].xml" in archive.namelist():
+                    return workbook.grid(content, archive, options.pop("sheet", None), plan)
+                content, name = _member(archive, options.pop("sheet", None), plan)
+        except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+            raise InputError(f"this is not a readable .xlsx or .zip file ({error})") from error
+    if content.startswith(b"PAR1"):
+        plan.say("a Parquet table")
+        return _from_parquet(content)
+    text = decode(content, options.pop("encoding", None), plan)
+    if not text or text.isspace():
+        raise InputError("the file is empty")
+    kind = options.pop("format", None) or ("text" if "delimiter" in options else _format_of(text[:10_000], name))
+    if kind == "text":
+        del content
+        return delimited.grid(text, options.pop("delimiter", None), plan)
+    plan.say("JSON Lines" if kind == "json" else FORMATS[kind].DESCRIPTION, format=kind)
+    return _from_json_lines(text) if kind == "json" else Text(kind, text)
 
 
-def decode(content: bytes) -> str:
+def content_of(source: Any) -> bytes:
+    if isinstance(source, str) and source == "-":
+        source = sys.stdin.buffer
+    if hasattr(source, "read"):
+        parts: list[bytes] = []
+        while part := source.read(2**24):
+            parts.append(part.encode() if isinstance(part, str) else part)
+            check_memory("reading this much input", _FOR_A_BYTE * sum(map(len, parts)))
+        return b"".join(parts)
+    try:
+        check_memory("reading this file", _FOR_A_BYTE * Path(source).stat().st_size)
+        return Path(source).read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot be read ({error.strerror})") from error
+
+
+def decode(content: bytes, encoding: str | None, plan: Plan) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
-    ).best()
-    if match is None or "\0" in (text := str(match)):
-        raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252, nor an Excel or Parquet file")
-    return (
-        io.StringIO(text.removeprefix("\ufeff"), newline=None).read() if "\r" in text else text.removeprefix("\ufeff")
-    )
+    if encoding is None:
+        match = from_bytes(
+            content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
+        ).best()
+        if match is None or "\0" in (text := str(match)):
+            raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252; name its encoding with --encoding")
+        if match.encoding == "cp1252":
+            plan.say("taken for Windows-1252 (if names look wrong, give --encoding)", encoding="cp1252")
+    else:
+        try:
+            text = content.decode(encoding)
+        except (LookupError, ValueError) as error:
+            raise InputError(f"this is not text in the encoding {encoding!r} ({error})") from error
+        plan.say(f"encoded as {encoding}", encoding=encoding)
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def from_frame(frame: pd.DataFrame, note: str) -> Grid:
+def _refuse_other_formats(content: bytes, name: str) -> None:
+    """A suffix counts only for what is neither text nor a workbook, since programs give those any suffix."""
+    binary = b"\0" in content[:1000] and not content.startswith((b"\xff\xfe", b"\xfe\xff"))
+    suffix = Path(name).suffix.lower() if binary and b"[Content_Types].xml" not in content[:1000] else "none"
+    by_suffix = [words for suffixes, _, words in _OTHERS if suffix in suffixes.split()]
+    by_start = [words for _, start, words in _OTHERS if content.startswith(start)]
+    if found := by_suffix + by_start:
+        raise InputError(f"this is {found[0].replace('FILE', name or 'FILE')}")
+
+
+def _member(archive: zipfile.ZipFile, wanted: Any, plan: Plan) -> tuple[bytes, str]:
+    names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(__MACOSX/|\.)", name)]
+    if "description.npy" in names:
+        raise InputError(
+            "this is a saved fit or a checkpoint, not rankings; rankjax report and rankjax.load open a fit"
+        )
+    if not names or (wanted is None and len(names) > 1):
+        remedies = (Remedy({"sheet": name}, "read this one") for name in names[:10])
+        raise InputError(f"this zip holds {len(names):,} files", *remedies)
+    name = names[0] if wanted is None else workbook.chosen(names, wanted)
+    check_memory(f"reading {name!r}", _FOR_A_BYTE * archive.getinfo(name).file_size)
+    plan.say(f"{name!r} in a zip", sheet=name)
+    _refuse_other_formats(content := archive.read(name), name)
+    if content.startswith(b"PK\x03\x04"):
+        raise InputError(f"this zip holds {listing([name])}, which is packed too; unpack the zip, and read that")
+    return content, name
+
+
+def _format_of(start: str, name: str) -> str:
+    for kind, module in FORMATS.items():
+        if Path(name).suffix.lower() in module.SUFFIXES or module.looks_like(start):
+            return kind
+    return "json" if re.match(r'\s*(\{\s*"|\[\s*[\["\d{])', start) else "text"
+
+
+def _from_frame(frame: pd.DataFrame) -> Grid:
     """An index that holds labels becomes a column."""
     labelled = frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index)
     frame = frame.reset_index(allow_duplicates=True) if labelled else frame
-    return Grid(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), True, [note])
+    return Grid(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), named=True)
 
 
-def from_parquet(content: bytes) -> Grid:
-    import pyarrow
+def _from_parquet(content: bytes) -> Grid:
+    import pyarrow.parquet
 
     try:
-        return from_frame(pd.read_parquet(io.BytesIO(content)), "a Parquet table")
+        size = pyarrow.parquet.read_metadata(io.BytesIO(content))
+        check_memory(f"a table of {size.num_rows:,} rows", _FOR_A_CELL * size.num_rows * size.num_columns)
+        return _from_frame(pd.read_parquet(io.BytesIO(content)))
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"this Parquet file cannot be read ({error})") from error
 
 
-def from_workbook(content: bytes, sheet: str | int | None) -> Grid:
-    # Faster readers turn an error such as #DIV/0! into a blank, which would pass for an unranked item.
-    from openpyxl import load_workbook
-
-    try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            closing(load_workbook(io.BytesIO(content), read_only=True, data_only=True)) as book,
-        ):
-            sheets = {page.title: page for page in book.worksheets}
-            for page in sheets.values():
-                page.reset_dimensions()
-            used = [
-                name
-                for name, page in sheets.items()
-                if any(any(cell is not None for cell in row) for row in page.values)
-            ]
-            name = _sheet_name(list(sheets), used, sheet)
-            columns = list(zip_longest(*sheets[name].values))
-    except InputError:
-        raise
-    except Exception as error:  # A damaged workbook fails in whichever parser meets the damage.
-        raise InputError(f"this is not a readable .xlsx file; save it as .xlsx or CSV ({error})") from error
-    cells = pd.DataFrame(dict(enumerate(columns)), dtype=object)
-    return Grid(cells.set_axis(cells.index + 1), False, [f"sheet {name!r}"])
-
-
-def _sheet_name(names: list[str], used: list[str], wanted: str | int | None) -> str:
-    if wanted is None and len(used) > 1:
-        raise InputError(f"several sheets hold data: {listing(used, 20)}; choose one with --sheet")
-    known = {str(number): name for number, name in enumerate(names, 1)} | {name: name for name in names}
-    if wanted is not None and str(wanted) not in known:
-        raise InputError(f"there is no sheet {wanted!r}; the sheets are {listing(names, 20)}")
-    return (used or names)[0] if wanted is None else known[str(wanted)]
-
-
-def is_json_lines(text: str) -> bool:
-    return bool(re.match(r'\s*(\{\s*"|\[\s*[\["\d{])', text[:1000]))
-
-
-def from_json_lines(text: str) -> Grid:
+def _from_json_lines(text: str) -> Grid:
     """One value on each line, or one array of them all."""
     records: dict[int, Any] = {}
     with suppress(ValueError, RecursionError):
@@ -121,50 +181,6 @@ def from_json_lines(text: str) -> Grid:
                 record = json.loads(line)
                 records[number] = record if isinstance(record, dict) else {"order": record}
         except (ValueError, RecursionError) as error:
-            raise InputError(f"expected JSON Lines, with one whole value on each line ({error})", row=number) from error
-    return Grid(pd.DataFrame(list(records.values()), index=list(records), dtype=object), True, ["JSON Lines"])
-
-
-def from_delimited(text: str) -> Grid:
-    """Cells stay text, so that `007` and `NA` can be names. Rows may have any lengths."""
-    try:
-        # A cell may itself hold a list or a decimal comma, so the delimiter is the one that splits the most rows.
-        widths = {delimiter: _widths(text[:200_000], delimiter) for delimiter in _DELIMITERS}
-        delimiter = max(
-            widths,
-            key=lambda key: (widths[key].total() - widths[key][1], max(widths[key].values(), default=0)),
-        )
-        content = text.encode()
-        characters = np.frombuffer(content, np.uint8)
-        line_starts = np.append(0, np.flatnonzero(characters[:-1] == ord("\n")) + 1)
-        per_line = np.diff(
-            np.searchsorted(np.flatnonzero(characters == ord(delimiter)), line_starts),
-            append=text.count(delimiter),
-        )
-        width = max([int(per_line.max()) + 1, *widths[delimiter]])
-        check_memory(f"a table of {len(line_starts):,} rows and {width:,} columns", 8 * width * len(line_starts))
-        # The parser takes its width from the first row, and makes numbers of a column that holds nothing else.
-        # Two rows of our own prevent both.
-        ours = "\n".join([delimiter.join(map(str, range(width))), delimiter.join(["(text)"] * width), ""])
-        options = {
-            "dtype": "category",
-            "na_filter": False,
-            "skip_blank_lines": False,
-            "skipinitialspace": True,
-        }
-        cells = pd.read_csv(
-            io.BytesIO(ours.encode() + content), sep=delimiter, index_col=False, low_memory=False, **options
-        )[1:]
-    except (csv.Error, pd.errors.ParserError) as error:
-        raise InputError(
-            f"this is not a well-formed table; check its quotation marks ({str(error).strip()})"
-        ) from error
-    note = f"text separated by {_DELIMITERS[delimiter]}" if width > 1 else "text"
-    # An empty line is no response at all, unlike a row of empty cells.
-    empty = characters[line_starts] == ord("\n")
-    return Grid(cells[~empty] if empty.any() and len(empty) == len(cells) else cells, False, [note], delimiter)
-
-
-def _widths(text: str, delimiter: str) -> Counter[int]:
-    rows = csv.reader(io.StringIO(text[:131_000]), delimiter=delimiter, skipinitialspace=True)
-    return Counter(len(row) for row in islice(rows, 300) if row)
+            cause = f"expected JSON Lines, with one whole value on each line ({error})"
+            raise InputError(cause, row=number) from error
+    return Grid(pd.DataFrame(list(records.values()), index=list(records), dtype=object), named=True)

@@ -10,8 +10,8 @@ from rankjax.data.cells import as_text
 from rankjax.data.errors import InputError, check_choice, listing
 from rankjax.data.features import values_by_entry
 from rankjax.data.rankings import Rankings
-from rankjax.io import preflib
 from rankjax.io.atomic import PathLike, replacing
+from rankjax.io.formats import preflib
 from rankjax.io.read import read
 
 

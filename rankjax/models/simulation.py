@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from rankjax.data import ragged
-from rankjax.data.build import Entries
 from rankjax.data.cells import labels
+from rankjax.data.entries import Entries
 from rankjax.data.errors import InputError
 from rankjax.data.limits import check_memory
 from rankjax.data.rankings import Rankings

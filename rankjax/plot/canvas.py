@@ -10,10 +10,9 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rankjax.data.errors import InputError
+from rankjax.data.errors import InputError, shortened
 from rankjax.inference.draws import pool
 from rankjax.results.fit import Fit
-from rankjax.results.summary import shortened
 
 # Okabe and Ito's colours, which colour-blind readers tell apart. Shapes or dashes repeat every distinction.
 BLUE, ORANGE, GREEN, RED, SKY, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#6B6B6B"

@@ -10,7 +10,7 @@ import pandas as pd
 from jaxtyping import PRNGKeyArray
 
 from rankjax.data import graph, ragged
-from rankjax.data.build import Entries
+from rankjax.data.entries import Entries
 from rankjax.data.errors import InputError, check_choice, listing
 from rankjax.data.features import item_table, values_by_entry
 from rankjax.data.limits import check_memory, check_pair_table

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rankjax.data.errors import printable, shortened
 from rankjax.data.markup import display
 from rankjax.data.rankings import Rankings
 from rankjax.results.answers import Answers
@@ -31,7 +32,7 @@ class TextTable:
             yield [(name, shortened(cell)) for name, cell in zip(self.columns, cells, strict=True)]
 
     def __str__(self) -> str:
-        cells = {name: [name, *map(str, values)] for name, values in self.columns.items()}
+        cells = {name: [printable(str(cell)) for cell in (name, *values)] for name, values in self.columns.items()}
         widths = {name: max(map(len, column)) for name, column in cells.items()}
         aligned = [
             [(cell.ljust if name in self.text else cell.rjust)(widths[name]) for cell in column]
@@ -105,7 +106,7 @@ def size(data: Rankings) -> str:
 
 
 def heading(start: str, data: Rankings) -> str:
-    line = start + size(data) + (f" ({count(data.skipped, 'blank response')} skipped)" if data.skipped else "")
+    line = start + size(data) + (f" ({data.skipped:,} skipped)" if data.skipped else "")
     return f"{line}\n{paragraph('Read as: ' + '; '.join(data.notes))}" if data.notes else line
 
 
@@ -138,17 +139,7 @@ def count(number: float, noun: str) -> str:
 
 
 def paragraph(text: str) -> str:
-    return textwrap.fill(text, 100, subsequent_indent="  ", break_on_hyphens=False)
-
-
-def shortened(name: Any, longest: int = 120) -> str:
-    """Cut in the middle, since either end may be what tells two names apart."""
-    name = str(name)
-    return (
-        name
-        if len(name) <= longest
-        else f"{name[: longest * 3 // 5]}\N{HORIZONTAL ELLIPSIS}{name[1 - longest * 2 // 5 :]}"
-    )
+    return textwrap.fill(printable(text), 100, subsequent_indent="  ", break_on_hyphens=False)
 
 
 def _notes(warnings: list[str]) -> str:

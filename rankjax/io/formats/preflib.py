@@ -1,24 +1,29 @@
 """PrefLib files: the current format, and the one used before 2022."""
 
 import re
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rankjax.data import ragged
-from rankjax.data.build import Entries, item_codes
 from rankjax.data.cells import TAIL, label
+from rankjax.data.entries import Entries
 from rankjax.data.errors import InputError
 from rankjax.data.limits import check_memory
 from rankjax.data.rankings import Rankings
+from rankjax.io.formats.ballots import Ballots, numbered_lines
+from rankjax.io.plan import Plan
 
-SUFFIXES = (".soc", ".soi", ".toc", ".toi")
+SUFFIXES, DESCRIPTION = (".soc", ".soi", ".toc", ".toi"), "PrefLib orders with counts"
 
 _TIER = r"(?:\d{1,18}|\{ *(?:\d{1,18}(?: *, *\d{1,18})*)? *\})"
 _ORDER = re.compile(rf"(?:{_TIER}(?: *, *{_TIER})*)?", re.ASCII)
 _COUNT = re.compile(r"[+-]?\d+(\.\d*)?", re.ASCII)
-_TOKEN = re.compile(r"\d+|[{}]")
+_TOKEN = re.compile(r"0*(\d+|[{}])")
 _NAME = re.compile(r"ALTERNATIVE NAME (\d{1,18})", re.ASCII)
 
 Lines = list[tuple[int, str]]
@@ -26,40 +31,33 @@ Lines = list[tuple[int, str]]
 
 def looks_like(text: str) -> bool:
     current = r"(#.*\n)*# ?(NUMBER ALTERNATIVES|ALTERNATIVE NAME \d+):"
-    return bool(re.match(rf"\s*({current}|\d+ *\n1,.*[^\d,\s].*\n2,)", text[:10_000]))
+    return bool(re.match(rf"\s*({current}|\d+ *\n1,.*[^\d,\s].*\n2,)", text))
 
 
-def parse(text: str) -> tuple[Entries, dict[str, Any]]:
-    """The entries of a file, and the keywords that it implies for `Rankings.from_entries`."""
-    lines = [(number, line.strip()) for number, line in enumerate(text.expandtabs(1).split("\n"), 1) if line.strip()]
+def parse(text: str, options: dict[str, Any], plan: Plan) -> tuple[Entries, dict[str, Any]]:
+    lines = numbered_lines(text)
     old = not lines[0][1].startswith("#") and ":" not in lines[0][1]
     header, names, body = _old_header(lines) if old else _header(lines)
-    counts, lengths, ids, ranks = [], [], [], []
+    ballots = Ballots()
     imbued = header.get("MODIFICATION TYPE", "").lower() == "imbued"
     for number, line in body:
         count, separator, order = (part.strip() for part in line.partition("," if old else ":"))
         if not (separator and _COUNT.fullmatch(count) and _ORDER.fullmatch(order)):
             example = "3,1,{2,4}" if old else "3: 1,{2,4}"
             raise InputError(f"expected a count and an order, such as {example!r}, not {line[:60]!r}", row=number)
-        tokens, places = _tiers(order, imbued)
-        counts.append(float(count))
-        lengths.append(len(tokens))
-        ids += tokens
-        ranks += places
-    _check_totals(header, len(names), counts)
-    row, source = ragged.owners(np.array(lengths, int)), np.array([number - 1 for number, _ in body], int)
+        ballots.add(number, float(count), *_tiers(order, imbued))
+    _check_totals(header, len(names), ballots.counts)
     if not names and _COUNT.fullmatch(claimed := header.get("NUMBER ALTERNATIVES", "")):
         check_memory(f"naming {claimed} items", 200 * float(claimed))
         names = {number: str(number) for number in range(1, int(float(claimed)) + 1)}
-    known = names or {number: str(number) for number in sorted(set(map(int, ids)))}
-    values = pd.Series(np.array(ids, np.int64)).astype(str)
-    item, _ = item_codes(values, [str(number) for number in known], source[row])
-    entries = Entries(tuple(known.values()), len(body), row, item, np.array(ranks, float), source[row], declared=True)
-    implied: dict[str, Any] = {"weights": counts, "notes": ["PrefLib orders with counts"]}
-    if imbued and TAIL in ranks:
+    known = names or {number: str(number) for number in sorted(map(int, set(ballots.tokens)))}
+    implied: dict[str, Any] = {"weights": ballots.counts}
+    if imbued and TAIL in ballots.ranks:
+        if options.get("unranked") == "absent":
+            raise InputError("in an imbued PrefLib file, items left out are always below; drop the option --unranked")
         implied["unranked"] = "below"
-        implied["notes"].append("the file is imbued, so a last group in braces is unranked")
-    return entries, implied
+        plan.say("the file is imbued, so a last group in braces is unranked")
+    return ballots.entries({str(number): name for number, name in known.items()}), implied
 
 
 def _tiers(order: str, imbued: bool) -> tuple[list[str], list[float]]:
@@ -131,7 +129,7 @@ def _check_totals(header: dict[str, str], items: int, counts: list[float]) -> No
 
 
 def format(data: Rankings, name: str) -> str:
-    """The text of a file with this name, whose suffix says whether orders are strict and complete."""
+    """The text of a file with this name. Its suffix says what orders it may hold, and its header what they are."""
     kind = name.lower()[-3:]
     imbued = data.below and not data.complete and kind == "toc"
     for lost, what in (
@@ -146,9 +144,11 @@ def format(data: Rankings, name: str) -> str:
         if lost:
             raise InputError(f"a .{kind} file cannot hold {what}; write a .csv file")
     data = data.with_tails() if imbued else data
+    # A tie has one spelling: its items in the order of their numbers, and no braces around a single one.
+    data = replace(data, item=data.item[np.lexsort((data.item, data.tier, data.row))])
     opens = ragged.changes(data.row, data.tier)
     closes = np.append(opens[1:], True)
-    braced = ~(opens & closes) | data.in_tail
+    braced = ~(opens & closes)
     tokens = (
         np.where(opens & braced, "{", "").astype(object)
         + (data.item + 1).astype(str).astype(object)
@@ -158,11 +158,18 @@ def format(data: Rankings, name: str) -> str:
         pd.Series(data.weight)
         .groupby([",".join(part) for part in np.split(tokens, data.start[1:-1])], sort=False)
         .sum()
+        .sort_values(ascending=False, kind="stable")
     )
     header = {
-        "FILE NAME": name,
-        "DATA TYPE": kind,
+        "FILE NAME": label(name),
+        "TITLE": label(Path(name).stem),
+        "DESCRIPTION": "",
+        "DATA TYPE": f"{'t' if braced.any() else 's'}o{'c' if data.complete else 'i'}",
         "MODIFICATION TYPE": "imbued" if imbued else "original",
+        "RELATES TO": "",
+        "RELATED FILES": "",
+        "PUBLICATION DATE": date.today(),
+        "MODIFICATION DATE": date.today(),
         "NUMBER ALTERNATIVES": len(data.items),
         "NUMBER VOTERS": data.total,
         "NUMBER UNIQUE ORDERS": len(orders),

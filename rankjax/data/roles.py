@@ -1,0 +1,43 @@
+"""The columns that have a role without being named. `read` and the constructors go by these same rules."""
+
+import re
+from collections.abc import Collection, Iterable
+
+import pandas as pd
+
+from rankjax.data.cells import are_flags, encode, label
+from rankjax.data.errors import InputError, Remedy, listing
+
+_PEOPLE = "(votes?|voters?|ballots?|rankings?|rankers?|respondents?|responses?|people)"
+_HEADINGS = {
+    "tie": "tie|tied|draw|is[ _]?(tie|draw)",
+    "count": rf"counts?|freq(uency)?|votes|voters|ballots|{_PEOPLE}[ _]?counts?"
+    rf"|(number|no\.?|num|n)[ _](of[ _])?{_PEOPLE}",
+    "weight": "weights?|(survey|sample|sampling)[ _]weights?",
+}
+
+
+def headed(role: str, headings: Iterable[object]) -> list[int]:
+    """The positions of the headings that name this role, whatever their case."""
+    pattern = re.compile(rf"(.*\[)?({_HEADINGS[role]})\]?" if role == "count" else _HEADINGS.get(role, role))
+    return [at for at, heading in enumerate(headings) if pattern.fullmatch(label(heading).casefold())]
+
+
+def usual(role: str, table: pd.DataFrame, taken: Collection[int] = ()) -> int | None:
+    """The position of the column that has this role by its heading, if there is one that has no other role yet.
+
+    A group counts only in a table that also has a `ranking` or a `ranker`; elsewhere the word has too many meanings.
+    `draw` marks ties only if it holds yes and no.
+    """
+    if role == "group" and not is_conventional(table):
+        return None
+    found = headed(role, table.columns) + (headed("count", table.columns) if role == "weight" else [])
+    found = [at for at in found if at not in taken and (role != "tie" or are_flags(encode(table.iloc[:, at])[1]))]
+    if role == "weight" and len(found) > 1:
+        remedies = (Remedy({"weight": str(table.columns[at])}, "this one does") for at in found)
+        raise InputError(f"any of {listing(table.columns[found])} could hold the counts or weights", *remedies)
+    return found[0] if found else None
+
+
+def is_conventional(table: pd.DataFrame) -> bool:
+    return bool(headed("ranking|ranker", table.columns))

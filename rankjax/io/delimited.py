@@ -1,0 +1,101 @@
+"""Delimited text as a grid. Cells stay text, so that `007` and `NA` can be names, and rows may have any lengths."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from rankjax.data.errors import InputError
+from rankjax.data.limits import check_memory
+from rankjax.io.plan import Plan
+from rankjax.io.table import Grid
+
+_DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
+_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+def grid(text: str, delimiter: str | None, plan: Plan) -> Grid:
+    delimiter = delimiter and _WORDS.get(delimiter, delimiter)
+    if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\n\r\0'):
+        raise InputError(f"--delimiter takes one character, tab or space, not {delimiter!r}")
+    if delimiter == " ":
+        text = re.sub(r"(?m)^[ \t]+|[ \t]+$", "", text)
+        text = re.sub(r'("[^"]*")|[ \t]+', lambda found: found[1] or " ", text)
+    try:
+        # A cell may itself hold a list or a decimal comma, so the delimiter is the one that splits the most rows.
+        widths = {mark: _widths(text[:131_000], mark) for mark in delimiter or _DELIMITERS}
+        mark = max(widths, key=lambda key: (widths[key].total() - widths[key][1], max(widths[key].values(), default=0)))
+        if f'{mark} "' in text:
+            text = re.sub(rf'("[^"]*")|(?<={re.escape(mark)}) +(?=")', r"\1", text)
+        cells = _cells(text.encode(), mark, max(widths[mark], key=widths[mark].__getitem__, default=1))
+    except (csv.Error, pa.ArrowInvalid) as error:
+        raise InputError(f"this is not a well-formed table; check its quotation marks ({str(error)[:100]})") from error
+    words = f"text separated by {_DELIMITERS.get(mark, repr(mark))}" if cells.shape[1] > 1 else "text"
+    plan.say(words, delimiter={"\t": "tab", " ": "space"}.get(mark, mark))
+    # An empty line is no response at all, unlike a row of empty cells.
+    if "\n\n" in text and len(lines := text.removesuffix("\n").split("\n")) == len(cells):
+        cells = cells[np.fromiter(map(bool, lines), bool)]
+    return Grid(cells, named=False, delimiter=mark)
+
+
+def _widths(text: str, delimiter: str) -> Counter[int]:
+    rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    return Counter(len(row) for row in islice(rows, 300) if row)
+
+
+def _cells(content: bytes, delimiter: str, width: int) -> pd.DataFrame:
+    """Arrow wants rows of one width. Others are set aside, padded, parsed on their own, and put back in place."""
+    lines = content.count(b"\n") + 1
+    _check_size(lines, width)
+    quoted = b'"' in content
+    # An open quotation mark swallows the rest of the file, and with it this last row.
+    ending = (b"" if content.endswith(b"\n") else b"\n") + (delimiter * (width - 1) + "end\n").encode() * quoted
+    content, aside = content + ending, []
+    try:
+        table = _parse(content, delimiter, width, None)
+    except pa.ArrowInvalid:
+        table = _parse(content, delimiter, width, lambda row: aside.append(row) or "skip")  # type: ignore[func-returns-value]
+    count = len(table) + len(aside)
+    if quoted and ((aside and aside[-1].number == count) or table[width - 1][-1].as_py() != "end"):
+        raise InputError("a quotation mark opens here and is never closed", row=count)
+    if aside:
+        widest = max(width, *(row.actual_columns for row in aside))
+        _check_size(lines, widest)
+        padded = "".join(f"{row.text}{delimiter * (widest - row.actual_columns)}\n" for row in aside)
+        place = np.array([row.number - 1 for row in aside])
+        table = pa.concat_tables([table, _parse(padded.encode(), delimiter, widest, None)], promote_options="default")
+        table = table.take(np.argsort(np.concatenate([np.delete(np.arange(count), place), place])))
+    cells = table.slice(0, count - quoted).to_pandas()
+    del table
+    pa.default_memory_pool().release_unused()
+    return cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
+
+
+def _check_size(rows: int, columns: int) -> None:
+    check_memory(f"a table of {rows:,} rows and {columns:,} columns", 8 * rows * columns)
+
+
+def _parse(content: bytes, delimiter: str, width: int, set_aside: Any) -> pa.Table:
+    names = [str(at) for at in range(width)]
+    # Arrow knows the number of a row only on one thread.
+    reading = pa.csv.ReadOptions(column_names=names, use_threads=set_aside is None, block_size=max(2**21, 2000 * width))
+    return pa.csv.read_csv(
+        pa.BufferReader(content),
+        reading,
+        pa.csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=b'"' in content,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pa.csv.ConvertOptions(
+            check_utf8=False, column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))
+        ),
+    )
