@@ -1,8 +1,9 @@
 """The arrays that hold rankings, and the index arithmetic on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
@@ -91,8 +92,13 @@ class RankingArrays:
 
     @cached_property
     def has_ties(self) -> bool:
-        strict = np.array_equal(self.tier_count, self.length)
-        return not strict and bool((~ragged.changes(self.row, self.tier) & ~self.in_tail).any())
+        return bool(self.tied.any())
+
+    @property
+    def tied(self) -> np.ndarray:
+        """Whether each ranking has a tie outside its tail."""
+        tail = np.bincount(self.row[self.in_tail], minlength=len(self)) if self.tailed.any() else 0
+        return self.length - tail > self.tier_count - self.tailed
 
     @property
     def complete(self) -> bool:
@@ -141,8 +147,13 @@ class RankingArrays:
 
     def take(self, rows: Any) -> Self:
         """The rankings at these row indices, slice or mask. Items, rankers and groups keep their labels."""
-        rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.arange(len(self))[rows]
-        entries = ragged.ranges(self.start[rows], self.length[rows])
+        entries: np.ndarray | slice
+        if isinstance(rows, slice) and rows.step is None:
+            first, last, _ = rows.indices(len(self))
+            entries = slice(self.start[first], self.start[last])
+        else:
+            rows = np.arange(len(self))[rows]
+            entries = ragged.ranges(self.start[rows], self.length[rows])
         return replace(
             self,
             length=self.length[rows],
@@ -154,6 +165,19 @@ class RankingArrays:
             group=None if self.group is None else self.group[rows],
             features=None if self.features is None else self.features[entries],
         )
+
+    def chunks(self, entries: int = 2**20) -> Iterator[Self]:
+        """Runs of rankings with about so many entries, for sums that would otherwise need arrays as long as the data."""
+        if len(self.item) <= entries:
+            yield self
+            return
+        cuts = np.unique(np.append(np.searchsorted(self.start, np.arange(0, len(self.item), entries)), len(self)))
+        yield from (self.take(slice(first, last)) for first, last in pairwise(cuts))
+
+    def listed_in(self) -> np.ndarray:
+        """The number of rows that list each item."""
+        parts = np.array_split(self.item, len(self.item) // 2**20 + 1)
+        return np.sum([np.bincount(part, minlength=len(self.items)) for part in parts], axis=0)
 
     def over(self, items: Sequence[Any]) -> Self:
         """The same rankings among these of their items only.

@@ -1,11 +1,13 @@
 """Entries from tables of ranks or scores, from orders and from pairs."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from rankjax.data import ragged, roles
 from rankjax.data.cells import TAIL, coded_numbers, labels, read_flags
@@ -14,7 +16,7 @@ from rankjax.data.errors import InputError
 
 _TIE_TYPES = (list, tuple, set, frozenset, np.ndarray)
 #: A table is sorted so many cells at a time, which stay in the processor's cache.
-_BLOCK = 2**16
+_BLOCK = 2**18
 
 
 def always_absent(what: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -40,13 +42,24 @@ def from_table(
     exact = kind == "rank" and all(_fits_single_precision(numbers) for numbers, _ in columns)
     item, rank = np.empty(frame.shape, np.int32), np.empty(frame.shape, np.float32 if exact else float)
     step = max(_BLOCK // max(len(columns), 1), 1024)
-    for rows in (slice(start, start + step) for start in range(0, len(frame), step)):
+
+    def sort(start: int) -> None:
+        rows = slice(start, start + step)
         values = np.empty(rank[rows].shape[::-1], rank.dtype)
         for at, (numbers, codes) in enumerate(columns):
             values[at] = numbers[rows] if codes is None else numbers.take(codes[rows])
-        values = np.ascontiguousarray(values.T)
-        item[rows], rank[rows] = _sorted(values, descending, None if tail is None else tail[rows])
-    return _listed(names, frame.shape, item.ravel(), rank.ravel(), ~np.isnan(rank.ravel()), declared=True)
+        rank[rows] = values.T
+        if descending:
+            np.negative(rank[rows], out=rank[rows], where=rank[rows] != TAIL)
+        if tail is not None:
+            rank[rows][tail[rows]] = TAIL
+        item[rows] = np.argsort(rank[rows].astype(float, copy=False), axis=1)
+        rank[rows].sort(axis=1)
+
+    with ThreadPoolExecutor(min(pa.cpu_count(), 8)) as pool:
+        list(pool.map(sort, range(0, len(frame), step)))
+    listed = ~np.isnan(rank.ravel()) if np.isnan(rank[:, -1:]).any() else None
+    return replace(_listed(names, frame.shape, item.ravel(), rank.ravel(), listed, declared=True), ordered=True)
 
 
 def _positions(names: tuple[str, ...], table: Any, otherwise: np.ndarray) -> np.ndarray:
@@ -64,26 +77,18 @@ def _fits_single_precision(numbers: np.ndarray) -> bool:
         return np.array_equal(numbers.astype(np.float32), numbers, equal_nan=True)
 
 
-def _sorted(values: np.ndarray, descending: bool, tail: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """The order of each row, and its values in that order."""
-    np.negative(values, out=values, where=descending and values != TAIL)
-    if tail is not None:
-        values[tail] = TAIL
-    return np.argsort(values.astype(float, copy=False), axis=1), np.sort(values, axis=1)
-
-
 def _listed(
     names: tuple[str, ...],
     shape: tuple[int, ...],
     item: np.ndarray,
     rank: np.ndarray,
-    listed: np.ndarray,
+    listed: np.ndarray | None,
     *,
     declared: bool,
 ) -> Entries:
     """Entries from the cells of a table in which no row repeats an item."""
-    kept = slice(None) if listed.all() else listed
-    row = np.repeat(np.arange(shape[0], dtype=np.int32), shape[1])
+    kept = slice(None) if listed is None or listed.all() else listed
+    row = np.broadcast_to(np.arange(shape[0], dtype=np.int32)[:, None], shape).ravel()
     return Entries(names, shape[0], row[kept], item[kept], rank[kept], distinct=True, declared=declared)
 
 
@@ -144,7 +149,12 @@ def from_pairs(
             raise InputError(f"there are {count} winners, but {len(values)} {name}")
     rank = np.zeros((count, 2), np.float32)
     rank[:, 1] = 1 if tied is None else ~read_flags(as_series(tied))
-    codes, names = item_codes(pd.concat([as_series(winners), as_series(losers)], ignore_index=True), items, count)
+    sides = [as_series(winners), as_series(losers)]
+    if all(isinstance(side.dtype, pd.CategoricalDtype) for side in sides):
+        # Joined as they are, columns with different categories would become one of objects.
+        shared = sides[0].cat.categories.union(sides[1].cat.categories, sort=False)
+        sides = [side.cat.set_categories(shared) for side in sides]
+    codes, names = item_codes(pd.concat(sides, ignore_index=True), items, count)
     item = codes.reshape(2, count).T
     if (same := (item[:, 0] == item[:, 1]) & (item[:, 0] >= 0)).any() and (item[:, 0] == item[:, 1]).all():
         raise InputError(f"{names[item[same.argmax(), 0]]!r} is compared with itself", row=int(same.argmax()) + 1)

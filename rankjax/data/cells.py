@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -134,6 +135,9 @@ def read_numbers(column: pd.Series, kind: str, name: str) -> np.ndarray:
 
 def coded_numbers(column: pd.Series, kind: str, name: str) -> tuple[np.ndarray, np.ndarray | None]:
     """`read_numbers` in little memory: the numbers of the cells, or of the distinct cells with each cell's index."""
+    if isinstance(column.dtype, pd.StringDtype):
+        with suppress(ValueError):  # Arrow converts plain numbers quickly, and refuses all else.
+            column = column.mask(column == "").astype("float64[pyarrow]")
     if pd.api.types.is_numeric_dtype(column):
         whole = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu"
         numbers, codes = column.to_numpy() if whole else column.to_numpy(float, na_value=np.nan), None

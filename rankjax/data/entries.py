@@ -35,6 +35,8 @@ class Entries:
     features: dict[str, np.ndarray] = field(default_factory=dict)
     #: Whether the ranks come from scores. An item's first mention is then the first in the input, not its best.
     scored: bool = False
+    #: Whether the entries are known to be sorted by ranking, and then by rank.
+    ordered: bool = False
     #: What was left out or changed on the way, in words.
     notes: tuple[str, ...] = ()
 

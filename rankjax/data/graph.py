@@ -35,7 +35,7 @@ def compared(data: Rankings, *, ties_inform: bool = False) -> Compared:
 
     A ranking with one tier compares nothing, unless its items are tied and `ties_inform`.
     """
-    used = np.bincount(data.item, minlength=len(data.items)) > 0
+    used = data.listed_in() > 0
     ordered = (data.tier_count > 1) | (data.below & (data.length < used.sum()))
     if not ordered.any():
         reason = "every ranking is one tie" if data.has_ties else "no ranking compares two items"
@@ -43,7 +43,7 @@ def compared(data: Rankings, *, ties_inform: bool = False) -> Compared:
     informative = ordered | (ties_inform & (data.length > 1))
     part = data if informative.all() else data.take(informative)
     if part is not data and not data.below:
-        used = np.bincount(part.item, minlength=len(data.items)) > 0
+        used = part.listed_in() > 0
     if not used.all():
         names = tuple(name for name, keep in zip(data.items, used, strict=True) if keep)
         known = None if part.item_features is None else part.item_features[used]

@@ -11,9 +11,10 @@ from rankjax.data.rankings import Rankings
 
 def overview(data: Rankings) -> dict[str, Any]:
     """Counts, ties, coverage and connectivity, as JSON values. A mean rank is over the rankings that list the item."""
-    names, weight = np.array(data.items, object), data.normalised().weight[data.row]
-    listed = np.bincount(data.item, weight, len(names))
-    total = np.bincount(data.item, weight * data.midranks(), len(names))
+    names, (listed, total) = np.array(data.items, object), np.zeros((2, len(data.items)))
+    for chunk in data.normalised().chunks():
+        listed += np.bincount(chunk.item, chunk.weight[chunk.row], len(names))
+        total += np.bincount(chunk.item, chunk.weight[chunk.row] * chunk.midranks(), len(names))
     coverage = [
         {"item": name, "listed_in": float(count)} | ({"mean_rank": float(ranks / count)} if count else {})
         for name, count, ranks in zip(names, listed, total, strict=True)
@@ -36,7 +37,6 @@ def overview(data: Rankings) -> dict[str, Any]:
 
 def outline(data: Rankings) -> dict[str, Any]:
     """The part of the overview that needs no pass over the entries."""
-    tail = np.bincount(data.row[data.in_tail], minlength=len(data)) if data.tailed.any() else 0
     return {
         "read_as": list(data.notes),
         "rankings": data.total,
@@ -45,6 +45,6 @@ def outline(data: Rankings) -> dict[str, Any]:
         "groups": len(data.group_names),
         "skipped": data.skipped,
         "listed": {"min": int(data.length.min()), "max": int(data.length.max())},
-        "with_ties": float(data.normalised().weight[data.length - tail > data.tier_count - data.tailed].sum()),
+        "with_ties": float(data.normalised().weight[data.tied].sum()),
         "first_rankings": [data.in_words(row) for row in range(min(len(data), 5))],
     }

@@ -44,6 +44,8 @@ def runs(length: np.ndarray, key: np.ndarray) -> np.ndarray:
     start, changed = starts(length)[:-1], changes(key)
     changed[start] = True
     if changed.all() and length.min() == length.max():
-        return np.tile(np.arange(length[0], dtype=np.int32), len(length))
+        del changed
+        return np.broadcast_to(np.arange(length[0], dtype=np.int32), (len(length), length[0])).flatten()
     number = np.cumsum(changed, dtype=np.int32)
-    return number - np.repeat(number[start], length)
+    number -= np.repeat(number[start], length)
+    return number

@@ -43,12 +43,12 @@ def validated(
     notes += [f"{repeated:,} repeated mentions dropped; the first was kept"] if repeated else []
 
     # Where each ranking starts in the input, for messages.
-    source = np.arange(entries.rankings)
+    source = np.arange(entries.rankings, dtype=np.int32)
     if entries.source is not None:
         source[entries.row[::-1]] = entries.source[::-1]
-    length = np.diff(np.searchsorted(row, np.arange(entries.rankings + 1, dtype=row.dtype)))
+    length = np.diff(np.searchsorted(row, np.arange(entries.rankings + 1, dtype=row.dtype))).astype(np.int32)
     in_tail = rank == TAIL
-    answered = length > np.bincount(row[in_tail], minlength=entries.rankings)
+    answered = length > (np.bincount(row[in_tail], minlength=entries.rankings) if in_tail.any() else 0)
     weight = _weights(weights, answered, source)
     kept = answered & (weight > 0)
     if not kept.any():
@@ -63,14 +63,17 @@ def validated(
         row, item, rank = row[listed], item[listed], rank[listed]
         order = np.arange(len(entries.row))[order][listed]
         length = np.bincount(row, minlength=entries.rankings)
-    survey = weights_are == "survey" if weights_are else bool((weight[kept] % 1).any())
+    del in_tail
+    survey = weights_are == "survey" if weights_are else weights is not None and bool((weight[kept] % 1).any())
+    skipped = int((~answered).sum() if survey else np.ceil(np.nan_to_num(weight[~answered], nan=1).sum()))
     notes += ["survey weights, whose scale does not matter"] if survey else []
-    length = length[kept].astype(np.int32)
+    length, weight = (length, weight) if kept.all() else (length[kept], weight[kept])
+    length = length.astype(np.int32, copy=False)
     start = ragged.starts(length)
     ranker, ranker_names = _people("ranker", rankers, kept, source)
     group, group_names = _people("group", groups, kept, source)
     tier, tailed = ragged.runs(length, rank), rank[start[1:] - 1] == TAIL
-    if ties is None and not tailed.any() and _are_best_worst(tier, start):
+    if ties is None and not tailed.any() and _are_best_worst(tier, start, length):
         ties = "unordered"
         notes.append("best-worst answers, so the items between are unordered")
     return {
@@ -79,7 +82,7 @@ def validated(
         "item": item.astype(np.int32, copy=False),
         "tier": tier,
         "tailed": tailed,
-        "weight": weight[kept],
+        "weight": weight,
         "survey": survey,
         "below": unranked == "below",
         "ties": ties,
@@ -87,7 +90,7 @@ def validated(
         "ranker_names": ranker_names,
         "group": group,
         "group_names": group_names,
-        "skipped": int((~answered).sum() if survey else np.ceil(np.nan_to_num(weight[~answered], nan=1).sum())),
+        "skipped": skipped,
         "notes": tuple(notes),
         "features": None,
         "feature_names": (),
@@ -96,10 +99,12 @@ def validated(
     }, order
 
 
-def _are_best_worst(tier: np.ndarray, start: np.ndarray) -> bool:
+def _are_best_worst(tier: np.ndarray, start: np.ndarray, length: np.ndarray) -> bool:
     """Whether every tie lies between one first item and one last. A few answers may give only one of the two."""
-    tiers, length = tier[start[1:] - 1] + 1, np.diff(start)
+    tiers = tier[start[1:] - 1] + 1
     tied = np.flatnonzero(tiers < length)
+    if len(tied) < _FEWEST_BEST_WORST or length.max() < 4:
+        return False
     tiers, first_alone, last_alone = (
         tiers[tied],
         tier[start[tied] + 1] == 1,
@@ -133,7 +138,7 @@ def _check_names(items: Sequence[str], declared: bool) -> list[str]:
 def _ordered(entries: Entries, repeats: str) -> tuple[np.ndarray | slice, int]:
     """The entries to keep, by ranking and rank, and the number of repeated mentions that were dropped."""
     row, rank = entries.row, entries.rank
-    is_sorted = ((row[1:] > row[:-1]) | ((row[1:] == row[:-1]) & (rank[1:] >= rank[:-1]))).all()
+    is_sorted = entries.ordered or ((row[1:] > row[:-1]) | ((row[1:] == row[:-1]) & (rank[1:] >= rank[:-1]))).all()
     order = slice(None) if is_sorted else np.lexsort((rank, row))
     if entries.distinct:
         return order, 0
@@ -196,7 +201,7 @@ def _weights(values: Any, answered: np.ndarray, source: np.ndarray) -> np.ndarra
     ):
         if bad.any():
             raise InputError(problem.format(weight[bad][0]), row=int(source[bad][0]) + 1, column=name)
-    return weight
+    return weight.copy()
 
 
 def _people(role: str, values: Any, kept: np.ndarray, source: np.ndarray) -> tuple[np.ndarray | None, tuple[str, ...]]:

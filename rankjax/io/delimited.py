@@ -30,60 +30,76 @@ def grid(text: str, delimiter: str | None, plan: Plan) -> Grid:
         text = re.sub(r'("[^"]*")|[ \t]+', lambda found: found[1] or " ", text)
     try:
         # A cell may itself hold a list or a decimal comma, so the delimiter is the one that splits the most rows.
-        widths = {mark: _widths(text[:131_000], mark) for mark in delimiter or _DELIMITERS}
+        starts = {mark: _first_rows(text, mark) for mark in delimiter or _DELIMITERS}
+        widths = {mark: Counter(map(len, rows)) for mark, rows in starts.items()}
         mark = max(widths, key=lambda key: (widths[key].total() - widths[key][1], max(widths[key].values(), default=0)))
-        if f'{mark} "' in text:
+        if '"' in text and f'{mark} "' in text:
             text = re.sub(rf'("[^"]*")|(?<={re.escape(mark)}) +(?=")', r"\1", text)
-        cells = _cells(text.encode(), mark, max(widths[mark], key=widths[mark].__getitem__, default=1))
+        width = max(widths[mark], key=widths[mark].__getitem__, default=1)
+        columns = zip(*(row for row in starts[mark] if len(row) == width), strict=True)
+        varied = {at for at, column in enumerate(columns) if len(set(column)) > max(100, 0.95 * len(column))}
+        cells = _cells(text.encode(), mark, width, varied)
     except (csv.Error, pa.ArrowInvalid) as error:
         raise InputError(f"this is not a well-formed table; check its quotation marks ({str(error)[:100]})") from error
     words = f"text separated by {_DELIMITERS.get(mark, repr(mark))}" if cells.shape[1] > 1 else "text"
     plan.say(words, delimiter={"\t": "tab", " ": "space"}.get(mark, mark))
     # An empty line is no response at all, unlike a row of empty cells.
-    if "\n\n" in text and len(lines := text.removesuffix("\n").split("\n")) == len(cells):
+    if (
+        (cells.iloc[:, 0] == "").any()
+        and "\n\n" in text
+        and len(lines := text.removesuffix("\n").split("\n")) == len(cells)
+    ):
         cells = cells[np.fromiter(map(bool, lines), bool)]
     return Grid(cells, named=False, delimiter=mark)
 
 
-def _widths(text: str, delimiter: str) -> Counter[int]:
-    rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    return Counter(len(row) for row in islice(rows, 300) if row)
+def _first_rows(text: str, delimiter: str) -> list[list[str]]:
+    rows = csv.reader(io.StringIO(text[:131_000]), delimiter=delimiter, skipinitialspace=True)
+    return [row for row in islice(rows, 300) if row]
 
 
-def _cells(content: bytes, delimiter: str, width: int) -> pd.DataFrame:
-    """Arrow wants rows of one width. Others are set aside, padded, parsed on their own, and put back in place."""
-    lines = content.count(b"\n") + 1
-    _check_size(lines, width)
+def _cells(content: bytes, delimiter: str, width: int, varied: set[int]) -> pd.DataFrame:
+    """Columns are categorical, but for the `varied` ones, whose cells seldom repeat.
+
+    Arrow wants rows of one width. Others are set aside, padded, parsed on their own, and put back in place.
+    """
+    _check_size(content, width)
     quoted = b'"' in content
     # An open quotation mark swallows the rest of the file, and with it this last row.
     ending = (b"" if content.endswith(b"\n") else b"\n") + (delimiter * (width - 1) + "end\n").encode() * quoted
     content, aside = content + ending, []
     try:
-        table = _parse(content, delimiter, width, None)
+        table = _parse(content, delimiter, width, varied, None)
     except pa.ArrowInvalid:
-        table = _parse(content, delimiter, width, lambda row: aside.append(row) or "skip")  # type: ignore[func-returns-value]
+        table = _parse(content, delimiter, width, varied, lambda row: aside.append(row) or "skip")  # type: ignore[func-returns-value]
     count = len(table) + len(aside)
     if quoted and ((aside and aside[-1].number == count) or table[width - 1][-1].as_py() != "end"):
         raise InputError("a quotation mark opens here and is never closed", row=count)
     if aside:
         widest = max(width, *(row.actual_columns for row in aside))
-        _check_size(lines, widest)
+        _check_size(content, widest)
         padded = "".join(f"{row.text}{delimiter * (widest - row.actual_columns)}\n" for row in aside)
         place = np.array([row.number - 1 for row in aside])
-        table = pa.concat_tables([table, _parse(padded.encode(), delimiter, widest, None)], promote_options="default")
+        table = pa.concat_tables(
+            [table, _parse(padded.encode(), delimiter, widest, varied, None)], promote_options="default"
+        )
         table = table.take(np.argsort(np.concatenate([np.delete(np.arange(count), place), place])))
-    cells = table.slice(0, count - quoted).to_pandas()
+    cells = table.slice(0, count - quoted).to_pandas(types_mapper={pa.large_string(): pd.StringDtype("pyarrow")}.get)
     del table
     pa.default_memory_pool().release_unused()
     return cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
 
 
-def _check_size(rows: int, columns: int) -> None:
+def _check_size(content: bytes, columns: int) -> None:
+    """A narrow table takes memory in step with its text, which has been checked."""
+    rows = content.count(b"\n") + 1 if columns > 50 else 0
     check_memory(f"a table of {rows:,} rows and {columns:,} columns", 8 * rows * columns)
 
 
-def _parse(content: bytes, delimiter: str, width: int, set_aside: Any) -> pa.Table:
+def _parse(content: bytes, delimiter: str, width: int, varied: set[int], set_aside: Any) -> pa.Table:
     names = [str(at) for at in range(width)]
+    coded = pa.dictionary(pa.int32(), pa.string())
+    types = {name: pa.large_string() if at in varied else coded for at, name in enumerate(names)}
     # Arrow knows the number of a row only on one thread.
     reading = pa.csv.ReadOptions(column_names=names, use_threads=set_aside is None, block_size=max(2**21, 2000 * width))
     return pa.csv.read_csv(
@@ -95,7 +111,5 @@ def _parse(content: bytes, delimiter: str, width: int, set_aside: Any) -> pa.Tab
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
         ),
-        pa.csv.ConvertOptions(
-            check_utf8=False, column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))
-        ),
+        pa.csv.ConvertOptions(check_utf8=False, column_types=types),
     )

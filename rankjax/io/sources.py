@@ -112,7 +112,8 @@ def decode(content: bytes, encoding: str | None, plan: Plan) -> str:
         except (LookupError, ValueError) as error:
             raise InputError(f"this is not text in the encoding {encoding!r} ({error})") from error
         plan.say(f"encoded as {encoding}", encoding=encoding)
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _refuse_other_formats(content: bytes, name: str) -> None:

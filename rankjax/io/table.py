@@ -102,9 +102,10 @@ class Table:
         def matching(pattern: str) -> list[str]:
             return cells.filter(pc.match_substring_regex(cells, rf"^\s*[+-]?{pattern}\s*$")).to_pylist()
 
-        commas, thousands = matching(r"\d*,\d+"), r"[1-9]\d{0,2}%s\d{3}"
+        commas = matching(r"\d*,\d+") if pc.any(pc.match_substring(cells, ",")).as_py() else []
+        thousands = r"[1-9]\d{0,2}%s\d{3}"
         if self.decimal is None:
-            doubtful = [] if self.delimiter == ";" or commas != matching(thousands % ",") else commas
+            doubtful = [] if self.delimiter == ";" or not commas or commas != matching(thousands % ",") else commas
             if self.delimiter == ";" and not commas and len(dots := matching(thousands % r"\.")):
                 doubtful = dots if dots == matching(r"\d*\.\d+") and matching(r"\d{3}") else []
             if self.decimal_commas:
@@ -130,7 +131,10 @@ class Table:
     def decimal_commas(self) -> bool:
         """Whether some number has a comma that cannot mark thousands."""
         return any(
-            re.fullmatch(r"-?(\d+,(\d{1,2}|\d{4,})|0,\d+)", text) for column in self.sample for text in set(column)
+            re.fullmatch(r"-?(\d+,(\d{1,2}|\d{4,})|0,\d+)", text)
+            for column in self.sample
+            for text in set(column)
+            if "," in text
         )
 
     def find(self, name: str, option: str) -> int:
@@ -170,7 +174,7 @@ def code(text: str) -> str:
 
 def distinct_texts(values: pd.Series) -> pa.Array:
     """Those of the header, or of other rows that were left out, may be among them."""
-    distinct = factorize(values)[1]
+    distinct = pd.Index(values) if isinstance(values.dtype, pd.StringDtype) else factorize(values)[1]
     cells = pa.array(distinct if distinct.inferred_type == "string" else list(map(str, distinct)), pa.large_string())
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
@@ -186,8 +190,13 @@ def _mapped(values: pd.Series, change: Callable[[str], str]) -> pd.Series:
 
 
 def texts(cells: pd.DataFrame) -> np.ndarray:
-    cells = cells.astype(object)
-    return np.frompyfunc(label, 1, 1)(np.where(cells.isna(), "", cells.to_numpy()))
+    values = cells.to_numpy(object)
+    return np.frompyfunc(lambda cell: _label(cell) if type(cell) is str else label(cell), 1, 1)(
+        np.where(pd.isna(values), "", values)
+    )
+
+
+_label = lru_cache(maxsize=4096)(label)
 
 
 @lru_cache(maxsize=4096)

@@ -27,16 +27,17 @@ class Borda(Model):
 
 def mean_ranks(compared: Compared) -> np.ndarray:
     """Mean midranks. A ranking of k of the n items in a set has its ranks stretched by (n + 1) / (k + 1)."""
-    data, count = compared.data, len(compared.items)
-    weight = data.weight[data.row]
-    if data.below:
-        tail = (data.length + 1 + count) / 2
-        gain = np.bincount(data.item, weight * (data.midranks() - tail[data.row]), count)
-        means = (data.weight @ tail + gain) / data.weight.sum()
-    else:
-        stretch = (np.bincount(compared.set)[compared.set[data.item]] + 1) / (data.length[data.row] + 1)
-        means = np.bincount(data.item, weight * stretch * data.midranks(), count) / np.bincount(
-            data.item, weight, count
-        )
+    count, sizes = len(compared.items), np.bincount(compared.set)[compared.set]
+    total, listed = np.zeros((2, count))
+    for data in compared.data.chunks():
+        weight = data.weight[data.row]
+        if data.below:
+            tail = (data.length + 1 + count) / 2
+            total += data.weight @ tail + np.bincount(data.item, weight * (data.midranks() - tail[data.row]), count)
+            listed += data.weight.sum()
+        else:
+            stretch = (sizes[data.item] + 1) / (data.length[data.row] + 1)
+            total += np.bincount(data.item, weight * stretch * data.midranks(), count)
+            listed += np.bincount(data.item, weight, count)
     # Rounding keeps equal means equal whatever order they were summed in.
-    return means.round(9)
+    return (total / listed).round(9)

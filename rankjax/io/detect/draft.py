@@ -161,7 +161,7 @@ class Draft:
 
     def is_index(self, column: int, anywhere: bool = False) -> bool:
         """Whether a column numbers the rows. Unless it may be `anywhere`, it is first and goes further than a rank."""
-        table, values = self.table, self.table.sample[column]
+        table, values = self.table, self.table.sample[column] if anywhere or column == 0 else []
         numbers = [int(text) for text in values if re.fullmatch("[0-9]{1,18}", text)]
         if not table.header or not len(numbers) == len(values) > 2:
             return False
@@ -171,7 +171,7 @@ class Draft:
             return bool(counting)
         # In a transposed table it is the file's header, which may be years.
         years = "transpose" in self.plan.options and (steps > 0).all() and 1800 < numbers[0] < numbers[-1] < 2200
-        if column > 0 or not (counting or years) or numbers[-1] < len(table.names):
+        if not (counting or years) or numbers[-1] < len(table.names):
             return False
         # With as many rows as items, the first item's ranks may happen to count up.
         places = {str(at + 1) for at in range(len(table.names))}

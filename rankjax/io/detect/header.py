@@ -114,10 +114,10 @@ def _filled(column: pd.Series) -> np.ndarray:
         return np.isin(
             column.array.codes, np.append(blank, -1).astype(column.array.codes.dtype), invert=True, kind="sort"
         )
-    present = column.notna()
-    return (
-        present if pd.api.types.is_numeric_dtype(column) else present & (column.astype(str).str.strip() != "")
-    ).to_numpy()
+    if pd.api.types.is_numeric_dtype(column):
+        return column.notna().to_numpy()
+    text = column if isinstance(column.dtype, pd.StringDtype) else column.astype(str).mask(column.isna(), "")
+    return (text.str.strip().fillna("") != "").to_numpy(bool)
 
 
 def _later_names(cells: pd.DataFrame) -> set[str]:
@@ -184,7 +184,7 @@ def _is_header(row: list[str], numeric: list[int], rest: pd.DataFrame, options: 
     }
     # "1st" and "Rank 1" are headings above plain numbers, but ranks above more of their kind.
     lettered = any(
-        re.search("[a-z] ?[0-9]|[0-9][a-z]", text.lower()) for text in texts(rest.iloc[:SAMPLE, numeric]).ravel()
+        re.search("[a-z] ?[0-9]|[0-9][a-z]", text.lower()) for text in set(texts(rest.iloc[:SAMPLE, numeric]).ravel())
     )
     words = [
         text for text in over_numbers if not is_number(text) or (not lettered and re.search("[a-df-z#]", text.lower()))

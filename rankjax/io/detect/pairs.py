@@ -116,7 +116,7 @@ def _no_winner(draft: Draft, left: int, right: int) -> InputError:
     likely = [
         at
         for at in draft.unused()
-        if (seen := set(table.values(at))) and (seen <= items or _readings(table, left, right, set(map(code, seen))))
+        if (seen := set(table.values(at))) and (seen & items or _readings(table, left, right, set(map(code, seen))))
     ]
     return InputError(
         "say which column gives the outcomes",

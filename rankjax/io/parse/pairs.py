@@ -49,7 +49,10 @@ def entries(table: Table, plan: Plan, found: dict[str, Any]) -> tuple[Entries, d
     if "counts" in columns:
         return _counted(pairs, counts, found)
     outcome = outcome[pairs.row[::2]]
-    return replace(pairs, rank=np.stack([outcome == RIGHT, outcome == LEFT], axis=1).ravel().astype(np.float32)), found
+    pairs.rank[1::2] = outcome != TIE
+    # Where the right item won, the two change places.
+    swapped = pairs.select(np.arange(len(pairs.row), dtype=np.int32) ^ np.repeat(outcome == RIGHT, 2))
+    return replace(swapped, rank=pairs.rank), found
 
 
 def spelt(outcomes: dict[str, int]) -> list[str]:
@@ -85,7 +88,7 @@ def _by_winner(table: Table, plan: Plan, sides: list[pd.Series]) -> np.ndarray:
             return (RIGHT, TIE, LEFT)[np.sign(int(line[1]) - int(line[2])) + 1]
         return TIE if TIE_WORDS.fullmatch(text) else NONE if UNPLAYED.fullmatch(text) else UNKNOWN
 
-    outcome = np.array([*(meaning(code(text)) for text in texts), NONE])[index]
+    outcome = np.array([*(meaning(code(text)) for text in texts), NONE], np.int8)[index]
     if outcomes == "names":
         left, right, winner = encode_together([*sides, column])[0].T
         outcome = np.select([winner < 0, winner == left, winner == right], [NONE, LEFT, RIGHT], outcome)
