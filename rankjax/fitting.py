@@ -73,34 +73,50 @@ def fit(
     if checkpoint_interval is not None and (checkpoint is None or not checkpoint_interval >= 0):
         raise InputError("checkpoint_interval is a number of seconds, and needs a checkpoint")
     key = jax.random.key(0) if key is None else key
-    kept = Checkpoint(checkpoint, checkpoint_interval)
+    with Checkpoint.opened(checkpoint, checkpoint_interval) as kept:
+        result = _fit(model, data, key, replace(options, checkpoint=kept), start, resume)
+    if kept.failure is not None:
+        result.estimate.warnings.append(f"The checkpoint is not up to date: {kept.failure}")
+        result.estimate.diagnostics["checkpoint_written"] = False
+    for message in result.estimate.warnings:
+        warnings.warn(message, FitWarning, stacklevel=2)
+    return result
+
+
+def _fit(
+    model: Model, data: Rankings, key: PRNGKeyArray, options: Options, start: Fit | None, resume: Fit | None
+) -> Fit:
+    kept, given = options.checkpoint, {name: found for name, found in (("start", start), ("resume", resume)) if found}
     if kept.identity is not None:
-        model = model.carrying_on(kept.identity["settings"]["model"])
-        # Fractional weights that were fitted as counts stay counts.
-        counted = replace(data, survey=False)
-        data = counted if (data.weight % 1).any() and _digest(counted) == kept.identity["data"] else data
+        model, data = model.carrying_on(kept.identity["settings"]["model"]), _as_recorded(data, kept.identity["data"])
     elif resume is not None:
-        model = model.carrying_on(resume.settings["model"])
+        model, data = model.carrying_on(resume.settings["model"]), _as_recorded(data, _digest(resume.data))
     settings = {"model": model.settings(), **options.lengths(), "key": np.asarray(jax.random.key_data(key)).tolist()}
     part = compared(data, ties_inform=model.ties_inform(data))
     if resume is not None and _digest(resume.data) != _digest(data):
         raise InputError("resume needs a fit of these same rankings; for other rankings use start")
-    earlier: dict[str, Any] = {
-        name: _earlier(found, model, part) for name, found in (("start", start), ("resume", resume)) if found
-    }
-    settings |= {name: given[name].settings for name in earlier}  # type: ignore[union-attr]
+    earlier: dict[str, Any] = {name: _earlier(found, model, part) for name, found in given.items()}
+    settings |= {name: found.settings for name, found in given.items()}
     if kept.active:
         _claim(kept, model, data, settings)
-    options = replace(options, checkpoint=kept, **earlier)
+    options = replace(options, **earlier)
 
     with options.checkpoint.catching_signals(), explaining_memory():
         estimate = model.estimate(part, key, options)
     if len(data.group_names) > 1 and not estimate.biases:
         estimate.notes.append(f"This {model.name} fit does not use the groups; thurstonian gives items a bias in each.")
     estimate.notes.extend(idle_gpu_notes() if "device" in estimate.diagnostics else ())
-    for message in estimate.warnings:
-        warnings.warn(message, FitWarning, stacklevel=2)
     return Fit(model.name, settings, data, part.items, part.set, estimate)
+
+
+def _as_recorded(data: Rankings, digest: str) -> Rankings:
+    """The data as it was understood when this digest was stored, so that its fit goes on.
+
+    In 0.2.0, fractional weights were counts, and the ties of best-worst answers were left to the model.
+    """
+    counted = replace(data, survey=False) if data.survey and (data.weight % 1).any() else data
+    earlier = [counted, replace(counted, ties=None)] if data.ties == "unordered" else [counted]
+    return next((each for each in earlier if each is not data and _digest(each) == digest), data)
 
 
 def _claim(checkpoint: Checkpoint, model: Model, data: Rankings, settings: dict[str, Any]) -> None:

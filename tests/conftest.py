@@ -5,6 +5,8 @@ import jax
 import pytest
 from hypothesis import settings
 
+from rankjax.cli import main
+
 os.environ["MPLBACKEND"] = "agg"
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -36,3 +38,16 @@ def shared():
     if not folder.is_dir():
         pytest.skip("set RANKJAX_DATA to the folder of real rankings")
     return folder
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """The command line, in a folder with a small file of ranks."""
+    monkeypatch.chdir(tmp_path)
+    Path("ranks.csv").write_text("A,B,C\n1,2,3\n2,1,3\n1,3,2\n3,1,2\n1,2,3\n")
+
+    def run(command):
+        status = main(command.split())
+        return status, *capsys.readouterr()
+
+    return run

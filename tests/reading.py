@@ -46,9 +46,9 @@ def follow(source, **options):
         try:
             return {flags(added): rj.read(opened(source), **options | added)}
         except rj.InputError as error:
-            assert error.remedies or not added, f"{flags(added)} leads to: {error}"
-            steps = [added | remedy.options for remedy in error.remedies]
-            assert added not in steps, f"{flags(added)} is offered again"
+            steps, message = [added | remedy.options for remedy in error.remedies], str(error)
+        assert steps or not added, f"{flags(added)} leads to: {message}"
+        assert added not in steps, f"{flags(added)} is offered again"
         return {name: data for step in steps for name, data in ends(step).items()}
 
     return ends({})

@@ -2,6 +2,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -110,3 +111,10 @@ def test_a_checkpoint_of_another_fit_is_refused_and_kept(tmp_path):
     with pytest.raises(rj.InputError, match="not a checkpoint"):
         rj.fit(rj.PlackettLuce(), data, checkpoint=path)
     assert path.read_text() == "notes"
+
+
+def test_best_worst_answers_go_on_under_the_ties_that_were_recorded(tmp_path):
+    data = rj.Rankings.from_ranks(np.random.default_rng(0).permuted(np.tile([1, 2, 2, 3], (12, 1)), axis=1))
+    first = rj.fit(rj.PlackettLuce(), replace(data, ties=None), checkpoint=tmp_path / "run")
+    again = rj.fit(rj.PlackettLuce(), data, checkpoint=tmp_path / "run")
+    assert (data.ties, again.data.ties, again.consensus) == ("unordered", None, first.consensus)

@@ -8,21 +8,8 @@ from pathlib import Path
 import pytest
 
 import rankjax as rj
-from rankjax.cli import main
 
 ROOT = Path(__file__).parents[1]
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("ranks.csv").write_text("A,B,C\n1,2,3\n2,1,3\n1,3,2\n3,1,2\n1,2,3\n")
-
-    def run(command):
-        status = main(command.split())
-        return status, *capsys.readouterr()
-
-    return run
 
 
 def test_the_demo_runs_as_a_program():

@@ -53,7 +53,7 @@ def test_a_zip_of_one_file_or_of_several(tmp_path):
     assert words(read(path)) == TWO
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("readme.txt", "About")
-    with pytest.raises(rj.InputError, match="--sheet Survey.csv"):
+    with pytest.raises(rj.InputError, match=r"--sheet Survey\.csv"):
         rj.read(path)
     assert words(rj.read(path, sheet="Survey.csv")) == TWO
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rankjax import __version__
-from rankjax.data.errors import InputError, listing
+from rankjax.data.errors import InputError, listing, shortened
 from rankjax.io.options import CHOICES, GROUPS, OPTIONS, SWITCHES
 from rankjax.models import MODELS
 
@@ -181,7 +181,7 @@ def _apply_config(arguments: argparse.Namespace, parser: argparse.ArgumentParser
     try:
         config = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+        raise InputError(f"{shortened(path, 200)}: {getattr(error, 'strerror', None) or error}") from error
     # `inspect` shows how a config for `fit` reads the file, so it accepts all of that command's keys.
     source = fit if arguments.command == "inspect" else parser
     actions = {action.dest: action for action in source._actions if action.option_strings}

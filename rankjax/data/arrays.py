@@ -167,7 +167,7 @@ class RankingArrays:
         )
 
     def chunks(self, entries: int = 2**20) -> Iterator[Self]:
-        """Runs of rankings with about so many entries, for sums that would otherwise need arrays as long as the data."""
+        """Runs of rankings with about so many entries, for sums that would need arrays as long as the data."""
         if len(self.item) <= entries:
             yield self
             return

@@ -45,7 +45,7 @@ class InputError(ValueError):
         across, down = ("column", "row") if self.transposed else ("row", "column")
         row = None if self.row is None else f"{across} {self.row}"
         column = None if self.column is None else f"{down} {shortened(self.column)!r}"
-        place = ", ".join(part for part in (self.file, row, column) if part)
+        place = ", ".join(part for part in (self.file and shortened(self.file, 200), row, column) if part)
         lines = [f"{place}: {self.cause}" if place else self.cause]
         for options, meaning in self.remedies:
             python = f" ({', '.join(f'{name}={value!r}' for name, value in options.items())})" if keywords else ""

@@ -62,13 +62,12 @@ def validated(
         listed = kept[row] & ~(in_tail & (unranked == "below"))
         row, item, rank = row[listed], item[listed], rank[listed]
         order = np.arange(len(entries.row))[order][listed]
-        length = np.bincount(row, minlength=entries.rankings)
+        length = np.bincount(row, minlength=entries.rankings).astype(np.int32)
     del in_tail
     survey = weights_are == "survey" if weights_are else weights is not None and bool((weight[kept] % 1).any())
     skipped = int((~answered).sum() if survey else np.ceil(np.nan_to_num(weight[~answered], nan=1).sum()))
     notes += ["survey weights, whose scale does not matter"] if survey else []
     length, weight = (length, weight) if kept.all() else (length[kept], weight[kept])
-    length = length.astype(np.int32, copy=False)
     start = ragged.starts(length)
     ranker, ranker_names = _people("ranker", rankers, kept, source)
     group, group_names = _people("group", groups, kept, source)

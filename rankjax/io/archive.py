@@ -1,30 +1,15 @@
 """One NumPy archive of plain arrays, with a JSON description. Nothing in it is pickled."""
 
 import json
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from rankjax.data.errors import InputError
+from rankjax.data.errors import InputError, shortened
 from rankjax.io import migrations
 from rankjax.io.atomic import PathLike, replacing
-
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    OSError,
-    EOFError,
-    LookupError,
-    AttributeError,
-    TypeError,
-    ValueError,
-    RuntimeError,
-    SyntaxError,
-)
 
 
 def save(path: PathLike, kind: str, contents: dict[str, Any]) -> None:
@@ -60,9 +45,9 @@ def opening(path: PathLike, kind: str) -> Iterator[None]:
     """Explain the errors of a file that is missing or damaged."""
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        raise InputError(f"{path} cannot be read ({error.strerror})") from error
-    except _DAMAGE as error:
-        raise InputError(f"{path} is damaged, or is not a {kind} ({error})") from error
+    except Exception as error:  # A malformed file fails wherever the fault is first met.
+        if isinstance(error, OSError) and error.filename is not None:
+            raise InputError(f"{shortened(path, 200)} cannot be read ({error.strerror})") from error
+        raise InputError(f"{path} is damaged, or is not a {kind} ({type(error).__name__}: {error})") from error

@@ -16,6 +16,7 @@ from rankjax.inference.draws import Draws, Quantity
 from rankjax.io import archive
 from rankjax.io.atomic import PathLike
 from rankjax.models.base import Estimate
+from rankjax.results import integrity
 from rankjax.results.answers import Answers
 
 _KIND = "saved fit"
@@ -70,7 +71,9 @@ def load(path: PathLike) -> tuple[str, dict[str, Any], Rankings, np.ndarray, np.
         )
         estimate = Estimate(**{name: stored[name] for name in ESTIMATE}, draws=draws, predictive=predictive)
         data = Rankings(**_with_tuples(saved["data"], DATA))
-        return saved["model"], saved["settings"], data, saved["placed"], saved["item_set"], estimate
+        fields = saved["model"], saved["settings"], data, saved["placed"], saved["item_set"], estimate
+        integrity.check(*fields)
+        return fields
 
 
 def _attributes(instance: Any, names: tuple[str, ...]) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """Checkpoints: the state of each stage of a fit, in one file that is written whole or not at all."""
 
+import logging
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from rankjax.data.errors import InputError
 from rankjax.io import archive
-from rankjax.io.atomic import PathLike, check_writable, remove_scratch
+from rankjax.io.atomic import PathLike, check_writable, exclusively, remove_scratch
 from rankjax.runtime.packing import Naming, Packing
 from rankjax.runtime.placement import Placement
 
@@ -34,14 +35,22 @@ class Checkpoint:
         self.identity: Snapshot | None = None
         self._stages: Snapshot = {}
         self._stage, self._signal = 0, 0
+        #: Why the last write failed, if it did. The fit goes on without it.
+        self.failure: InputError | None = None
         self._due = time.monotonic() + (INTERVAL if interval is None else interval)
-        if path is None:
-            return
-        check_writable(path)
-        if Path(path).exists():
+        if path is not None and Path(path).exists():
             saved = archive.load(path, "checkpoint")
             with archive.opening(path, "checkpoint"):
                 self.identity, self._stages = saved["identity"], saved["stages"]
+
+    @staticmethod
+    @contextmanager
+    def opened(path: PathLike | None, interval: float | None) -> Iterator["Checkpoint"]:
+        """The checkpoint, for this run alone."""
+        if path is not None:
+            check_writable(path)
+        with exclusively(path) if path is not None and jax.process_index() == 0 else nullcontext():
+            yield Checkpoint(path, interval)
 
     def expect(self, same: bool, what: str) -> None:
         if not same:
@@ -77,14 +86,23 @@ class Checkpoint:
             stages = self._stages | {str(self._stage): snapshot() | {"shards": placement.shards}}
             self._stages = stages if final else self._stages
             if not placement.several_hosts or jax.process_index() == 0:
-                remove_scratch(self._path)
-                archive.save(self._path, "checkpoint", {"identity": self.identity, "stages": stages})
+                self._write(self._path, stages)
             # No host goes on, perhaps to read the file, before it is written.
             placement.anywhere(False)
             now = time.monotonic()
             self._due = now + (max(INTERVAL, 20 * (now - began)) if self._interval is None else self._interval)
         if stop:
             raise KeyboardInterrupt if self._signal == signal.SIGINT else SystemExit(128 + signal.SIGTERM)
+
+    def _write(self, path: PathLike, stages: Snapshot) -> None:
+        try:
+            remove_scratch(path)
+            archive.save(path, "checkpoint", {"identity": self.identity, "stages": stages})
+            self.failure = None
+        except InputError as error:
+            if self.failure is None or self._signal:
+                logging.getLogger("rankjax").warning("The checkpoint is not up to date: %s", error)
+            self.failure = error
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
