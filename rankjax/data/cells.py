@@ -25,7 +25,7 @@ _PLACE = re.compile(
     rf"(?:#|=|t-?|rank|choice)? ?([0-9]{{1,9}}|{'|'.join(ORDINALS)})(?:st|nd|rd|th|=)?"
     r"(?: (?:choice|place|preference))?(?: ?[-=:(\N{EN DASH}] ?(?P<label>[^\W\d][^\d)]*)\)?)?"
 )
-_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("\N{MINUS SIGN}"): ord("-")}
 _FLAGS = dict.fromkeys(("true", "yes", "1", "1.0"), True) | dict.fromkeys(("false", "no", "0", "0.0"), False)
 
 
@@ -34,6 +34,7 @@ def label(value: Any) -> str:
     if isinstance(value, (float, np.floating)) and float(value).is_integer():
         return str(int(value))
     text = unicodedata.normalize("NFC", " ".join(str(value).translate(_INVISIBLE).split()))
+    text = plain(text) if text.isdecimal() else text
     return text[1:] if text[:1] == "'" and text[1:2] in _FORMULA_STARTS else text
 
 

@@ -1,5 +1,6 @@
 """Best-worst answers (MaxDiff, tricot): a row for each task, or Qualtrics' row for each respondent."""
 
+import re
 from collections import Counter
 from string import ascii_lowercase
 
@@ -63,6 +64,10 @@ def _plan_picks(draft: Draft, shown: list[int], picks: list[int]) -> None:
         picked = [(text, row) for at in picks for text, row in zip(table.sample[at], rows, strict=True) if text]
         count, names = len(shown), "names"
         codes = [list(ascii_lowercase[:count]), [str(at + 1) for at in range(count)], [str(at) for at in range(count)]]
+        # Under headings such as `variety_b`, that letter is the code, wherever the column stands.
+        endings = [re.sub(r".*?([a-z]|\d+)$", r"\1", code(table.names[at])) for at in shown]
+        if own := next((each for each in codes if sorted(each) == sorted(endings)), None):
+            codes = [[each[own.index(ending)] for ending in endings] for each in codes]
         codes.append([code(table.names[at]) for at in shown])
         readings = {names: [row.index(text) if text in row else None for text, row in picked]}
         for each in codes:

@@ -165,7 +165,7 @@ def _header_rows(cells: pd.DataFrame, count: int | None, options: Mapping[str, A
 
 
 def _is_import_codes(row: list[str]) -> bool:
-    return all(text.startswith(_IMPORT_CODE) and "Id" in text for text in row if text)
+    return 2 * sum(text.startswith(_IMPORT_CODE) and "Id" in text for text in row) > sum(map(bool, row))
 
 
 def _is_older_qualtrics(rows: list[list[str]]) -> bool:

@@ -37,7 +37,8 @@ def is_pairs(table: Table) -> bool:
 def _twins(table: Table) -> Iterator[tuple[int, int]]:
     """Columns whose headings differ only as those of two sides do, such as `HomeTeam` and `AwayTeam`."""
     words = [
-        tuple(word.casefold() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)) for name in table.names
+        tuple(word.casefold() for word in re.findall(r"(?i:home|away)|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name))
+        for name in table.names
     ]
     position = {each: at for at, each in enumerate(words if table.header else ())}
     for left, right in _SIDES:

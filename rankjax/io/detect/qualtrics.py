@@ -28,6 +28,8 @@ _NOT_RESPONSES = {
     ),
     "distributionchannel": ("preview", "test"),
 }
+#: What every export records beside the answers, and could pass for a rank.
+_NUMBERS = ("status", "finished", "progress", "duration (in seconds)")
 #: For a question that was seen, but not answered.
 SEEN = "-99"
 
@@ -49,6 +51,7 @@ def clean(draft: Draft) -> None:
         draft.extras |= {at} if typed or is_display_order(table, at) else set()
     if respondents(table) is None:
         return
+    draft.extras |= {at for heading in _NUMBERS if (at := table.named(heading)) is not None}
     if draft.options.pop("previews", False):
         draft.plan.say("with any previews", previews=True)
     elif (marked := _not_responses(table)).any() and not marked.all():
