@@ -22,6 +22,7 @@ BALLOTS = ["Ash > Birch > (the rest)", "Birch > Cedar = Ash", "Cedar > (the rest
     [
         '3 1|4 1 2 0|3 2 3=1 0|2 3 0|0|"Ash"|"Birch"|"Cedar"|"Club vote"',
         '# a comment|4 1|-4|(id 1) 4 1 4 - 2 0 # one more|3 2 0 3=1 0|2 4 3 0|0|"Ash" "Birch"|Cedar|"Gone"|"Title"',
+        '3 1|4 1 2 0|3 2 3=1 0|2 3 0|0|"Ash" "Green"|"Birch" "Labour"|"Cedar" ""|"Ward 1"',
         "4:Ash>Birch|3: Birch > Cedar = Ash # a comment|2:Cedar",
         '{"title": "x"}|=A:[Ash]|=B:"Birch"|=C:[Cedar]|4: A/5, B/2|3 * C/1, A/1, B/4|2: [Cedar]/3',
     ],
@@ -41,6 +42,7 @@ def test_ballots_as_blt_and_abif(text):
         ("4: a > b|2: a, b", "abif", "row 2.*need ratings"),
         ("4: a > b|oops", "abif", "row 2.*expected a ballot"),
         ("q Q0 d 1 2.0 r|q Q0 e 2 1.0", "trec", "row 2.*expected query"),
+        ("q Q0 d 1 2 r|q Q0 e 2 1 r|q Q0 e 1 9 r", "trec", "row 3.*share the tag 'r'"),
         ("q Q0 d 1 2.0 r||q Q0 e 2 high r", "trec", "row 3.*'high'"),
     ],
 )

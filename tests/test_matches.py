@@ -24,6 +24,10 @@ def games(heading, *outcomes, sides="home,away"):
         (games("result", "0-1", "1/2-1/2", "1-0", sides="White,Black"), {}),
         (games("result", "0-1", "½-½", "1-0", sides="p,q"), {"left": "p", "right": "q"}),
         (games("result", "2:10", "1 - 1", "3-0"), {}),
+        ("winner,loser,tie|b,a,FALSE|b,c,TRUE|c,a,NA", {}),
+        ("winner,loser,draw|b,a,N|b,c,Y|c,a,N", {}),
+        (games("FTR", "H", "D", "A", sides="Visitor,Home"), {"left": "Visitor", "right": "Home"}),
+        (games("result", "1-0", "1/2-1/2", "0-1", sides="black,white"), {"left": "black", "right": "white"}),
         (games("result", "2", "X", "1"), {}),
         (games("result", "L", "D", "W", sides="team,opponent"), {"left": "team", "right": "opponent"}),
         (games("winner", "model_b", "both_bad", "model_a", sides="model_a,model_b"), {}),
@@ -42,6 +46,20 @@ def test_codes_follow_the_sides_when_those_are_named_the_other_way_round():
     assert words(read("model_a,model_b,winner|x,y,A|y,z,B")) == ["x > y", "z > y"]
 
 
+def test_a_score_follows_the_order_of_the_columns():
+    assert words(read("away,home,result|a,b,2-1|b,c,0-3")) == ["a > b", "c > b"]
+
+
+def test_ties_that_cannot_be_read_are_not_dropped():
+    with pytest.raises(rj.InputError, match="yes or no, not 'FALSO'"):
+        read("winner,loser,tie|a,b,FALSO|b,c,VERDADERO")
+
+
+def test_the_top_two_of_a_ranking_are_not_best_and_worst():
+    text = qualtrics([], [], "1", "2").replace("Which do you like", "Rank from")
+    assert words(read(text, columns="Q1", unranked="below")) == ["c > d > (the rest)"]
+
+
 def test_a_draw_of_players_is_not_a_flag_for_ties():
     assert words(read("event,draw,winner,loser|X,32,a,b|Y,64,b,c")) == ["a > b", "b > c"]
 
@@ -58,6 +76,11 @@ def test_a_draw_of_players_is_not_a_flag_for_ties():
             "--left home --right away --score home_goals,away_goals",
         ),
         (games("who", "b", "draw", "c"), {"left": "home", "right": "away"}, "--winner who"),
+        (
+            games("won_a,won_b,tie", "0,1,0", "0,0,1", "1,0,0", sides="model_a,model_b"),
+            {},
+            "--left model_a --right model_b --score won_a,won_b",
+        ),
         ("winner,loser,how|b,a,win|b,c,draw|c,a,win", {}, "--tie how"),
     ],
 )

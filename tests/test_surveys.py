@@ -96,6 +96,7 @@ def test_ticked_boxes_beside_a_ranking_are_passed_over(text):
         "3 (best),2,1 (worst)|2,3 (best),1 (worst)",
         "3,2,1 - Least favourite|2,3,1 - Least favourite",
         "3 = Most important,2,1|2,3 = Most important,1",
+        "3 = excellent,2,1 = poor|2,3 = excellent,1 = poor",
         "1 (best),2,3 (worst)|2,1 (best),3 (worst)",
         "1 - Most liked,2,3|2,1 - Most liked,3",
     ],

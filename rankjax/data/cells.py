@@ -26,7 +26,8 @@ _PLACE = re.compile(
     r"(?: (?:choice|place|preference))?(?: ?[-=:(\N{EN DASH}] ?(?P<label>[^\W\d][^\d)]*)\)?)?"
 )
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("\N{MINUS SIGN}"): ord("-")}
-_FLAGS = dict.fromkeys(("true", "yes", "1", "1.0"), True) | dict.fromkeys(("false", "no", "0", "0.0"), False)
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "x", "1", "1.0"), True)
+_FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "na"), False)
 
 
 def label(value: Any) -> str:

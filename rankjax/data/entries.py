@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rankjax.data.cells import are_flags, encode, labels, read_flags, read_numbers
+from rankjax.data.cells import encode, labels, read_flags, read_numbers
 from rankjax.data.errors import InputError, Remedy, listing
 
 NOT_A_RANK = "is not a rank; leave the cell blank (NaN) if the item is unranked"
@@ -113,7 +113,7 @@ def feature_values(column: pd.Series, name: str, rows: np.ndarray | None = None)
     """Numbers, or yes and no, with NaN for blanks. `rows` holds each cell's row, for messages."""
     if not pd.api.types.is_numeric_dtype(column):
         codes, words = encode(column)
-        if words and are_flags(words):
+        if words and {word.casefold() for word in words} <= {"yes", "no", "true", "false"}:
             return np.where(codes < 0, np.nan, read_flags(column))
     try:
         return read_numbers(column, "feature", name)

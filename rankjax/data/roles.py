@@ -27,16 +27,23 @@ def usual(role: str, table: pd.DataFrame, taken: Collection[int] = ()) -> int | 
     """The position of the column that has this role by its heading, if there is one that has no other role yet.
 
     A group counts only in a table that also has a `ranking` or a `ranker`; elsewhere the word has too many meanings.
-    `draw` marks ties only if it holds yes and no.
+    A `draw` that holds sizes or names marks no ties.
     """
     if role == "group" and not is_conventional(table):
         return None
     found = headed(role, table.columns) + (headed("count", table.columns) if role == "weight" else [])
-    found = [at for at in found if at not in taken and (role != "tie" or are_flags(encode(table.iloc[:, at])[1]))]
+    found = [at for at in found if at not in taken and (role != "tie" or _may_be_flags(table.iloc[:, at]))]
     if role == "weight" and len(found) > 1:
         remedies = (Remedy({"weight": str(table.columns[at])}, "this one does") for at in found)
         raise InputError(f"any of {listing(table.columns[found])} could hold the counts or weights", *remedies)
     return found[0] if found else None
+
+
+def _may_be_flags(column: pd.Series) -> bool:
+    texts = encode(column)[1]
+    if any(are_flags([text]) and not text[0].isdigit() for text in texts) or are_flags(texts):
+        return True
+    return len(texts) <= 2 and not all(map(str.isdecimal, texts))
 
 
 def is_conventional(table: pd.DataFrame) -> bool:

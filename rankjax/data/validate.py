@@ -52,7 +52,8 @@ def validated(
     weight = _weights(weights, answered, source)
     kept = answered & (weight > 0)
     if not kept.any():
-        raise InputError("there are no rankings: every row is blank" if len(kept) else "there are no rankings")
+        cause = "; ".join(entries.notes) or "every row is blank"
+        raise InputError(f"there are no rankings: {cause}" if len(kept) else "there are no rankings")
     if len(entries.items) < 2:
         raise InputError(f"a ranking needs at least two items, and there is only {entries.items[0]!r}")
     if unranked is None:

@@ -49,6 +49,8 @@ class Plan:
     no_choice: list[str] = field(default_factory=list)
     #: "names", "scores", or for each code the position of the column that it picks. A tie is 2.
     outcomes: str | dict[str, int] = "names"
+    #: Whether the first number of a result such as `2-1` is the left item's.
+    left_score_first: bool = True
     #: The codes of the best and the worst, in cells that belong to an item.
     marks: tuple[str, str] | None = None
     tasks: list[Task] = field(default_factory=list)

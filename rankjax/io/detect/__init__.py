@@ -50,6 +50,8 @@ def _layout(draft: Draft) -> str:
         return "best-worst"
     if "outcomes" in given or pairs.is_pairs(table):
         return "pairs"
+    if "columns" not in given and (scored := unknown.matches_without_winners(table)):
+        raise scored
     columns, chosen = draft.free_columns()
     found = {}
     if listing := orders.columns_of_orders(draft, columns):

@@ -12,7 +12,7 @@ from rankjax.io.options import several
 from rankjax.io.plan import Task
 from rankjax.io.table import Table, code
 
-_BEST, _WORST = ("best", "most"), ("worst", "least")
+_BEST, _WORST, _ENDS = ("best", "most"), ("worst", "least"), {"best", "worst"}
 
 
 def is_best_worst(draft: Draft) -> bool:
@@ -36,6 +36,7 @@ def plan(draft: Draft) -> None:
             raise InputError("name the columns of the items that were shown with --shown A,B,C")
         draft.assign("shown", shown)
     draft.unify_names(shown + picks)
+    draft.ask_about_padding(shown)
     _plan_picks(draft, shown, picks)
     draft.plan_unordered_middle()
     draft.plan_people()
@@ -105,8 +106,12 @@ def _tasks(draft: Draft) -> list[Task]:
     for tag, columns in groups.items():
         rows = [[text for text in row if text] for row in zip(*(table.sample[at] for at in columns), strict=True)]
         marks, heading = {text for row in rows for text in row}, table.names[columns[0]]
-        ends = set(map(end_named, [*heading.rpartition(" - ")[0].split(), *marks]))
-        meant = ends >= {"best", "worst"} or asked[heading] > 1 or "best" in draft.options
+        question = heading.rpartition(" - ")[0].casefold().split()
+        # The top two of a ranking are marked in the same way.
+        likely = (set(map(end_named, question)) >= _ENDS or asked[heading] > 1) and "rank" not in question
+        likely = likely and draft.plan.meaning.get("unranked") != "below"
+        meant = likely or set(map(end_named, marks)) == _ENDS or "best" in draft.options
+        meant = meant or (draft.plan.layout == "best-worst" and not draft.inferred)
         if meant and len(columns) > 2 and len(marks) == 2 and all(len(set(row)) == len(row) for row in rows):
             orders = {table.header[0][at]: at for at in draft.extras if qualtrics.is_display_order(table, at)}
             numbers = [table.header[0][at].rpartition("_")[2] for at in columns]
@@ -129,6 +134,7 @@ def _plan_tasks(draft: Draft, tasks: list[Task]) -> None:
         raise InputError(
             "these best-worst questions do not say which items were shown; export them with the viewing order",
             Remedy({"shown": "all"}, "each question showed all of its items"),
+            *([Remedy({"layout": "ranks"}, "they are ranks, not best and worst")] if len(tasks) == 1 else []),
         )
     plan.tasks = tasks
     draft.used.update(at for task in tasks for at in (*task.columns, *task.shown))

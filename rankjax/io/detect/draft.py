@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankjax.data import roles
-from rankjax.data.cells import encode, label, read_numbers
+from rankjax.data.cells import encode, encode_together, label, read_numbers
 from rankjax.data.errors import InputError, Remedy, joined, likely_columns, listing, shortened
 from rankjax.io.detect.headings import LOOSE_COUNTS, NAME_HEADINGS
-from rankjax.io.options import several
+from rankjax.io.options import missing, several
 from rankjax.io.plan import Plan
 from rankjax.io.table import DOTTED, SAMPLE, Table, code, distinct_texts
 
@@ -112,6 +113,9 @@ class Draft:
         values = self._numbers(column)
         survey = Remedy({"weights_are": "survey"}, "they are survey weights")
         other = [] if usual is None else [Remedy({"weight": False}, "they are something else")]
+        items = self.plan.columns.get("columns", [])
+        if other and {column - 1, column + 1} & set(items) and values.max(initial=0) <= len(items) + 1:
+            other.append(Remedy({"columns": spans(sorted([*items, column]))}, "they are an item's ranks"))
         if (values > 1).any() and not (values % 1 > 0).any():
             counts = Remedy({"weights_are": "counts"}, "each says how many gave that ranking")
             raise InputError(f"the column {heading!r} holds whole numbers", counts, survey, *other)
@@ -253,6 +257,23 @@ class Draft:
             if twins := sorted(text for text in dotted & names if text.partition(".")[0] in names):
                 self.table = replace(self.table, whole_names=True)
                 self.plan.say(f"{twins[0]!r} is {twins[0].partition('.')[0]!r}, and so on (--names keeps them apart)")
+
+    def ask_about_padding(self, columns: list[int]) -> None:
+        """`NA` is a name if it also comes in the first of these columns, which is never padded."""
+        words = pa.array(["NA", "N/A", "NaN", "nan", "null", "NULL", "None"], pa.large_string())
+        if any(pc.any(pc.is_in(distinct_texts(self.table.column(at)), words)).as_py() for at in columns[1:]):
+            item, names = encode_together(list(map(self.table.answers, columns)))
+            for at, name in enumerate(names):
+                named = ((item[:, 0] == at) & (item[:, 1] != at)).any() or name in self.names
+                if (
+                    name in words.to_pylist()
+                    and not named
+                    and (rows := (item[:, 1:] == at).any(axis=1) & (item[:, 0] != at)).any()
+                ):
+                    keep = Remedy({"names": name}, "it is an item")
+                    raise InputError(
+                        f"{name!r} could be an item or an empty place", missing(name), keep, row=int(rows.argmax()) + 1
+                    )
 
     def close(self) -> None:
         if names := self.names:

@@ -22,11 +22,13 @@ NAME_HEADINGS = (
 #: These may head counts, but as well a total, a size or a serial number.
 LOOSE_COUNTS = ("n", "total", "number")
 
-_BOOKKEEPING = re.compile(
-    r"(.*\[)?(n|total|number|\w+[ _]counts?)\]?"
-    r"|.*(over_?vote|under_?vote|duplicate|exhausted|please specify).*"
-    r"|(.* - |.*\[)?(comments?|notes?|e-?mail( address)?)\]?"
-)
+_BOOKKEEPING = re.compile(r"(.*\[)?(n|total|number|\w+[ _]counts?)\]?|.*(over_?vote|under_?vote|duplicate_rank).*")
+_REMARK = re.compile(r"(.* - |.*\[)?(comments?|notes?|e-?mail( address)?)\]?|.*please specify.*")
+_LIKED = r"( (preferred|favou?rite|important|liked|wanted|desirable|useful))?"
+_PLAIN_ENDS = {
+    "worst": re.compile(rf"(the )?(worst|last|least{_LIKED}|not (at all )?important|poor|lowest priority)"),
+    "best": re.compile(rf"(the )?(best|first|favou?rite|most{_LIKED}|very important|excellent|(highest|top) priority)"),
+}
 _ROLES = (
     *NAME_HEADINGS,
     "ranking",
@@ -51,23 +53,56 @@ _PLACE = re.compile(
 
 
 def is_bookkeeping(heading: str) -> bool:
-    """Whether a column seems to hold counts, names or remarks, not an item."""
+    """Whether a column seems to hold counts or names, not an item."""
     return (
         not heading
-        or has_role(heading)
+        or _has_role(heading)
         or bool(_BOOKKEEPING.fullmatch(heading.casefold()) or headed("weight", [heading]))
     )
 
 
-def has_role(heading: str) -> bool:
+def is_remark(heading: str) -> bool:
+    """Whether a column, if it is blank, is one that respondents were free to leave so."""
+    return is_bookkeeping(heading) or bool(_REMARK.fullmatch(heading.casefold()))
+
+
+def may_be_item(heading: str) -> bool:
+    """Whether a heading that would do for counts or weights is also a common name for an item."""
+    return heading.casefold() in ("weight", "weights", *LOOSE_COUNTS)
+
+
+def _has_role(heading: str) -> bool:
     return heading.casefold() in NAME_HEADINGS or bool(headed("count", [heading]))
 
 
 def end_named(words: str) -> str | None:
     """ "best" or "worst", if the words speak of one end of a ranking."""
-    if re.search(r"\b(worst|least|lowest|last|bottom)\b", words, re.IGNORECASE):
+    if re.search(r"\b(worst|least|lowest|last|bottom|poor|not)\b", words, re.IGNORECASE):
         return "worst"
-    return "best" if re.search(r"\b(best|most|highest|first|top|favou?rite)\b", words, re.IGNORECASE) else None
+    return (
+        "best"
+        if re.search(r"\b(best|most|highest|first|top|favou?rite|excellent|very)\b", words, re.IGNORECASE)
+        else None
+    )
+
+
+def is_plain_end(words: str) -> bool:
+    """Whether the words leave no doubt about an end. "Least liked" is the worst, but "lowest cost" may be the best."""
+    return any(pattern.fullmatch(words.strip()) for pattern in _PLAIN_ENDS.values())
+
+
+def says_one_is_last(heading: str) -> str | None:
+    """The words, if any, such as `1 = worst`, `worst (1)` or `5 being the best`."""
+    link = r"\W*(?:(?:is|being|means|for|as|indicates|the|your|very)\W+)*"
+    worst, best = "(?:least|worst|lowest)", "(?:best|highest|most)"
+    patterns = (
+        rf"(?<![\d.])\b1\b{link}{worst}",
+        rf"{worst}[a-z ]{{0,12}}[(=] ?1\b",
+        rf"(?<![\d.])\b(?:[2-9]|[1-9]\d) ?(?:[=(]|is |being ){link}{best}",
+        rf"{best}[a-z ]{{0,12}}[(=] ?(?:[2-9]|[1-9]\d)\b",
+    )
+    found = re.search("|".join(patterns), heading, re.IGNORECASE)
+    return found[0] if found else None
 
 
 def is_usual(heading: str) -> bool:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from rankjax.data import long
 from rankjax.data.cells import read_numbers
+from rankjax.data.errors import InputError, Remedy
 from rankjax.io.detect import ranks
 from rankjax.io.detect.draft import Draft
 from rankjax.io.detect.headings import NAME_HEADINGS, end_named
@@ -24,7 +25,7 @@ def plan(draft: Draft) -> None:
     plan.say("a row for each item of each ranking", layout="long")
     given = options.keys() & {"rank", "score", "best", "worst"} or table.named("rank") is not None
     # Without options, best-worst answers are found whole: each ranker has several tasks.
-    if not given and _has_marks(table):
+    if found_whole := not given and _has_marks(table):
         if (marked := _marked_column(table)) is not None:
             options["score"] = table.reference(marked)
         else:
@@ -50,6 +51,12 @@ def plan(draft: Draft) -> None:
     else:
         column = draft.required("rank")
         ranks.plan_first_rank(draft, [column], _zeros(draft, column))
+    if found_whole and "score" in plan.columns and plan.marks is None:
+        raise InputError(
+            "these look like best-worst answers, but some task has more than one best or worst",
+            *(Remedy({"ranker": table.reference(at)}, "this column says who answered") for at in draft.unused()[:8]),
+            hint="Name the columns with --ranker, --ranking, --item and --score.",
+        )
     draft.plan_features(1)
     draft.role("group", draft.usual("group"))
     found = {role: list(map(table.column, plan.columns.get(role, []))) for role in ("ranking", "ranker")}

@@ -8,15 +8,17 @@ import numpy as np
 
 from rankjax.data.entries import Entries
 from rankjax.data.errors import InputError, Remedy, joined, listing
+from rankjax.io.detect import ranks
 from rankjax.io.detect.draft import Draft, spans
-from rankjax.io.detect.headings import is_bookkeeping, item_names, place_of
+from rankjax.io.detect.headings import is_bookkeeping, item_names, place_of, says_one_is_last
 from rankjax.io.options import missing
-from rankjax.io.parse.orders import mentions, split_cell
+from rankjax.io.parse.orders import BRACKETED, mentions, split_cell
 from rankjax.io.table import SAMPLE, Table, code
 
 #: A ballot's words for no valid choice.
 _NO_CHOICE = re.compile(
-    r"(under|over)[ -]?vote|skipped( rank(ing)?)?|no (vote|choice|ranking|selection)|#?n/a|-+|[\N{EN DASH}\N{EM DASH}]"
+    r"\$?(under|over)[ -]?vote|skipped( rank(ing)?)?|no (vote|choice|ranking|selection)"
+    r"|#?n/a|-+|[\N{EN DASH}\N{EM DASH}]"
 )
 #: What programs write in an empty cell, and people may use as a name.
 _PADDING = re.compile(r"<?na>?|nan|null|none|nil|\(?blank\)?|skip|\.|0|-9+|-1")
@@ -47,16 +49,29 @@ def plan(draft: Draft) -> None:
         draft.plan.say(f"the separator is {separator!r}", usual=separator != "space", separator=separator)
     else:
         _check_cells(draft, columns, by_place=bool(places) and not chosen)
-        draft.take_wide(columns, "orders, first to last,")
+        draft.take_wide(columns, "orders, with a column for each place,")
+        _plan_direction(draft, columns)
         if (separator := separator or _tie_mark(draft, mentions(draft.table, columns, None).items)) is not None:
             draft.plan.say(f"names joined by {separator!r} are tied", usual=separator == "none", separator=separator)
     draft.plan.separator = None if separator == "none" else separator
     found = mentions(draft.table, columns, draft.plan.separator)
     _check_names(draft, found)
+    _ask_about_repeated_endings(draft, found)
     draft.plan.no_choice = [name for at, name in enumerate(found.items) if _is_no_choice(draft, found, at)]
     for name in draft.plan.no_choice:
         count = np.count_nonzero(found.item == found.items.index(name))
         draft.plan.say(f"{count:,} cells of {name!r} read as blank (--names keeps it)")
+
+
+def _plan_direction(draft: Draft, columns: list[int]) -> None:
+    first = draft.options.pop("first_rank", None)
+    if first is None and (
+        said := next(filter(None, (says_one_is_last(draft.table.names[at]) for at in columns)), None)
+    ):
+        raise ranks.which_end(said)
+    draft.plan.descending = first == "highest"
+    if first is not None:
+        draft.plan.say(f"the {'last' if draft.plan.descending else 'first'} column is first", first_rank=first)
 
 
 def columns_of_orders(draft: Draft, columns: list[int]) -> list[list[int]]:
@@ -125,7 +140,7 @@ def _disagree(lists: list[list[str]]) -> bool:
 def _separator(table: Table, column: int, *, spaces: bool = True) -> str:
     texts, cells = table.values(column), table.body.iloc[:SAMPLE, column]
     real = cells.dtype == object and any(isinstance(cell, (list, tuple, np.ndarray)) for cell in cells)
-    if real or 2 * sum(bool(re.fullmatch(r"\[\s*[\[\"'\d].*\]", text)) for text in texts) > len(texts):
+    if real or 2 * sum(bool(BRACKETED.fullmatch(text)) for text in texts) > len(texts):
         return "list"
     marks = ";>|" if all(text.endswith(";") for text in texts) else ">;|"
     if mark := next((mark for mark in marks if any(mark in text for text in texts)), None):
@@ -214,8 +229,9 @@ def _check_names(draft: Draft, found: Entries) -> None:
         cause = None
         if ": " in name and name.split(": ", 1)[1] in known and _is_prefix(found, name):
             cause = f"{name!r} does not look like one item; give the ranker's name a column of its own"
-        elif len(found.headings) == 1 and (
-            re.match(r"\[['\"]|\d+:\S|.+ < .", name) or (separator == ";" and re.search(r"\w=\w", name))
+        elif re.match(r"\[['\"]|\{[^}]*$", name) or (
+            len(found.headings) == 1
+            and (re.match(r"\d+:\S|.+ < .", name) or (separator == ";" and re.search(r"\w=\w", name)))
         ):
             cause = f"{name!r} does not look like a name; write an order as a;b;c or as a > b = c"
         if cause:
@@ -227,6 +243,22 @@ def _is_prefix(entries: Entries, name: str) -> bool:
     labelled = np.array([": " in item for item in entries.items])[entries.item]
     first = entries.rank == 0
     return bool(labelled[first].all() and first[entries.item == entries.items.index(name)].all())
+
+
+def _ask_about_repeated_endings(draft: Draft, found: Entries) -> None:
+    """Words such as "No preference" fill several places at the end of an order, and come nowhere else."""
+    same_row, same_item = found.row[1:] == found.row[:-1], found.item[1:] == found.item[:-1]
+    for at in np.unique(found.item[1:][same_row & same_item]).tolist():
+        name, this = found.items[at], found.item == at
+        known = name in draft.names or code(name) in draft.table.missing or _NO_CHOICE.fullmatch(code(name))
+        elsewhere = (this[:-1] & same_row & ~same_item).any() or this[np.append(True, ~same_row)].any()
+        if not (known or elsewhere or _PADDING.fullmatch(code(name))):
+            raise _item_or_padding(name, int(found.row[this.argmax()]))
+
+
+def _item_or_padding(name: str, row: int) -> InputError:
+    keep = Remedy({"names": joined([name])}, "it is an item")
+    return InputError(f"{name!r} could be an item or fill an empty place", missing(name), keep, row=row + 1)
 
 
 def _is_no_choice(draft: Draft, found: Entries, at: int) -> bool:
@@ -242,11 +274,6 @@ def _is_no_choice(draft: Draft, found: Entries, at: int) -> bool:
     if times.max() > 1 and (name != "0" or not before_another):
         return True
     always_last = (times == 1).all() and len(found.item) == found.rankings * len(found.items)
-    if before_another or always_last:
+    if (before_another or always_last) and code(name) not in ("blank", "(blank)", "skip", "null", "nan"):
         return False
-    raise InputError(
-        f"{name!r} only ever ends an order, so it could be an item or fill an empty place",
-        missing(name),
-        Remedy({"names": joined([name])}, "it is an item"),
-        row=int(times.argmax()) + 1,
-    )
+    raise _item_or_padding(name, int(times.argmax()))

@@ -16,6 +16,8 @@ from rankjax.io.table import Table, code
 
 #: How the headings of the two sides differ.
 _SIDES = (("left", "right"), ("a", "b"), ("home", "away"), ("white", "black"), ("1", "2"))
+_FIRST_SIDE = {"home", "host", "ht", "white"}
+_SECOND_SIDE = {"away", "visitor", "visitors", "visiting", "road", "guest", "black"}
 _OUTCOME_HEADINGS = ("winner", "outcome", "result", "ftr")
 #: The usual codes for a win of the first side, a tie, and a win of the second.
 _CODES = (
@@ -34,12 +36,19 @@ def is_pairs(table: Table) -> bool:
     return table.named(*_OUTCOME_HEADINGS) is not None and (table.named("loser") is not None or bool(sides(table)))
 
 
+def _words(heading: str) -> tuple[str, ...]:
+    return tuple(word.casefold() for word in re.findall(r"(?i:home|away)|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", heading))
+
+
+def _reversed(table: Table, left: int, right: int) -> bool:
+    """Whether the left item is on the side that codes put second, such as the visitor."""
+    first, second = (set(_words(table.names[at])) for at in (left, right))
+    return (right, left) in _twins(table) or bool(first & _SECOND_SIDE or second & _FIRST_SIDE)
+
+
 def _twins(table: Table) -> Iterator[tuple[int, int]]:
     """Columns whose headings differ only as those of two sides do, such as `HomeTeam` and `AwayTeam`."""
-    words = [
-        tuple(word.casefold() for word in re.findall(r"(?i:home|away)|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name))
-        for name in table.names
-    ]
+    words = list(map(_words, table.names))
     position = {each: at for at, each in enumerate(words if table.header else ())}
     for left, right in _SIDES:
         for each, at in position.items():
@@ -58,7 +67,7 @@ def sides(table: Table) -> tuple[int, int] | None:
 
 def score_remedies(table: Table, left: int, right: int) -> list[Remedy]:
     """For the columns that may hold the scores of these two sides."""
-    step = -1 if (right, left) in _twins(table) else 1
+    step = -1 if _reversed(table, left, right) else 1
     pairs = [pair[::step] for pair in _twins(table) if left not in pair and all(map(table.is_numeric, pair))]
     return [Remedy({"score": joined(map(table.reference, pair))}, "the higher score wins") for pair in pairs[:3]]
 
@@ -71,12 +80,14 @@ def plan(draft: Draft) -> None:
         "loser" in options or table.named("loser") is not None
     ):
         draft.unify_names([draft.required("winner"), draft.required("loser")])
+        draft.ask_about_padding(plan.columns["winner"] + plan.columns["loser"])
         _plan_tie(draft)
         draft.plan_people()
         return
     usual = sides(table) or (None, None)
     left, right = draft.required("left", usual[0]), draft.required("right", usual[1])
     draft.unify_names([left, right])
+    draft.ask_about_padding([left, right])
     if options.pop("position", False):
         plan.features["position"] = []
         plan.say(f"position is 1 under {table.names[left]!r}", position=True)
@@ -135,7 +146,11 @@ def _plan_outcomes(draft: Draft, left: int, right: int, winner: int) -> None:
     found: str | dict[str, int] = _detected(draft.table, left, right, winner) if given is None else _given(given)
     draft.plan.outcomes = found
     if isinstance(found, str):
-        words = "it names the winner" if found == "names" else "it holds the two scores, and the higher wins"
+        # Chess results start with White's. Others follow the order of the columns.
+        chess = {"white", "black"} & set(_words(draft.table.names[left]))
+        draft.plan.left_score_first = "white" in chess if chess else left < right
+        first = draft.table.names[left if draft.plan.left_score_first else right]
+        words = "it names the winner" if found == "names" else f"it holds two scores, first that of {first!r}"
         draft.plan.say(words, usual=found == "names", outcomes=found)
     else:
         codes, names = spelt(found), draft.table.names
@@ -164,7 +179,7 @@ def _by_code(codes: tuple[str, ...] | list[str]) -> dict[str, int]:
 
 
 def _families(table: Table, left: int, right: int) -> list[dict[str, int]]:
-    step = -1 if (right, left) in _twins(table) else 1
+    step = -1 if _reversed(table, left, right) else 1
     own = {code(table.names[left]): LEFT, code(table.names[right]): RIGHT} if table.header else {}
     return [own, *(_by_code(codes[::step]) for codes in _CODES), _by_code(_OWN_RESULTS)]
 

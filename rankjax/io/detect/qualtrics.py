@@ -36,22 +36,27 @@ SEEN = "-99"
 
 def respondents(table: Table) -> int | None:
     """The column of response ids. Every export has one."""
-    return table.named("responseid") if len(table.header) > 1 or "ResponseId" in table.names else None
+    return (
+        table.named("responseid") if len(table.header) > 1 or {"ResponseId", "StartDate"} <= set(table.names) else None
+    )
 
 
 def is_display_order(table: Table, column: int) -> bool:
     tag = table.header[0][column] if table.header else ""
-    return bool(re.search(r"_DO(_|$)|^DO-[A-Z]+-", tag) or re.search(r"( - |^)Display Order\b", table.names[column]))
+    return bool(
+        re.search(r"_DO(_|$)|^DO-[A-Z]+-" if len(table.header) > 1 else r"\d_DO(_|$)|_DO_\d+$", tag)
+        or re.search(r"( - |^)Display Order\b", table.names[column])
+    )
 
 
 def clean(draft: Draft) -> None:
     table, names = draft.table, set(draft.table.names)
     for at, name in enumerate(table.names if table.header else ()):
-        typed = table.header[0][at].endswith("_TEXT") or (name.endswith(" - Text") and name[:-7] in names)
+        typed = re.search(r"\d_TEXT$", table.header[0][at]) or (name.endswith(" - Text") and name[:-7] in names)
         draft.extras |= {at} if typed or is_display_order(table, at) else set()
     if respondents(table) is None:
         return
-    draft.extras |= {at for heading in _NUMBERS if (at := table.named(heading)) is not None}
+    draft.extras |= {column for column in map(table.named, _NUMBERS) if column is not None}
     if draft.options.pop("previews", False):
         draft.plan.say("with any previews", previews=True)
     elif (marked := _not_responses(table)).any() and not marked.all():

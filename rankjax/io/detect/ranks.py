@@ -6,15 +6,21 @@ import numpy as np
 
 from rankjax.data.cells import parse_number, rank_label
 from rankjax.data.entries import count_from_zero
-from rankjax.data.errors import InputError, Remedy, listing, shortened
+from rankjax.data.errors import InputError, Remedy, listing
 from rankjax.io.detect.draft import Draft, spans
-from rankjax.io.detect.headings import NAME_HEADINGS, end_named, has_role, is_bookkeeping, item_names, questions
+from rankjax.io.detect.headings import (
+    NAME_HEADINGS,
+    end_named,
+    is_bookkeeping,
+    is_plain_end,
+    is_remark,
+    item_names,
+    may_be_item,
+    questions,
+    says_one_is_last,
+)
 from rankjax.io.options import missing
 from rankjax.io.table import Table
-
-_ONE_IS_LAST = re.compile(
-    r"(?<![\d.])1\b\W*(?:(?:is|being|means|for|as|indicates|the|your|very)\W+)*(least|worst|lowest)", re.IGNORECASE
-)
 
 
 def plan_ranks(draft: Draft) -> None:
@@ -25,9 +31,12 @@ def plan_ranks(draft: Draft) -> None:
     columns = found[0] if found else _numeric_columns(draft, columns, chosen)
     large = [] if found or chosen else [at for at in columns if _typical_rank(table, at) > len(columns)]
     if 0 < len(large) < len(columns):
+        codes = {text for at in large for text in table.values(at) if (parse_number(text, "rank") or 0) > len(columns)}
         rest = Remedy({"columns": spans([at for at in columns if at not in large])}, "the others are the items")
         raise InputError(
-            f"the numbers under {listing(table.names[at] for at in large)} are too large to be ranks", rest
+            f"the numbers under {listing(table.names[at] for at in large)} are too large to be ranks",
+            *map(missing, codes if len(codes) == 1 else ()),
+            rest,
         )
     # Where most rows are valid ranks, a larger or fractional number is a code, a slip or a total.
     draft.plan.items, draft.plan.places_only = item_names(table, columns), bool(found)
@@ -56,17 +65,16 @@ def plan_first_rank(draft: Draft, columns: list[int], zeros: np.ndarray) -> None
     """`zeros` holds the number of zeros in some or all of the rankings."""
     table, plan = draft.table, draft.plan
     first, words = draft.options.pop("first_rank", None), ""
-    if first is None and (labelled := _best_label(table, columns)):
-        first, words = "highest", f", as {labelled!r} says"
-    elif first is None and (said := next(filter(None, (_ONE_IS_LAST.search(table.names[at]) for at in columns)), None)):
-        raise InputError(
-            f"the heading says {shortened(said.string[said.start() : said.end() + 20])!r}, so 1 may not be first",
-            Remedy({"first_rank": "highest"}, "the highest number is first"),
-            Remedy({"first_rank": "1"}, "1 is first"),
-        )
+    labelled = _reversing_labels(table, columns) if first is None else []
+    if certain := [text for text in labelled if is_plain_end(rank_label(text))]:
+        first, words = "highest", f", as {certain[0]!r} says"
+    elif first is None and (said := [*labelled, *filter(None, (says_one_is_last(table.names[at]) for at in columns))]):
+        raise which_end(said[0])
     elif first is None and zeros.any():
         # Python counts from 0, and R writes 0 for an item that is not ranked.
-        asked = plan.layout == "ranks" and (draft.inferred or "unranked" in plan.meaning)
+        asked = (plan.layout == "ranks" and (draft.inferred or "unranked" in plan.meaning)) or plan.meaning.get(
+            "unranked"
+        ) == "below"
         if asked or not count_from_zero(zeros):
             first_place = [Remedy({"first_rank": "0"}, "ranks count from 0")] if zeros.all() else []
             raise InputError("0 is not a rank unless ranks count from it", missing("0"), *first_place)
@@ -76,16 +84,24 @@ def plan_first_rank(draft: Draft, columns: list[int], zeros: np.ndarray) -> None
     plan.say(known.get(first, "rank 1 is first"), usual=first not in known, first_rank=first or "1")
 
 
-def _best_label(table: Table, columns: list[int]) -> str | None:
-    """A cell such as `5 (best)` or `1 (worst)`, if such labels say that the highest rank is first."""
+def which_end(said: str) -> InputError:
+    return InputError(
+        f"the table says {said!r}, so 1 may not be first",
+        Remedy({"first_rank": "highest"}, "the highest number is first"),
+        Remedy({"first_rank": "1"}, "1 is first"),
+    )
+
+
+def _reversing_labels(table: Table, columns: list[int]) -> list[str]:
+    """The cells such as `5 (best)` or `1 (worst)`, which suggest that the highest rank is first."""
     numbers = {text: parse_number(text, "rank") for at in columns for text in set(table.values(at))}
     ranks = {text: number for text, number in numbers.items() if number is not None and np.isfinite(number)}
     lowest = min(ranks.values(), default=0)
     ends = {text: end for text in sorted(ranks) if (end := end_named(rank_label(text)))}
     if any(end == "best" and ranks[text] == lowest for text, end in ends.items()):
-        return None
+        return []
     ends_at = {"worst": lowest, "best": max(ranks.values(), default=0)}
-    return next((text for text, end in ends.items() if ranks[text] == ends_at[end] and len(ranks) > 1), None)
+    return [text for text, end in ends.items() if ranks[text] == ends_at[end] and len(ranks) > 1]
 
 
 def _numeric_columns(draft: Draft, columns: list[int], chosen: bool, *, counted: bool = True) -> list[int]:
@@ -150,14 +166,12 @@ def blocks(draft: Draft, columns: list[int], chosen: bool) -> list[list[int]]:
     if valid(candidates) and shares(plain)[1] < 0.95 and shares(candidates)[0] > shares(plain)[0]:
         return [candidates]
     # A column such as "Weight" or "Total" that completes every ranking is an item.
-    doubtful = [at for at in candidates if at in plain or not has_role(table.names[at])]
-    if (
-        doubtful != plain
-        and shares(doubtful)[1] == 1
-        and not np.isnan(sample_ranks(table, doubtful)).any()
-        and valid(doubtful)
-    ):
-        return [doubtful]
+    doubtful = [at for at in candidates if at in plain or may_be_item(table.names[at])]
+    if doubtful != plain and shares(doubtful)[1] == 1 and valid(doubtful):
+        # So is one with blanks, which counts cannot have.
+        blank = np.isnan(sample_ranks(table, doubtful))
+        if not blank.any() or blank[~blank.all(axis=1)][:, ~np.isin(doubtful, plain)].any(axis=0).all():
+            return [doubtful]
 
     # Unrelated numbers may stand on either side. If they happen to read as ties, two blocks are returned.
     trims = sorted(((a, b) for a in range(5) for b in range(5)), key=sum)
@@ -179,7 +193,7 @@ def blocks(draft: Draft, columns: list[int], chosen: bool) -> list[list[int]]:
 def _without_blank_ends(draft: Draft, block: list[int], are_items: bool) -> list[int]:
     """A blank column at either end is an item that nobody ranked if rankings leave items out anyway, or `are_items`."""
     table = draft.table
-    block = [at for at in block if table.values(at) or not is_bookkeeping(table.names[at])]
+    block = [at for at in block if table.values(at) or not is_remark(table.names[at])]
     answered = [at for at, column in enumerate(block) if table.values(column)]
     inner = block[answered[0] : answered[-1] + 1] if answered else []
     if are_items or not inner:

@@ -20,14 +20,18 @@ _HINT = """Other layouts need their columns named:
   a row for each best-worst task: --shown COL,COL,COL --best COL --worst COL"""
 
 
+def matches_without_winners(table: Table) -> InputError | None:
+    if (found := pairs.sides(table)) and not table.is_numeric(found[0]):
+        named = {"left": table.reference(found[0]), "right": table.reference(found[1])}
+        if remedies := [Remedy(named | each.options, each.meaning) for each in pairs.score_remedies(table, *found)]:
+            return InputError("this table seems to hold matches, but not their winners", *remedies, hint=_HINT)
+    return None
+
+
 def error(draft: Draft, columns: list[int]) -> InputError:
     """`read` tries each remedy, and keeps those that work."""
     table = draft.table
     numeric = [at for at in columns if table.is_numeric(at)]
-    if found := pairs.sides(table):
-        named = {"left": table.reference(found[0]), "right": table.reference(found[1])}
-        if remedies := [Remedy(named | each.options, each.meaning) for each in pairs.score_remedies(table, *found)]:
-            return InputError("this table seems to hold matches, but not their winners", *remedies, hint=_HINT)
     for at in columns:
         if orders.holds_lists(table, at):
             return InputError(

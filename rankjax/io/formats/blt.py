@@ -44,12 +44,10 @@ def parse(text: str, options: dict[str, Any], plan: Plan) -> tuple[Entries, dict
             ballots.add(number, float(ballot[1]), [token for tier in tiers for token in tier], ranks)
         else:
             raise InputError(f"expected a ballot such as '3 1 2=4 0', or a last 0, not {line[:60]!r}", row=number)
-    found = (
-        label(name[2] or name[1].replace('""', '"'))
-        for _, line in lines
-        for name in _NAME.finditer(line)
-        if name.lastindex
-    )
+    rows = [[label(x[2] or x[1].replace('""', '"')) for x in _NAME.finditer(line) if x.lastindex] for _, line in lines]
+    # Beside the title there is a name for each candidate, unless each line also gives a party.
+    parties = sum(map(len, rows)) > int(sizes[1]) + 1 and len(rows) >= int(sizes[1])
+    found = [name for row in rows for name in (row[:1] if parties else row)]
     names = dict(zip(map(str, range(1, int(sizes[1]) + 1)), found, strict=False))
     if len(names) < int(sizes[1]):
         raise InputError(f"expected a last 0 and {sizes[1]} names, and found {len(names)}; the file may be cut short")

@@ -50,6 +50,10 @@ def parse(text: str, options: dict[str, Any], plan: Plan) -> tuple[Entries, dict
     if len(queries) > 1:
         plan.say(f"{len(queries):,} queries, each with documents of its own")
     item, names = encode(table["query"] + ": " + table["document"] if len(queries) > 1 else table["document"])
+    again = [pd.DataFrame({"row": row, "value": values}).duplicated().to_numpy() for values in (item, rank)]
+    if again[0].any() and again[1].any():
+        cause = f"several runs seem to share the tag {table['run'][again[1].argmax()]!r}; give each its own"
+        raise InputError(cause, row=int(source[again[1].argmax()]) + 1)
     order = np.lexsort((rank, -score, row))
     place = np.cumsum(ragged.changes(row[order], score[order], rank[order])).astype(float)
     first = order[ragged.changes(row[order])]

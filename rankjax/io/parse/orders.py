@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -18,11 +19,15 @@ from rankjax.data.errors import InputError
 from rankjax.io.plan import Plan
 from rankjax.io.table import Table
 
+#: A list as JSON, Python, NumPy or R writes it.
+BRACKETED = re.compile(r"""\[\s*[\["'\d].*\]|c?\(\s*["'].*\)|\[[^\[\]]+,[^\[\]]+\]""", re.DOTALL)
+_QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _MARKS = {"space": " ", "line": "\n"}
 
 
 def entries(table: Table, plan: Plan) -> Entries:
     found = mentions(table, plan.columns["columns"], plan.separator)
+    found = replace(found, rank=-found.rank) if plan.descending else found
     return found.without(np.isin(np.array(found.items, object), plan.no_choice)) if plan.no_choice else found
 
 
@@ -83,12 +88,16 @@ def _within_cells(table: Table, column: int, separator: str) -> Entries:
 
 
 def _as_list(cell: Any, row: int) -> Any:
-    """A list, or one written as JSON or as Python prints it."""
     if isinstance(cell, (list, tuple, np.ndarray)):
         return cell
-    if not isinstance(cell, str) or not cell.lstrip().startswith("["):
+    if not isinstance(cell, str) or not (text := cell.strip()).startswith(("[", "(", "c(")):
         return [cell]
-    for read in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return read(cell.strip())
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    inner = text.removeprefix("c")[1:-1]
+    if text.endswith("]") and not re.search(r"""["'\[\]]""", inner):
+        return inner.split("," if "," in inner else None)
+    # NumPy writes no commas, and Python would join the names.
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ast.literal_eval("[" + re.sub(rf"({_QUOTED})\s*,?", r"\1,", inner) + "]")
     raise InputError(f'{cell[:60]!r} is not a list such as ["a", "b"]', row=row)

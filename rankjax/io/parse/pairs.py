@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rankjax.data import build
-from rankjax.data.cells import are_flags, encode, encode_together, read_flags, read_numbers
+from rankjax.data.cells import encode, encode_together, read_flags, read_numbers
 from rankjax.data.entries import Entries
 from rankjax.data.errors import InputError, Remedy, joined, listing
 from rankjax.io.options import missing
@@ -64,7 +64,11 @@ def _tied(column: pd.Series) -> np.ndarray:
     """From yes and no, or from words among which some say tie."""
     codes, texts = encode(column)
     tied = [bool(TIE_WORDS.fullmatch(code(text))) for text in texts]
-    flags = np.append(tied, False)[codes] if any(tied) and not are_flags(texts) else read_flags(column)
+    try:
+        flags = np.append(tied, False)[codes] if any(tied) else read_flags(column)
+    except InputError as error:
+        error.remedies.append(Remedy({"tie": False}, "the column is ignored, and no match is a tie"))
+        raise
     return np.where(flags, TIE, LEFT)
 
 
@@ -85,7 +89,8 @@ def _by_winner(table: Table, plan: Plan, sides: list[pd.Series]) -> np.ndarray:
         if isinstance(outcomes, dict) and text in outcomes:
             return outcomes[text]
         if outcomes == "scores" and (line := SCORE_LINE.fullmatch(text)):
-            return (RIGHT, TIE, LEFT)[np.sign(int(line[1]) - int(line[2])) + 1]
+            margin = int(line[1]) - int(line[2])
+            return TIE if margin == 0 else LEFT if (margin > 0) == plan.left_score_first else RIGHT
         return TIE if TIE_WORDS.fullmatch(text) else NONE if UNPLAYED.fullmatch(text) else UNKNOWN
 
     outcome = np.array([*(meaning(code(text)) for text in texts), NONE], np.int8)[index]
