@@ -9,7 +9,6 @@ import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import PRNGKeyArray
-from tqdm import tqdm
 
 from rankjax.data import graph, pairs
 from rankjax.data.errors import FitWarning, InputError, listing
@@ -21,6 +20,7 @@ from rankjax.models.base import Model
 from rankjax.results import summary
 from rankjax.results.answers import records
 from rankjax.results.fit import Fit
+from rankjax.runtime.progress import reporting, within
 from rankjax.runtime.random import host_generator
 
 USUAL_MODELS = ("normal-rum", "plackett-luce", "mallows", "thurstonian")
@@ -84,13 +84,16 @@ def compare(
     key, data = jax.random.key(0) if key is None else key, replace(data.normalised(), ties="unordered")
     splits = _splits(data, folds, host_generator(key))
     named, notes, fits, held_out, converged = _named(models), [], {}, {}, {}
-    hidden = None if progress is None else not progress
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
-        for name, model in tqdm(named.items(), "comparing", unit=" models", disable=hidden, leave=False):
+    with warnings.catch_warnings(action="ignore", category=FitWarning), reporting(progress, "comparing"):
+        for number, (name, model) in enumerate(named.items(), 1):
             try:
+                within(f"{name} (model {number} of {len(named)}), all the data")
                 whole = fit(model, data, key=key, progress=False)
                 whole.predictive  # noqa: B018 - refuses a model without probabilities before the folds are fitted
-                scored = [_fold(model, whole, *split, key) for split in splits]
+                scored = []
+                for fold_number, split in enumerate(splits, 1):
+                    within(f"{name} (model {number} of {len(named)}), fold {fold_number} of {len(splits)}")
+                    scored.append(_fold(model, whole, *split, key))
                 fits[name], held_out[name] = whole, np.concatenate([fold.log_prob for fold in scored])
                 converged[name] = whole.converged and all(fold.converged for fold in scored)
                 notes += [f"{name}: {warning}" for warning in (*whole.estimate.warnings, *_doubts(scored))]

@@ -22,6 +22,7 @@ from rankjax.results.fit import Fit
 from rankjax.runtime.backend import idle_gpu_notes
 from rankjax.runtime.checkpoint import Checkpoint
 from rankjax.runtime.placement import explaining_memory
+from rankjax.runtime.progress import reporting
 
 #: What makes two sets of rankings the same. Checkpoints hold a hash of these, so a field that is added later must
 #: enter it only where it is in use, as `survey` does.
@@ -55,7 +56,8 @@ def fit(
         warmup: the number of sweeps that tune each chain and are discarded.
         draws: the number of draws of each chain. By default the chains run until they converge.
         max_sweeps: the cap on such a run, for each chain.
-        progress: whether to show a progress bar. By default it shows on a terminal.
+        progress: whether to show a progress bar. By default a terminal gets one, and elsewhere a run of over 20
+            seconds writes a few lines to standard error.
         start: an earlier fit of this model to other data, whose parameters are the starting point.
         resume: an earlier fit of this model to this data, whose chains go on. `draws` and `max_sweeps` then
             count what is added.
@@ -65,7 +67,7 @@ def fit(
     """
     if not isinstance(model, Model) or not isinstance(data, Rankings):
         raise TypeError("fit takes a model and then Rankings, as in fit(Thurstonian(), Rankings.from_ranks(table))")
-    options = Options(chains, warmup, draws, max_sweeps, progress, devices)
+    options = Options(chains, warmup, draws, max_sweeps, devices)
     given = {"start": start, "resume": resume, "devices": devices, "checkpoint": checkpoint}
     given |= {"features": data.item_feature_names + data.feature_names or None, **options.lengths()}
     if unused := [name for name, value in given.items() if value is not None and name not in model.options]:
@@ -73,7 +75,8 @@ def fit(
     if checkpoint_interval is not None and (checkpoint is None or not checkpoint_interval >= 0):
         raise InputError("checkpoint_interval is a number of seconds, and needs a checkpoint")
     key = jax.random.key(0) if key is None else key
-    with Checkpoint.opened(checkpoint, checkpoint_interval) as kept:
+    shown = progress if jax.process_index() == 0 else False
+    with Checkpoint.opened(checkpoint, checkpoint_interval) as kept, reporting(shown, f"preparing {model.name}"):
         result = _fit(model, data, key, replace(options, checkpoint=kept), start, resume)
     if kept.failure is not None:
         result.estimate.warnings.append(f"The checkpoint is not up to date: {kept.failure}")

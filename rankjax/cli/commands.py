@@ -17,9 +17,11 @@ from rankjax.data import overview
 from rankjax.data.errors import InputError
 from rankjax.io import archive, write
 from rankjax.io.options import OPTIONS
+from rankjax.io.plan import Plan
 from rankjax.io.read import read_names, read_with_plan
 from rankjax.models import model_named
 from rankjax.results import summary
+from rankjax.runtime.progress import reporting
 from rankjax.truth import measure
 
 Step = Callable[[], object]
@@ -31,7 +33,7 @@ def fit(arguments: Namespace) -> int:
         _join_hosts()
     tables = outputs.table_paths(arguments.csv)
     outputs.check(arguments, **_given(arguments, ["out", "checkpoint", "report"]), **tables)
-    data = rj.read(arguments.file, **_given(arguments, OPTIONS))
+    data = _read(arguments)[0]
     truth = None if arguments.truth is None else read_names(arguments.truth, data)
     options = _given(arguments, [*RUN, "checkpoint", "checkpoint_interval"])
     options |= {name: rj.load(path) for name, path in _given(arguments, ["start", "resume"]).items()}
@@ -51,7 +53,7 @@ def fit(arguments: Namespace) -> int:
 def compare(arguments: Namespace) -> int:
     models = arguments.models and [model_named(name.strip(), {}) for name in arguments.models.split(",")]
     outputs.check(arguments, report=arguments.report)
-    data = rj.read(arguments.file, **_given(arguments, OPTIONS))
+    data = _read(arguments)[0]
     result = rj.compare(models, data, key=_key(arguments), **_given(arguments, ["folds"]))
     shown = result.to_dict() if arguments.json else summary.describe_comparison(result.models, data, result.folds, [])
     steps: list[Step] = [partial(outputs.show, shown)]
@@ -75,7 +77,7 @@ def demo(arguments: Namespace) -> int:
 
 def inspect(arguments: Namespace) -> int:
     outputs.check(arguments, out=arguments.out)
-    data, plan = read_with_plan(arguments.file, _given(arguments, OPTIONS))
+    data, plan = _read(arguments)
     facts = overview.overview(data) | {"plan": plan.options}
     steps: list[Step] = [partial(rj.write, data, arguments.out)] if arguments.out else []
     return outputs.deliver([*steps, partial(outputs.show, facts if arguments.json else text.overview(facts, plan))])
@@ -105,6 +107,11 @@ def simulate(arguments: Namespace) -> int:
     if arguments.truth_out:
         steps.append(partial(write.write_text, arguments.truth_out, "".join(f"{name}\n" for name in simulation.truth)))
     return outputs.deliver(steps)
+
+
+def _read(arguments: Namespace) -> tuple[rj.Rankings, Plan]:
+    with reporting(None, "reading the file"):
+        return read_with_plan(arguments.file, _given(arguments, OPTIONS))
 
 
 def _join_hosts() -> None:

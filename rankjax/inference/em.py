@@ -50,6 +50,10 @@ class State(NamedTuple):
     averages: Averages
 
 
+def iterations(state: State) -> Int[Array, ""]:
+    return state.averages.batches * BATCH
+
+
 def stored(state: State) -> dict[str, Any]:
     """The state's arrays, by their names in checkpoints."""
     averages = state.averages

@@ -207,9 +207,8 @@ class Problem:
             prefix = "" if not self._anchors else "anchored."
             return {prefix + name: values for name, values in optimiser.stored(search).items()}
 
-        return iterate(
-            placement, self.options.checkpoint, placement.put_state(first), advance, stored, Packing(placement)
-        )
+        state, checkpoint = placement.put_state(first), self.options.checkpoint
+        return iterate(placement, checkpoint, state, advance, stored, Packing(placement), lambda x: x.evaluations, 30)
 
     def _curvature(self, target: Objective, values: np.ndarray) -> Any:
         return self.placement.result(objective.curvature, target, values, self._observed, self._dense)

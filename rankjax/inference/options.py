@@ -38,7 +38,6 @@ class Options:
     warmup: int | None = None
     draws: int | None = None
     max_sweeps: int | None = None
-    progress: bool | None = None
     devices: Any = None
     start: Earlier | None = None
     resume: Earlier | None = None

@@ -9,6 +9,7 @@ from scipy import optimize, sparse
 from scipy.sparse import csgraph
 
 from rankjax.kernels.annealing import anneal
+from rankjax.runtime import progress
 from rankjax.runtime.backend import Backend
 
 #: Parts with at most this many items go to an integer program, which may take this many seconds in all.
@@ -48,6 +49,7 @@ def movable(wins: np.ndarray, order: np.ndarray) -> np.ndarray:
 
 def best_order(wins: np.ndarray, key: PRNGKeyArray) -> Ordering:
     """Parts that no majority cycle joins can be ordered one by one, which often leaves little to search."""
+    progress.begin("searching for the best order", remark=f"the exact search stops after {SECONDS:.0f} s")
     margin, deadline = wins - wins.T, time.monotonic() + SECONDS
     margin[np.abs(margin) < (resolution := _resolution(wins))] = 0
     _, part = csgraph.connected_components(sparse.csr_array(margin > 0), connection="strong")

@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
-from tqdm import tqdm
 
 from rankjax.data.errors import InputError
 from rankjax.data.limits import check_memory
@@ -20,6 +19,7 @@ from rankjax.inference.draws import Draws, Quantity
 from rankjax.inference.moments import Summary
 from rankjax.inference.options import LEAST_DRAWS, Options
 from rankjax.inference.trace import Trace
+from rankjax.runtime import progress
 from rankjax.runtime.backend import cores
 from rankjax.runtime.checkpoint import Snapshot
 from rankjax.runtime.placement import Placement
@@ -66,9 +66,7 @@ class Run:
 
 def sample(job: Job, key: PRNGKeyArray, options: Options) -> Run:
     """Run chains for the draws that were asked for or, by default, until they converge or reach the cap."""
-    hidden = jax.process_index() > 0 or (None if options.progress is None else not options.progress)
-    with tqdm(desc="compiling", unit=" sweeps", disable=hidden, leave=False) as bar:
-        return _Runner(job, key, options, bar).finish()
+    return _Runner(job, key, options).finish()
 
 
 def _seeds(job: Job, key: PRNGKeyArray, asked: int | None) -> np.ndarray:
@@ -99,8 +97,8 @@ def _warmup(options: Options) -> int:
 class _Runner:
     """Runs rounds of sweeps, and judges the draws after each."""
 
-    def __init__(self, job: Job, key: PRNGKeyArray, options: Options, bar: tqdm) -> None:
-        self.job, self.options, self.bar = job, options, bar
+    def __init__(self, job: Job, key: PRNGKeyArray, options: Options) -> None:
+        self.job, self.options = job, options
         saved, interrupted = job.stored, options.checkpoint.next_stage(job.placement) is not None
         if saved and saved["rankers"] != job.rankers:
             raise InputError(f"that fit split its rankers between {len(saved['rankers'])} devices; continue it so too")
@@ -136,17 +134,21 @@ class _Runner:
 
     def finish(self) -> Run:
         chains, trace, options = self.chains, self.trace, self.options
-        self.bar.set_description("sampling")
+        expected = self.ends[-1]
+        progress.begin("sampling", "sweeps", "" if options.draws else "then it judges whether more are needed")
         while True:
-            self._sweep()
+            self._sweep(expected)
             final = bool(options.draws) or chains.sweeps + trace.period > self.cap
             summaries = {name: self._summary(name) for name in self.summed}
             verdict = judge(trace.get, self.quantities, summaries, final=final)
             if final or not verdict.problems or (verdict.apart and chains.sweeps >= _PATIENCE):
                 break
-            self.bar.set_postfix_str(f"R-hat {verdict.figures['rhat_max']:.3f}, ESS {verdict.figures['ess_min']:.0f}")
             length = int((chains.sweeps - trace.start) * np.clip(1.1 * verdict.shortfall, 1.3, 3))
             self._plan(min(trace.start + length, self.cap), 0)
+            needed = trace.start + (chains.sweeps - trace.start) * min(verdict.shortfall, self.cap)
+            expected, figures = max(self.ends[-1], min(int(needed), self.cap)), verdict.figures
+            remark = f"R-hat {figures['rhat_max']:.3f}, ESS {figures['ess_min']:.0f}; it stops at {self.cap:,}"
+            progress.advance(chains.sweeps, expected, remark)
         snapshot, values = self._snapshot(), trace.drain()
         options.checkpoint.offer(self.job.placement, lambda: snapshot | {"draws": values}, final=True)
         draws = Draws(values, self.quantities, trace.strides, chains.sweeps - chains.warmup)
@@ -166,9 +168,8 @@ class _Runner:
         middle = end - (end - first) // (2 * self.trace.stride) * self.trace.stride
         self.ends = [first, middle, end] if self.summed and len(self.spans) < 2 and middle < end else [first, end]
 
-    def _sweep(self) -> None:
+    def _sweep(self, expected: int) -> None:
         chains, trace = self.chains, self.trace
-        self.bar.total = self.ends[-1]
         # The first stretch is the warm-up, or empty.
         for first, end in zip([None, *self.ends], self.ends, strict=False):
             for sweeps, parts in chains.run(end, None if first is None else trace.stride, chains.warmup):
@@ -179,7 +180,7 @@ class _Runner:
                         trace.add(name, sweeps[wanted], chains.packing.pack(values, axis))
                 if self.summed and first is not None and chains.sweeps == end:
                     self.spans[first, end] = chains.take_moments()
-                self.bar.update(chains.sweeps - self.bar.n)
+                progress.advance(chains.sweeps, expected)
                 self.options.checkpoint.offer(self.job.placement, lambda: self._snapshot() | {"draws": trace.all()})
 
     def _some(self, values: Array, draws: list[int]) -> Any:

@@ -118,7 +118,8 @@ def _by_em(problem: Problem, latents: em.Augmented, penalty: Penalty, _: np.ndar
         )
         advance = partial(lambda settings, state: placement.run(_advance, latents, state, *settings), settings)
         first = placement.run(_begin, latents, None)
-        found = iterate(placement, problem.options.checkpoint, first, advance, em.stored, packing).averages
+        checkpoint, usual = problem.options.checkpoint, 30 * em.BATCH
+        found = iterate(placement, checkpoint, first, advance, em.stored, packing, em.iterations, usual).averages
         parts = {"location": found.estimate[0], "log_scale": found.estimate[1], "effects": found.estimate[0, :0]}
         solution = problem.examine(penalty, vector.join(parts))
         # EM can crawl so slowly that it seems to have stopped. The exact gradient tells the two apart.

@@ -21,6 +21,7 @@ from rankjax.io.write import write_text
 from rankjax.page import words
 from rankjax.results import summary
 from rankjax.results.fit import Fit
+from rankjax.runtime.progress import reporting
 from rankjax.truth import Distances, Truth, measure
 
 # Figures show this many items, or fewer in a matrix, and the table of items this many.
@@ -36,6 +37,7 @@ class _Picture:
     width: float
 
 
+@reporting(None, "drawing the report")
 def report(result: Fit | Comparison, path: PathLike, *, truth: Truth | None = None) -> None:
     """Write a page that opens with the answer in plain words, and goes on to figures, tables and settings.
 

@@ -15,6 +15,7 @@ import numpy as np
 from rankjax.data.errors import InputError
 from rankjax.io import archive
 from rankjax.io.atomic import PathLike, check_writable, exclusively, remove_scratch
+from rankjax.runtime import progress
 from rankjax.runtime.packing import Naming, Packing
 from rankjax.runtime.placement import Placement
 
@@ -135,11 +136,14 @@ def iterate(
     advance: Callable[[Any], tuple[Any, Any]],
     naming: Naming,
     packing: Packing,
+    count: Callable[[Any], Any],
+    usual: int,
 ) -> Any:
     """Run a method without chains as one stage, and return the first shard's last state, on the host.
 
     `advance` does a few seconds' work at most, and also returns whether more is left. A stored state that does not
-    fit is dropped, and the stage then finds its answer from the start.
+    fit is dropped, and the stage then finds its answer from the start. `count` gives a state's iterations so far, and
+    `usual` is how many most runs take.
     """
     if (saved := checkpoint.next_stage(placement)) is not None:
         restored, missing = packing.restore(naming, placement.fetch(state), saved["state"])
@@ -149,8 +153,13 @@ def iterate(
         return {"state": packing.store(naming, placement.fetch(state))}
 
     going = True
+    progress.begin("maximising the likelihood", "iterations")
     while going:
         state, more = advance(state)
         going = bool(placement.fetch(more).any())
+        if going:
+            done = int(np.max(placement.fetch(count(state))))
+            progress.advance(done, max(usual, 3 * done // 2))
         checkpoint.offer(placement, snapshot, final=not going)
+    progress.begin("finding the standard errors")
     return jax.tree.map(lambda x: np.asarray(x[0, 0]), placement.fetch(state))
