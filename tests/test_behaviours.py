@@ -13,6 +13,7 @@ from scipy import linalg
 import rankjax as rj
 from rankjax import functional
 from rankjax.data import blocs, graph, guessing, schedule
+from rankjax.models.gibbs import structure
 
 
 def screened(data):
@@ -249,3 +250,12 @@ def test_the_votes_on_language_models_show_a_position_bias_and_noises_apart_from
     ties = np.bincount(data.ranker, data.tier_count == 1) / np.bincount(data.ranker)
     assert (fit.converged, fit.effects["effect_low"][0] > 0) == (True, True)
     assert abs(np.corrcoef(np.log(fit.rankers["noise"]), ties)[0, 1]) < 0.4
+
+
+def test_a_few_tied_ballots_among_many_bring_no_habits():
+    def has_habits(tied, rankers=None):
+        orders = [["a", "b", "c"], ["b", "c", "a"]] * 100 + [["a", ("b", "c")]] * tied
+        data = rj.Rankings.from_orders(orders, rankers=rankers)
+        return structure.choose(rj.Thurstonian(careless=False), graph.compared(data)).habits
+
+    assert [has_habits(1), has_habits(3), has_habits(1, np.arange(201) % 10)] == [False, True, True]

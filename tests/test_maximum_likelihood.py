@@ -8,7 +8,10 @@ import pytest
 
 import rankjax as rj
 from rankjax.data import graph
-from rankjax.inference import maximum_likelihood
+from rankjax.data.to_blocks import split_block
+from rankjax.inference import maximum_likelihood, objective
+from rankjax.inference.vector import FREE_EFFECTS, FREE_LOCATION, Vector
+from rankjax.kernels import luce
 from rankjax.models import normal_rum
 
 FILES = [f"0002{task}-0000000{level}.soc" for task in (4, 5) for level in (1, 2, 3, 4)] + [
@@ -198,3 +201,20 @@ def test_a_dead_heat_is_a_shared_rank_whatever_the_order_of_the_columns(tmp_path
     assert (fits[0].items["rank"].tolist(), fits[0].items["location"][:2].tolist()) == ([1, 1, 3], [0, 0])
     rj.report(fits[0], tmp_path / "page.html")
     assert "share first place" in (tmp_path / "page.html").read_text()
+
+
+def test_long_rankings_share_probes_for_the_diagonal_of_the_information():
+    """Plackett-Luce's is the sum of p (1 - p) over the places that an item could have taken."""
+    rng, items = np.random.default_rng(0), 600
+    location = rng.normal(size=items)
+    orders = np.argsort(-rng.gumbel(location, size=(3, items)), axis=1)
+    exact = np.zeros(items)
+    for order in orders:
+        worth = np.triu(np.tile(np.exp(location[order]), (items, 1)))
+        chance = worth / worth.sum(axis=1, keepdims=True)
+        exact[order] += (chance * (1 - chance)).sum(axis=0)
+    block = split_block(rj.Rankings.from_orders(orders).blocks.blocks[0], 0, 1, 10**6)
+    vector = Vector((FREE_LOCATION, FREE_EFFECTS), items, 0)
+    target = objective.Objective((block,), np.ones(items, np.int32), None, 2, luce.block_log_prob, vector, 1, None)
+    found = jax.jit(lambda values: objective.curvature(target, values, True, False))(location)
+    np.testing.assert_allclose(found.information, exact, rtol=0.03)

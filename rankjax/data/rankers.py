@@ -24,6 +24,11 @@ def is_population(data: Rankings) -> bool:
     return bool(np.count_nonzero(np.bincount(ranker_of(data))) >= LEAST_POPULATION)
 
 
+def may_have_habits(data: Rankings) -> bool:
+    """Whether rankers' readiness to tie can show. It cannot if each gives one ranking, and under 1% tie."""
+    return data.ranker_count > 1 and (repeats(data) or bool(np.average(data.tied, weights=data.weight) >= 0.01))
+
+
 def ranker_items(data: Rankings) -> np.ndarray:
     """For each entry, a number that the entries of the same ranker and item share."""
     return ranker_of(data)[data.row].astype(np.int64) * len(data.items) + data.item

@@ -25,6 +25,7 @@ Flat = Float[Array, " parameter"]
 #: The log-probability of each column of a block. It gets each parameter but the effects as a keyword: by (slot, column)
 #: if it has a value for each item, and otherwise by (1, column).
 Kernel = Callable[..., Array]
+_PROBES = 128
 
 
 class Penalty(eqx.Module):
@@ -173,16 +174,18 @@ def curvature(objective: Objective, values: Flat, observed: bool, dense: bool) -
 
     def chunk(block: Block, _: Array) -> Curvature:
         rows, index = objective.rows(values, block), objective.rows(jnp.arange(size), block)
-        (log_prob, score), (count, columns) = objective.scores(block, rows), index.shape
+        (log_prob, score), columns = objective.scores(block, rows), index.shape[1]
         present = objective.stacked(block, lambda x: block.filled if x.axis == "item" else True)
         zeros, offset = objective.partial_sums(size * max(width, 1), columns)
+        probe, sign = _probes(replace(objective.vector, items=len(block.item)), shared=not dense)
+        count = int(probe.max()) + 1
 
         def row_of(slot: Array) -> Array:
-            own = (jnp.arange(count) == slot)[:, None]
-            row = score * score[slot][None]
+            own = (probe == slot)[:, None]
+            row = score * (score[slot][None] if dense else score)
             if observed:
-                tangent = jnp.broadcast_to(own * 1.0, index.shape)
-                row = -jax.jvp(partial(objective.scores, block), (rows,), (tangent,))[1][1]
+                tangent = jnp.broadcast_to(own * sign[:, None], index.shape)
+                row = -sign[:, None] * jax.jvp(partial(objective.scores, block), (rows,), (tangent,))[1][1]
             return jnp.where(present & (slot < count) & (own | dense), row * block.weight[None], 0.0)
 
         def add(information: Array, slots: Array) -> tuple[Array, None]:
@@ -200,6 +203,19 @@ def curvature(objective: Objective, values: Flat, observed: bool, dense: bool) -
         )
 
     return objective.over_devices(objective.sum(chunk))
+
+
+def _probes(vector: Vector, *, shared: bool) -> tuple[np.ndarray, np.ndarray]:
+    """For each of a ranking's parameters: the Hessian-vector product that finds its row, and its sign in that vector.
+
+    For the diagonal alone, places that lie `_PROBES` apart share a product. Their cross terms are small, and with random
+    signs they mostly cancel (Bekas, Kokiopoulou and Saad, 2007).
+    """
+    if not shared or vector.items <= _PROBES:
+        return np.arange(vector.size), np.ones(vector.size, np.float32)
+    place = vector.each(lambda x: np.arange(vector.length(x)) % (_PROBES if x.axis == "item" else vector.size))
+    probe = np.unique(vector.each(vector.free.index) * vector.size + place, return_inverse=True)[1]
+    return probe, np.random.default_rng(0).choice(np.float32([-1, 1]), vector.size)
 
 
 def covariances(

@@ -91,7 +91,7 @@ def choose(settings: Settings, compared: Compared) -> Structure:
         terms=[name for name, needed in terms.items() if needed],
         noise=noise,
         close_ties=close_ties,
-        habits=settings.habits and close_ties and noise == "ranker" and data.ranker_count > 1,
+        habits=settings.habits and close_ties and noise == "ranker" and rankers.may_have_habits(data),
         careless=careless,
         blocs=found,
         varying=varying,
