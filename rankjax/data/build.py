@@ -53,13 +53,34 @@ def from_table(
             np.negative(rank[rows], out=rank[rows], where=rank[rows] != TAIL)
         if tail is not None:
             rank[rows][tail[rows]] = TAIL
-        item[rows] = np.argsort(rank[rows].astype(float, copy=False), axis=1)
-        rank[rows].sort(axis=1)
+        item[rows] = _sort_rows(rank[rows])
 
     with ThreadPoolExecutor(min(pa.cpu_count(), 8)) as pool:
         list(pool.map(sort, range(0, len(frame), step)))
     listed = ~np.isnan(rank.ravel()) if np.isnan(rank[:, -1:]).any() else None
-    return replace(_listed(names, frame.shape, item.ravel(), rank.ravel(), listed, declared=True), ordered=True)
+    length = np.full(len(frame), len(columns)) if listed is None else listed.reshape(rank.shape).sum(axis=1)
+    return replace(_listed(names, frame.shape, item.ravel(), rank.ravel(), listed, declared=True), length=length)
+
+
+def _sort_rows(values: np.ndarray) -> np.ndarray:
+    """Sort each row in place, and return its order.
+
+    Ranks leave the low bits of a float32 at 0. With the column's number there, one sort gives both the values and
+    the order. Ties take the order of `argsort`, which the digests of stored checkpoints depend on.
+    """
+    low = np.int32(2 ** (values.shape[1] - 1).bit_length() - 1)
+    if values.dtype == np.float32 and not np.bitwise_or.reduce(values.view(np.int32), axis=None) & (
+        low | np.int32(-(2**31))
+    ):
+        keys = values.view(np.int32) | np.arange(values.shape[1], dtype=np.int32)[None]
+        keys.sort(axis=1)
+        ordered = (keys & ~low).view(np.float32)
+        if not (ordered[:, 1:] == ordered[:, :-1]).any():
+            values[:] = ordered
+            return keys & low
+    order = np.argsort(values.astype(float, copy=False), axis=1)
+    values.sort(axis=1)
+    return order
 
 
 def _positions(names: tuple[str, ...], table: Any, otherwise: np.ndarray) -> np.ndarray:

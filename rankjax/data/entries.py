@@ -35,14 +35,15 @@ class Entries:
     features: dict[str, np.ndarray] = field(default_factory=dict)
     #: Whether the ranks come from scores. An item's first mention is then the first in the input, not its best.
     scored: bool = False
-    #: Whether the entries are known to be sorted by ranking, and then by rank.
-    ordered: bool = False
+    #: The number of entries in each ranking, if they are known to be sorted by ranking, and then by rank.
+    length: np.ndarray | None = None
     #: What was left out or changed on the way, in words.
     notes: tuple[str, ...] = ()
 
     def select(self, kept: np.ndarray) -> "Entries":
         return replace(
             self,
+            length=None,
             row=self.row[kept],
             item=self.item[kept],
             rank=self.rank[kept],

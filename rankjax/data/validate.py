@@ -46,7 +46,9 @@ def validated(
     source = np.arange(entries.rankings, dtype=np.int32)
     if entries.source is not None:
         source[entries.row[::-1]] = entries.source[::-1]
-    length = np.diff(np.searchsorted(row, np.arange(entries.rankings + 1, dtype=row.dtype))).astype(np.int32)
+    if (length := entries.length) is None:
+        length = np.diff(np.searchsorted(row, np.arange(entries.rankings + 1, dtype=row.dtype)))
+    length = length.astype(np.int32)
     in_tail = rank == TAIL
     answered = length > (np.bincount(row[in_tail], minlength=entries.rankings) if in_tail.any() else 0)
     weight = _weights(weights, answered, source)
@@ -138,7 +140,9 @@ def _check_names(items: Sequence[str], declared: bool) -> list[str]:
 def _ordered(entries: Entries, repeats: str) -> tuple[np.ndarray | slice, int]:
     """The entries to keep, by ranking and rank, and the number of repeated mentions that were dropped."""
     row, rank = entries.row, entries.rank
-    is_sorted = entries.ordered or ((row[1:] > row[:-1]) | ((row[1:] == row[:-1]) & (rank[1:] >= rank[:-1]))).all()
+    is_sorted = (
+        entries.length is not None or ((row[1:] > row[:-1]) | ((row[1:] == row[:-1]) & (rank[1:] >= rank[:-1]))).all()
+    )
     order = slice(None) if is_sorted else np.lexsort((rank, row))
     if entries.distinct:
         return order, 0

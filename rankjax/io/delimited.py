@@ -21,24 +21,25 @@ _DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 _WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
-def grid(text: str, delimiter: str | None, plan: Plan) -> Grid:
+def grid(content: bytes, delimiter: str | None, plan: Plan) -> Grid:
+    """From UTF-8 with line feeds."""
     delimiter = delimiter and _WORDS.get(delimiter, delimiter)
     if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\n\r\0'):
         raise InputError(f"--delimiter takes one character, tab or space, not {delimiter!r}")
     if delimiter == " ":
-        text = re.sub(r"(?m)^[ \t]+|[ \t]+$", "", text)
-        text = re.sub(r'("[^"]*")|[ \t]+', lambda found: found[1] or " ", text)
+        content = re.sub(rb"(?m)^[ \t]+|[ \t]+$", b"", content)
+        content = re.sub(rb'("[^"]*")|[ \t]+', lambda found: found[1] or b" ", content)
     try:
         # A cell may itself hold a list or a decimal comma, so the delimiter is the one that splits the most rows.
-        starts = {mark: _first_rows(text, mark) for mark in delimiter or _DELIMITERS}
+        starts = {mark: _first_rows(content, mark) for mark in delimiter or _DELIMITERS}
         widths = {mark: Counter(map(len, rows)) for mark, rows in starts.items()}
         mark = max(widths, key=lambda key: (widths[key].total() - widths[key][1], max(widths[key].values(), default=0)))
-        if '"' in text and f'{mark} "' in text:
-            text = re.sub(rf'("[^"]*")|(?<={re.escape(mark)}) +(?=")', r"\1", text)
+        if b'"' in content and f'{mark} "'.encode() in content:
+            content = re.sub(rf'("[^"]*")|(?<={re.escape(mark)}) +(?=")'.encode(), rb"\1", content)
         width = max(widths[mark], key=widths[mark].__getitem__, default=1)
         columns = zip(*(row for row in starts[mark] if len(row) == width), strict=True)
         varied = {at for at, column in enumerate(columns) if len(set(column)) > max(100, 0.95 * len(column))}
-        cells = _cells(text.encode(), mark, width, varied)
+        cells = _cells(content, mark, width, varied)
     except (csv.Error, pa.ArrowInvalid) as error:
         raise InputError(f"this is not a well-formed table; check its quotation marks ({str(error)[:100]})") from error
     words = f"text separated by {_DELIMITERS.get(mark, repr(mark))}" if cells.shape[1] > 1 else "text"
@@ -46,15 +47,17 @@ def grid(text: str, delimiter: str | None, plan: Plan) -> Grid:
     # An empty line is no response at all, unlike a row of empty cells.
     if (
         (cells.iloc[:, 0] == "").any()
-        and "\n\n" in text
-        and len(lines := text.removesuffix("\n").split("\n")) == len(cells)
+        and b"\n\n" in content
+        and len(lines := content.removesuffix(b"\n").split(b"\n")) == len(cells)
     ):
         cells = cells[np.fromiter(map(bool, lines), bool)]
     return Grid(cells, named=False, delimiter=mark)
 
 
-def _first_rows(text: str, delimiter: str) -> list[list[str]]:
-    rows = csv.reader(io.StringIO(text[:131_000]), delimiter=delimiter, skipinitialspace=True)
+def _first_rows(content: bytes, delimiter: str) -> list[list[str]]:
+    rows = csv.reader(
+        io.StringIO(content[:131_000].decode(errors="ignore")), delimiter=delimiter, skipinitialspace=True
+    )
     return [row for row in islice(rows, 300) if row]
 
 
