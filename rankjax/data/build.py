@@ -58,7 +58,8 @@ def from_table(
     with ThreadPoolExecutor(min(pa.cpu_count(), 8)) as pool:
         list(pool.map(sort, range(0, len(frame), step)))
     listed = ~np.isnan(rank.ravel()) if np.isnan(rank[:, -1:]).any() else None
-    length = np.full(len(frame), len(columns)) if listed is None else listed.reshape(rank.shape).sum(axis=1)
+    full = np.full(len(frame), len(columns), np.int32)
+    length = full if listed is None else listed.reshape(rank.shape).sum(axis=1, dtype=np.int32)
     return replace(_listed(names, frame.shape, item.ravel(), rank.ravel(), listed, declared=True), length=length)
 
 

@@ -48,7 +48,7 @@ def validated(
         source[entries.row[::-1]] = entries.source[::-1]
     if (length := entries.length) is None:
         length = np.diff(np.searchsorted(row, np.arange(entries.rankings + 1, dtype=row.dtype)))
-    length = length.astype(np.int32)
+    length = length.astype(np.int32, copy=False)
     in_tail = rank == TAIL
     answered = length > (np.bincount(row[in_tail], minlength=entries.rankings) if in_tail.any() else 0)
     weight = _weights(weights, answered, source)

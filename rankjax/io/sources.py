@@ -22,7 +22,7 @@ from rankjax.io.plan import Plan
 from rankjax.io.table import Grid
 
 #: The most memory that reading takes, for each byte of text and for each cell of a Parquet table.
-_FOR_A_BYTE, _FOR_A_CELL = 12, 30
+_FOR_A_BYTE, _FOR_A_CELL = 12.5, 30
 _WITH_PANDAS = "convert it with python -c \"import pandas; pandas.read_{}('FILE').to_csv('data.csv', index=False)\""
 #: Formats that are not read: their suffixes, how they start, and what to say.
 _OTHERS = (
