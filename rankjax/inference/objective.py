@@ -208,14 +208,14 @@ def curvature(objective: Objective, values: Flat, observed: bool, dense: bool) -
 def _probes(vector: Vector, *, shared: bool) -> tuple[np.ndarray, np.ndarray]:
     """For each of a ranking's parameters: the Hessian-vector product that finds its row, and its sign in that vector.
 
-    For the diagonal alone, places that lie `_PROBES` apart share a product. Their cross terms are small, and with random
-    signs they mostly cancel (Bekas, Kokiopoulou and Saad, 2007).
+    For the diagonal alone, places that lie `_PROBES` apart share a product. Their cross terms are small, and with
+    random signs they mostly cancel (Bekas, Kokiopoulou and Saad, 2007).
     """
     if not shared or vector.items <= _PROBES:
         return np.arange(vector.size), np.ones(vector.size, np.float32)
     place = vector.each(lambda x: np.arange(vector.length(x)) % (_PROBES if x.axis == "item" else vector.size))
     probe = np.unique(vector.each(vector.free.index) * vector.size + place, return_inverse=True)[1]
-    return probe, np.random.default_rng(0).choice(np.float32([-1, 1]), vector.size)
+    return probe, np.random.default_rng(0).choice(np.array([-1, 1], np.float32), vector.size)
 
 
 def covariances(

@@ -7,6 +7,7 @@ guess goes into the plan with the option that overrides it.
 from typing import Any
 
 from rankjax.io.detect import best_worst, header, long, orders, pairs, qualtrics, ranks, unknown
+from rankjax.io.detect.columns import free_columns, several_sets
 from rankjax.io.detect.draft import Draft
 from rankjax.io.plan import Plan
 from rankjax.io.table import Grid
@@ -52,7 +53,7 @@ def _layout(draft: Draft) -> str:
         return "pairs"
     if "columns" not in given and (scored := unknown.matches_without_winners(table)):
         raise scored
-    columns, chosen = draft.free_columns()
+    columns, chosen = free_columns(draft)
     found = {}
     if listing := orders.columns_of_orders(draft, columns):
         found["orders"] = listing
@@ -64,7 +65,7 @@ def _layout(draft: Draft) -> str:
     if blocks := ranks.blocks(draft, columns, chosen):
         found["ranks"] = blocks
     if len(found) > 1:
-        raise draft.several([group for groups in found.values() for group in groups])
+        raise several_sets(draft, [group for groups in found.values() for group in groups])
     if not found:
         raise unknown.error(draft, columns)
     return next(iter(found))

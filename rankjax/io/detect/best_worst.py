@@ -6,8 +6,11 @@ from string import ascii_lowercase
 
 from rankjax.data.errors import InputError, Remedy, joined, listing
 from rankjax.io.detect import qualtrics
+from rankjax.io.detect.columns import free_columns
 from rankjax.io.detect.draft import Draft
 from rankjax.io.detect.headings import end_named, item_names, tag_of
+from rankjax.io.detect.names import ask_about_padding, unify_names
+from rankjax.io.detect.people import plan_people
 from rankjax.io.options import several
 from rankjax.io.plan import Task
 from rankjax.io.table import Table, code
@@ -35,11 +38,11 @@ def plan(draft: Draft) -> None:
         if not (shown := _shown(table, draft.used)):
             raise InputError("name the columns of the items that were shown with --shown A,B,C")
         draft.assign("shown", shown)
-    draft.unify_names(shown + picks)
-    draft.ask_about_padding(shown)
+    unify_names(draft, shown + picks)
+    ask_about_padding(draft, shown)
     _plan_picks(draft, shown, picks)
     draft.plan_unordered_middle()
-    draft.plan_people()
+    plan_people(draft)
 
 
 def _shown(table: Table, taken: set[int | None] | set[int]) -> list[int]:
@@ -99,7 +102,7 @@ def _tasks(draft: Draft) -> list[Task]:
     if len(table.header) < 2:
         return []
     groups: dict[str, list[int]] = {}
-    for at in draft.free_columns()[0]:
+    for at in free_columns(draft)[0]:
         if tag := tag_of(table.header, at):
             groups.setdefault(tag, []).append(at)
     tasks, asked = [], Counter(table.names[columns[0]] for columns in groups.values())
@@ -156,4 +159,4 @@ def _plan_tasks(draft: Draft, tasks: list[Task]) -> None:
             ),
         )
     draft.role("ranker", qualtrics.respondents(table))
-    draft.plan_people()
+    plan_people(draft)

@@ -9,6 +9,8 @@ from rankjax.data.errors import InputError, Remedy
 from rankjax.io.detect import ranks
 from rankjax.io.detect.draft import Draft
 from rankjax.io.detect.headings import NAME_HEADINGS, end_named
+from rankjax.io.detect.names import unify_names
+from rankjax.io.detect.people import plan_weight
 from rankjax.io.table import Table, code
 
 _TASKS = ("task", "set", "block", "question", "screen", "trial")
@@ -39,7 +41,7 @@ def plan(draft: Draft) -> None:
         draft.role("ranking", draft.usual("ranking"))
     if draft.role("ranker", draft.usual("ranker")) is None and "ranking" not in plan.columns:
         draft.required("ranking")
-    draft.unify_names([draft.required("item")])
+    unify_names(draft, [draft.required("item")])
     if "score" not in options and options.keys() & {"best", "worst"}:
         draft.required("best")
         draft.role("worst")
@@ -60,7 +62,7 @@ def plan(draft: Draft) -> None:
     draft.plan_features(1)
     draft.role("group", draft.usual("group"))
     found = {role: list(map(table.column, plan.columns.get(role, []))) for role in ("ranking", "ranker")}
-    draft.plan_weight(None if "weight" in options else long.usual("weight", table.frame, found, draft.used))
+    plan_weight(draft, None if "weight" in options else long.usual("weight", table.frame, found, draft.used))
     plan.columns["others"] = draft.unused()
 
 

@@ -6,30 +6,23 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from rankjax.data.entries import Entries
-from rankjax.data.errors import InputError, Remedy, joined, listing
+from rankjax.data.errors import InputError, Remedy, listing
 from rankjax.io.detect import ranks
-from rankjax.io.detect.draft import Draft, spans
+from rankjax.io.detect.columns import free_columns, several_sets, spans
+from rankjax.io.detect.draft import Draft
 from rankjax.io.detect.headings import is_bookkeeping, item_names, place_of, says_one_is_last
-from rankjax.io.options import missing
+from rankjax.io.detect.names import plan_no_choice, tie_mark, unify_names
+from rankjax.io.detect.people import take_wide
 from rankjax.io.parse.orders import BRACKETED, mentions, split_cell
-from rankjax.io.table import SAMPLE, Table, code
-
-#: A ballot's words for no valid choice.
-_NO_CHOICE = re.compile(
-    r"\$?(under|over)[ -]?vote|skipped( rank(ing)?)?|no (vote|choice|ranking|selection)"
-    r"|#?n/a|-+|[\N{EN DASH}\N{EM DASH}]"
-)
-#: What programs write in an empty cell, and people may use as a name.
-_PADDING = re.compile(r"<?na>?|nan|null|none|nil|\(?blank\)?|skip|\.|0|-9+|-1")
+from rankjax.io.table import SAMPLE, Table
 
 
 def plan(draft: Draft) -> None:
-    table, (columns, chosen) = draft.table, draft.free_columns()
+    table, (columns, chosen) = draft.table, free_columns(draft)
     places, lists = _place_groups(table, columns), _list_columns(draft, columns, ticks=not draft.inferred)
     lists = [at for at in lists if not any(at in group for group in places)] if table.header else lists
     if len(places) + len(lists) > 1:
-        raise draft.several([*map(sorted, places), *([column] for column in lists)])
+        raise several_sets(draft, [*map(sorted, places), *([column] for column in lists)])
     plain = [at for at in columns if chosen or not is_bookkeeping(table.names[at])]
     if not places and not lists and not chosen and len(plain) > 1:
         lists = [at for at in plain if _separator(table, at) == "space"][:1]
@@ -41,26 +34,20 @@ def plan(draft: Draft) -> None:
         columns = plain and (name_columns(draft, plain) or plain)
     if not columns:
         raise InputError("no column lists items; pick the columns with --columns")
-    draft.unify_names(columns)
+    unify_names(draft, columns)
     separator = draft.options.pop("separator", None)
     if len(columns) == 1:
         separator = separator or _separator(table, columns[0])
-        draft.take_wide(columns, "orders, each within one cell,")
+        take_wide(draft, columns, "orders, each within one cell,")
         draft.plan.say(f"the separator is {separator!r}", usual=separator != "space", separator=separator)
     else:
         _check_cells(draft, columns, by_place=bool(places) and not chosen)
-        draft.take_wide(columns, "orders, with a column for each place,")
+        take_wide(draft, columns, "orders, with a column for each place,")
         _plan_direction(draft, columns)
-        if (separator := separator or _tie_mark(draft, mentions(draft.table, columns, None).items)) is not None:
+        if (separator := separator or tie_mark(draft, mentions(draft.table, columns, None).items)) is not None:
             draft.plan.say(f"names joined by {separator!r} are tied", usual=separator == "none", separator=separator)
     draft.plan.separator = None if separator == "none" else separator
-    found = mentions(draft.table, columns, draft.plan.separator)
-    _check_names(draft, found)
-    _ask_about_repeated_endings(draft, found)
-    draft.plan.no_choice = [name for at, name in enumerate(found.items) if _is_no_choice(draft, found, at)]
-    for name in draft.plan.no_choice:
-        count = np.count_nonzero(found.item == found.items.index(name))
-        draft.plan.say(f"{count:,} cells of {name!r} read as blank (--names keeps it)")
+    plan_no_choice(draft, mentions(draft.table, columns, draft.plan.separator))
 
 
 def _plan_direction(draft: Draft, columns: list[int]) -> None:
@@ -203,77 +190,3 @@ def _check_cells(draft: Draft, columns: list[int], *, by_place: bool) -> None:
             "pick the order's columns with --columns",
             Remedy(others.options, "these are all of them"),
         )
-
-
-def _tie_mark(draft: Draft, names: tuple[str, ...]) -> str | None:
-    """What joins two items in one cell, as in an overvote. Names may hold most marks, so those are asked about."""
-    known = set(names)
-    for name in sorted(known - set(draft.names)):
-        for mark in (mark for mark in "|=;,/&+" if mark in name):
-            parts = split_cell(name, mark)
-            if len(parts) > 1 and (any if mark == "|" else all)(part in known for part in parts):
-                if mark in "|=":
-                    return mark
-                raise InputError(
-                    f"{name!r} could be one item or several",
-                    Remedy({"separator": mark}, "they are several, and tied"),
-                    Remedy({"separator": "none"}, "it is one"),
-                )
-    return None
-
-
-def _check_names(draft: Draft, found: Entries) -> None:
-    """Refuse names that are pieces of a notation."""
-    known, separator = set(found.items), draft.plan.separator
-    for name in sorted(known - set(draft.names)):
-        cause = None
-        if ": " in name and name.split(": ", 1)[1] in known and _is_prefix(found, name):
-            cause = f"{name!r} does not look like one item; give the ranker's name a column of its own"
-        elif re.match(r"\[['\"]|\{[^}]*$", name) or (
-            len(found.headings) == 1
-            and (re.match(r"\d+:\S|.+ < .", name) or (separator == ";" and re.search(r"\w=\w", name)))
-        ):
-            cause = f"{name!r} does not look like a name; write an order as a;b;c or as a > b = c"
-        if cause:
-            raise InputError(cause, Remedy({"names": joined([name])}, "it is a name"), column=found.headings[0])
-
-
-def _is_prefix(entries: Entries, name: str) -> bool:
-    """Whether every order starts with a name such as "Ann: a", and this one stands nowhere else."""
-    labelled = np.array([": " in item for item in entries.items])[entries.item]
-    first = entries.rank == 0
-    return bool(labelled[first].all() and first[entries.item == entries.items.index(name)].all())
-
-
-def _ask_about_repeated_endings(draft: Draft, found: Entries) -> None:
-    """Words such as "No preference" fill several places at the end of an order, and come nowhere else."""
-    same_row, same_item = found.row[1:] == found.row[:-1], found.item[1:] == found.item[:-1]
-    for at in np.unique(found.item[1:][same_row & same_item]).tolist():
-        name, this = found.items[at], found.item == at
-        known = name in draft.names or code(name) in draft.table.missing or _NO_CHOICE.fullmatch(code(name))
-        elsewhere = (this[:-1] & same_row & ~same_item).any() or this[np.append(True, ~same_row)].any()
-        if not (known or elsewhere or _PADDING.fullmatch(code(name))):
-            raise _item_or_padding(name, int(found.row[this.argmax()]))
-
-
-def _item_or_padding(name: str, row: int) -> InputError:
-    keep = Remedy({"names": joined([name])}, "it is an item")
-    return InputError(f"{name!r} could be an item or fill an empty place", missing(name), keep, row=row + 1)
-
-
-def _is_no_choice(draft: Draft, found: Entries, at: int) -> bool:
-    """A name comes at most once in an order, and sometimes before another. Padding does neither."""
-    name = found.items[at]
-    if code(name) in draft.table.missing or _NO_CHOICE.fullmatch(code(name)):
-        return name not in draft.names
-    if not _PADDING.fullmatch(code(name)) or name in draft.names:
-        return False
-    this = found.item == at
-    times = np.bincount(found.row[this], minlength=found.rankings)
-    before_another = (this[:-1] & ~this[1:] & (found.row[:-1] == found.row[1:])).any()
-    if times.max() > 1 and (name != "0" or not before_another):
-        return True
-    always_last = (times == 1).all() and len(found.item) == found.rankings * len(found.items)
-    if (before_another or always_last) and code(name) not in ("blank", "(blank)", "skip", "null", "nan"):
-        return False
-    raise _item_or_padding(name, int(times.argmax()))

@@ -10,6 +10,8 @@ from rankjax.data.cells import encode, parse_number
 from rankjax.data.errors import InputError, Remedy, joined, likely_columns, listing
 from rankjax.io.detect import ranks
 from rankjax.io.detect.draft import Draft
+from rankjax.io.detect.names import ask_about_padding, unify_names
+from rankjax.io.detect.people import plan_people
 from rankjax.io.options import several
 from rankjax.io.parse.pairs import LEFT, RIGHT, SCORE_LINE, TIE, TIE_WORDS, UNPLAYED, spelt
 from rankjax.io.table import Table, code
@@ -79,15 +81,15 @@ def plan(draft: Draft) -> None:
     if not options.keys() & {"left", "right", "counts", "score"} and (
         "loser" in options or table.named("loser") is not None
     ):
-        draft.unify_names([draft.required("winner"), draft.required("loser")])
-        draft.ask_about_padding(plan.columns["winner"] + plan.columns["loser"])
+        unify_names(draft, [draft.required("winner"), draft.required("loser")])
+        ask_about_padding(draft, plan.columns["winner"] + plan.columns["loser"])
         _plan_tie(draft)
-        draft.plan_people()
+        plan_people(draft)
         return
     usual = sides(table) or (None, None)
     left, right = draft.required("left", usual[0]), draft.required("right", usual[1])
-    draft.unify_names([left, right])
-    draft.ask_about_padding([left, right])
+    unify_names(draft, [left, right])
+    ask_about_padding(draft, [left, right])
     if options.pop("position", False):
         plan.features["position"] = []
         plan.say(f"position is 1 under {table.names[left]!r}", position=True)
@@ -107,7 +109,7 @@ def plan(draft: Draft) -> None:
         raise _no_winner(draft, left, right)
     else:
         _plan_outcomes(draft, left, right, winner)
-    draft.plan_people()
+    plan_people(draft)
 
 
 def _plan_tie(draft: Draft) -> None:

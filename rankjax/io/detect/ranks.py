@@ -7,7 +7,8 @@ import numpy as np
 from rankjax.data.cells import parse_number, rank_label
 from rankjax.data.entries import count_from_zero
 from rankjax.data.errors import InputError, Remedy, listing
-from rankjax.io.detect.draft import Draft, spans
+from rankjax.io.detect.columns import free_columns, several_sets, spans
+from rankjax.io.detect.draft import Draft
 from rankjax.io.detect.headings import (
     NAME_HEADINGS,
     end_named,
@@ -19,15 +20,16 @@ from rankjax.io.detect.headings import (
     questions,
     says_one_is_last,
 )
+from rankjax.io.detect.people import take_wide
 from rankjax.io.options import missing
 from rankjax.io.table import Table
 
 
 def plan_ranks(draft: Draft) -> None:
-    table, (columns, chosen) = draft.table, draft.free_columns()
+    table, (columns, chosen) = draft.table, free_columns(draft)
     found = blocks(draft, columns, chosen)
     if len(found) > 1:
-        raise draft.several(found)
+        raise several_sets(draft, found)
     columns = found[0] if found else _numeric_columns(draft, columns, chosen)
     large = [] if found or chosen else [at for at in columns if _typical_rank(table, at) > len(columns)]
     if 0 < len(large) < len(columns):
@@ -40,15 +42,15 @@ def plan_ranks(draft: Draft) -> None:
         )
     # Where most rows are valid ranks, a larger or fractional number is a code, a slip or a total.
     draft.plan.items, draft.plan.places_only = item_names(table, columns), bool(found)
-    draft.take_wide(columns, "ranks, with a column for each item,")
+    take_wide(draft, columns, "ranks, with a column for each item,")
     ranks = sample_ranks(table, columns)
     plan_first_rank(draft, columns, (ranks == 0).sum(axis=1)[np.isfinite(ranks).any(axis=1)])
 
 
 def plan_scores(draft: Draft) -> None:
-    columns = _numeric_columns(draft, *draft.free_columns(), counted=False)
+    columns = _numeric_columns(draft, *free_columns(draft), counted=False)
     draft.plan.items = item_names(draft.table, columns)
-    draft.take_wide(columns, "scores, with a column for each item,")
+    take_wide(draft, columns, "scores, with a column for each item,")
     plan_direction(draft)
 
 
@@ -114,7 +116,7 @@ def _numeric_columns(draft: Draft, columns: list[int], chosen: bool, *, counted:
     numeric = [at for at in numeric if table.names[at].casefold() not in ("", *NAME_HEADINGS)]
     numeric = _items_among(table, numeric) if counted else numeric
     if len(asked) > 1 and sum(map(len, asked)) >= len(numeric):
-        raise draft.several(asked)
+        raise several_sets(draft, asked)
     if len(numeric) < 2:
         raise InputError(f"expected a column of numbers for each item; the columns are {listing(table.names)}")
     return numeric
@@ -166,7 +168,8 @@ def blocks(draft: Draft, columns: list[int], chosen: bool) -> list[list[int]]:
     if valid(candidates) and shares(plain)[1] < 0.95 and shares(candidates)[0] > shares(plain)[0]:
         return [candidates]
     # A column such as "Weight" or "Total" that completes every ranking is an item.
-    doubtful = [at for at in candidates if at in plain or may_be_item(table.names[at])]
+    certain_items = set(plain)
+    doubtful = [at for at in candidates if at in certain_items or may_be_item(table.names[at])]
     if doubtful != plain and shares(doubtful)[1] == 1 and valid(doubtful):
         # So is one with blanks, which counts cannot have.
         blank = np.isnan(sample_ranks(table, doubtful))

@@ -9,7 +9,8 @@ from rankjax.data import long
 from rankjax.data.cells import encode
 from rankjax.data.errors import InputError, Remedy, joined, listing
 from rankjax.io.detect import orders, pairs, ranks
-from rankjax.io.detect.draft import Draft, spans
+from rankjax.io.detect.columns import spans
+from rankjax.io.detect.draft import Draft
 from rankjax.io.detect.headings import questions
 from rankjax.io.options import missing
 from rankjax.io.table import Table, is_number
