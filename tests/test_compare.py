@@ -33,6 +33,7 @@ def test_a_rankers_rankings_stay_in_one_fold_and_counts_are_shared_out():
     assert all(len(test) == 3 and train.total + test.total == 600 for train, test in splits)
 
 
+@pytest.mark.slow
 def test_the_usual_models_are_tried_and_misfits_are_left_out():
     result = rj.compare(None, rj.simulate(jax.random.key(0), 128, 6, shown=2).data, folds=2)
     assert sorted(result.fits) == ["normal-rum", "plackett-luce", "thurstonian"]

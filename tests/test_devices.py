@@ -38,6 +38,7 @@ def run_on_two_hosts(scene, folder):
     return first, archive.load(folder / "stopped0", "checkpoint")["stages"]["1"]
 
 
+@pytest.mark.slow
 def test_a_mesh_gives_the_same_posterior_and_another_device_the_same_optimum(tmp_path):
     assert launch("on_a_mesh", tmp_path).wait(300) == 0
     mesh, last = rj.load(tmp_path / "mesh"), rj.load(tmp_path / "last")
@@ -70,6 +71,7 @@ def test_four_devices_give_the_same_posterior_and_optimum(tmp_path):
     np.testing.assert_allclose(luce.effects["effect_sd"], alone.effects["effect_sd"], rtol=0.05)
 
 
+@pytest.mark.slow
 def test_two_hosts_resume_an_unfinished_search_and_find_the_same_optimum(tmp_path):
     fit, stopped = run_on_two_hosts("optimise_on_two_hosts", tmp_path)
     assert stopped["state"]["evaluations"].item() == 2 < fit.diagnostics["iterations"]

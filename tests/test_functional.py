@@ -59,6 +59,7 @@ def test_pairwise_probabilities_and_distances_agree_with_enumeration():
 
 
 @pytest.mark.usefixtures("_no_leaks")
+@pytest.mark.slow
 def test_vmap_fits_many_data_sets_as_fit_does_one_by_one():
     data = studies(3)
 

@@ -42,6 +42,7 @@ def drawn(function, *arguments, **options):
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")
+@pytest.mark.slow
 def test_figures_show_the_numbers_of_the_fit():
     fit, normal, truth = fitted("gibbs"), fitted("mcem"), simulation().truth
     ax = drawn(plot.consensus, fit)[0]

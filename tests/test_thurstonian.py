@@ -93,6 +93,7 @@ def test_a_fit_repeats_exactly_and_continues_exactly(tmp_path):
         rj.fit(rj.Thurstonian(noise="shared"), data, resume=whole)
 
 
+@pytest.mark.slow
 def test_a_fit_starts_from_an_earlier_one_with_fewer_rankers_and_items():
     model, data = rj.Thurstonian(careless=False), rj.simulate(KEY, 1000, 10, spread=2.0).data
     data = replace(data, ranker=np.arange(1000), ranker_names=data.ranker_labels())

@@ -184,7 +184,7 @@ def curvature(objective: Objective, values: Flat, observed: bool, dense: bool) -
             own = (probe == slot)[:, None]
             row = score * (score[slot][None] if dense else score)
             if observed:
-                tangent = jnp.broadcast_to(own * sign[:, None], index.shape)
+                tangent = jnp.broadcast_to(own * sign[:, None], index.shape).astype(rows.dtype)
                 row = -sign[:, None] * jax.jvp(partial(objective.scores, block), (rows,), (tangent,))[1][1]
             return jnp.where(present & (slot < count) & (own | dense), row * block.weight[None], 0.0)
 

@@ -59,7 +59,8 @@ def plan_weight(draft: Draft, usual: int | None) -> None:
         other.append(Remedy({"columns": spans(sorted([*items, column]))}, "they are an item's ranks"))
     if (values > 1).any() and not (values % 1 > 0).any():
         counts = Remedy({"weights_are": "counts"}, "each says how many gave that ranking")
-        raise InputError(f"the column {heading!r} holds whole numbers", counts, survey, *other)
+        cause = f"the column {heading!r} holds whole numbers, so it needs --weights-are counts or --weights-are survey"
+        raise InputError(cause, counts, survey, *other)
     # Survey weights mostly average 1. Others are taken only if the table measures nothing else.
     if other and len(values) and not 0.2 < values.mean() < 5 and any(map(draft.table.is_numeric, _unnamed(draft))):
         raise InputError(f"the column {heading!r} averages {values.mean():.3g}", survey, *other)
