@@ -100,12 +100,14 @@ def decode(content: bytes, encoding: str | None, plan: Plan) -> str:
     from charset_normalizer import from_bytes
 
     if encoding is None:
-        match = from_bytes(
+        matches = from_bytes(
             content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
-        ).best()
+        )
+        # Names may be too odd for the library's scores, and other text is hardly ever valid UTF-8.
+        match = next((each for each in matches if "utf_8" in each.could_be_from_charset), matches.best())
         if match is None or "\0" in (text := str(match)):
             raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252; name its encoding with --encoding")
-        if match.encoding == "cp1252":
+        if match.encoding == "cp1252" and not text.isascii():
             plan.say("taken for Windows-1252 (if names look wrong, give --encoding)", encoding="cp1252")
     else:
         try:
