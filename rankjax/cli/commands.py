@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cache as once
 from functools import partial
 from typing import Any
@@ -71,7 +72,8 @@ def demo(arguments: Namespace) -> int:
     if not arguments.json:
         outputs.deliver([partial(outputs.show, f"{text.DEMOS[arguments.example]}\n")])
     key, model = _key(arguments), rj.Thurstonian() if planets else rj.Thurstonian.johnson2002(bias=False)
-    result = rj.fit(model, rj.example(arguments.example), key=key)
+    # Neither model has biases, so groups would only bring a note that they are not used.
+    result = rj.fit(model, replace(rj.example(arguments.example), group=None, group_names=()), key=key)
     return _deliver(_with_command(result, arguments), list(PLANETS) if planets else None, arguments)
 
 
