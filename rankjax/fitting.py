@@ -90,13 +90,14 @@ def _fit(
     model: Model, data: Rankings, key: PRNGKeyArray, options: Options, start: Fit | None, resume: Fit | None
 ) -> Fit:
     kept, given = options.checkpoint, {name: found for name, found in (("start", start), ("resume", resume)) if found}
+    resumed = "" if resume is None else _digest(resume.data)
     if kept.identity is not None:
         model, data = model.carrying_on(kept.identity["settings"]["model"]), _as_recorded(data, kept.identity["data"])
     elif resume is not None:
-        model, data = model.carrying_on(resume.settings["model"]), _as_recorded(data, _digest(resume.data))
+        model, data = model.carrying_on(resume.settings["model"]), _as_recorded(data, resumed)
     settings = {"model": model.settings(), **options.lengths(), "key": np.asarray(jax.random.key_data(key)).tolist()}
     part = compared(data, ties_inform=model.ties_inform(data))
-    if resume is not None and _digest(resume.data) != _digest(data):
+    if resume is not None and resumed != _digest(data):
         raise InputError("resume needs a fit of these same rankings; for other rankings use start")
     earlier: dict[str, Any] = {name: _earlier(found, model, part) for name, found in given.items()}
     settings |= {name: found.settings for name, found in given.items()}

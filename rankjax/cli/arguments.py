@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rankjax import __version__
-from rankjax.data.errors import InputError, listing, shortened
+from rankjax.data.errors import InputError, flags, listing, shortened
 from rankjax.io.options import CHOICES, GROUPS, OPTIONS, SWITCHES
 from rankjax.models import MODELS
 
@@ -71,10 +71,6 @@ def _with_negative_codes(words: list[str]) -> list[str]:
     return joined
 
 
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
 def _add_common(parser: argparse.ArgumentParser, *, seed: bool = True) -> None:
     parser.add_argument("--json", action="store_true", default=None, help="print JSON instead of text")
     if seed:
@@ -102,16 +98,16 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         for name, (takes, purpose) in options.items():
             details: dict[str, Any] = {"choices": CHOICES.get(name), "metavar": takes or None}
             details = {"action": "store_true", "default": None} if name in SWITCHES else details
-            group.add_argument(_flag(name), help=purpose, **details)
+            group.add_argument(flags({name: True}), help=purpose, **details)
 
 
 def _add_fit(parser: argparse.ArgumentParser) -> None:
     _add_common(parser)
     parser.add_argument("--model", choices=list(MODELS), help="default: thurstonian")
     for name, details in SETTINGS.items():
-        parser.add_argument(_flag(name), **details)
+        parser.add_argument(flags({name: True}), **details)
     for name, purpose in RUN.items():
-        parser.add_argument(_flag(name), type=int, metavar="N", help=purpose)
+        parser.add_argument(flags({name: True}), type=int, metavar="N", help=purpose)
     parser.add_argument("--start", metavar="FIT", help="start from a saved fit of the same model to earlier data")
     parser.add_argument("--resume", metavar="FIT", help="go on with the chains of a saved fit of this same data")
     parser.add_argument("--checkpoint", metavar="PATH", help="keep the work done in this file, and carry on from it")

@@ -67,13 +67,14 @@ def write_table(result: Fit, name: str, path: str) -> None:
         "effects": estimate.effects,
         "pairwise": pairwise,
     }
+    if present.get(name, True):
+        result.to_csv(path, name)
+        return
     with writing(path), suppress(FileNotFoundError):
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             ours = file.readline(100).startswith(f"{TABLES[name]},")
-        if ours and not present.get(name, True):
+        if ours:
             os.unlink(path)
-    if present.get(name, True):
-        result.to_csv(path, name)
 
 
 def save(result: Fit, path: str) -> None:

@@ -69,8 +69,8 @@ def _cells(content: bytes, delimiter: str, width: int, varied: set[int]) -> pd.D
     _check_size(content, width)
     quoted = b'"' in content
     # An open quotation mark swallows the rest of the file, and with it this last row.
-    ending = (b"" if content.endswith(b"\n") else b"\n") + (delimiter * (width - 1) + "end\n").encode() * quoted
-    content, aside = content + ending, []
+    last = f"{delimiter * (width - 1)}end\n".encode() if quoted else b""
+    content, aside = content + (last if content.endswith(b"\n") else b"\n" + last), []
     try:
         table = _parse(content, delimiter, width, varied, None)
     except pa.ArrowInvalid:

@@ -1,7 +1,7 @@
 """Cells under headings, and ways to find and read their columns."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
@@ -62,6 +62,10 @@ class Table:
         found = texts(self.body.iloc[rows]).T.tolist()
         return [list(map(self._answer, column)) for column in found] if self.missing or self.whole_names else found
 
+    def sample_rows(self, columns: Iterable[int]) -> list[tuple[str, ...]]:
+        """The sample of these columns, row by row."""
+        return list(zip(*(self.sample[at] for at in columns), strict=True))
+
     def values(self, column: int) -> list[str]:
         """Some of a column's answers that are not blank. There are none only if the whole column is blank."""
         found = [text for text in self.sample[column] if text]
@@ -83,9 +87,7 @@ class Table:
     def answers(self, column: int) -> pd.Series:
         """A column with blanks for the cells that mean no answer."""
         values = self.column(column)
-        if self.whole_names:
-            return _mapped(values, self._answer)
-        return _mapped(values, lambda text: "" if code(text) in self.missing else text) if self.missing else values
+        return _mapped(values, self._answer) if self.missing or self.whole_names else values
 
     def _answer(self, text: str) -> str:
         if code(text) in self.missing:

@@ -54,7 +54,7 @@ def _shown(table: Table, taken: set[int | None] | set[int]) -> list[int]:
             runs.setdefault(stem, []).append(at)
 
     def are_items(run: list[int]) -> bool:
-        rows = [[text for text in row if text] for row in zip(*(table.sample[at] for at in run), strict=True)]
+        rows = [[text for text in row if text] for row in table.sample_rows(run)]
         return len(run) > 2 and all(len(set(row)) == len(row) for row in rows)
 
     found = list(filter(are_items, runs.values()))
@@ -64,7 +64,7 @@ def _shown(table: Table, taken: set[int | None] | set[int]) -> list[int]:
 def _plan_picks(draft: Draft, shown: list[int], picks: list[int]) -> None:
     given, table = draft.options.pop("outcomes", None), draft.table
     if given is None:
-        rows = list(zip(*(table.sample[at] for at in shown), strict=True))
+        rows = table.sample_rows(shown)
         picked = [(text, row) for at in picks for text, row in zip(table.sample[at], rows, strict=True) if text]
         count, names = len(shown), "names"
         codes = [list(ascii_lowercase[:count]), [str(at + 1) for at in range(count)], [str(at) for at in range(count)]]
@@ -107,7 +107,7 @@ def _tasks(draft: Draft) -> list[Task]:
             groups.setdefault(tag, []).append(at)
     tasks, asked = [], Counter(table.names[columns[0]] for columns in groups.values())
     for tag, columns in groups.items():
-        rows = [[text for text in row if text] for row in zip(*(table.sample[at] for at in columns), strict=True)]
+        rows = [[text for text in row if text] for row in table.sample_rows(columns)]
         marks, heading = {text for row in rows for text in row}, table.names[columns[0]]
         question = heading.rpartition(" - ")[0].casefold().split()
         # The top two of a ranking are marked in the same way.
@@ -120,9 +120,8 @@ def _tasks(draft: Draft) -> list[Task]:
             numbers = [table.header[0][at].rpartition("_")[2] for at in columns]
             listed = [orders[name] for name in (f"DO-Q-{tag}", f"{tag}_DO") if name in orders]
             each = [orders[name] for number in numbers if (name := f"{tag}_DO_{number}") in orders]
-            tasks.append(
-                Task(columns, item_names(table, columns), numbers, listed[:1] or each * (len(each) == len(columns)))
-            )
+            shown = listed[:1] or (each if len(each) == len(columns) else [])
+            tasks.append(Task(columns, item_names(table, columns), numbers, shown))
     return tasks
 
 

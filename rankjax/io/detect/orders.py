@@ -153,7 +153,7 @@ def name_columns(draft: Draft, columns: list[int]) -> list[int]:
     first = table.values(columns[0])
     if columns[0] in sharing or len(set(first)) == 1 < len(first):
         return columns
-    complete = len({frozenset(row) for row in zip(*(table.sample[at] for at in columns[1:]), strict=True)}) == 1
+    complete = len({frozenset(row) for row in table.sample_rows(columns[1:])}) == 1
     numeric, distinct = table.is_numeric(columns[0]), len(set(first)) == len(first)
     if numeric or not distinct or (len(first) <= len(columns) and not (complete and len(first) > 2)):
         position = table.reference(columns[0])

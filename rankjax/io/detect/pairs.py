@@ -186,32 +186,27 @@ def _families(table: Table, left: int, right: int) -> list[dict[str, int]]:
     return [own, *(_by_code(codes[::step]) for codes in _CODES), _by_code(_OWN_RESULTS)]
 
 
+def _is_decided(outcome: str) -> bool:
+    return not TIE_WORDS.fullmatch(outcome) and not UNPLAYED.fullmatch(outcome)
+
+
 def _readings(table: Table, left: int, right: int, seen: set[str]) -> list[dict[str, int]]:
     """The different meanings that the usual codes give to all of these outcomes."""
-    decided = {text for text in seen if not TIE_WORDS.fullmatch(text) and not UNPLAYED.fullmatch(text)}
-    fitting = [family for family in _families(table, left, right) if decided <= family.keys()]
+    decided = set(filter(_is_decided, seen))
+    families = _families(table, left, right)
+    fitting = [family for family in families if decided <= family.keys()]
     readings = {tuple(family[text] for text in sorted(decided)): family for family in reversed(fitting)}
     # The headings of the sides leave no doubt.
-    return (
-        fitting[:1]
-        if fitting and fitting[0].keys() == _families(table, left, right)[0].keys()
-        else list(readings.values())
-    )
+    return fitting[:1] if fitting and fitting[0].keys() == families[0].keys() else list(readings.values())
 
 
 def _detected(table: Table, left: int, right: int, winner: int) -> str | dict[str, int]:
     index, texts = encode(table.answers(winner))
     times = np.bincount(index[index >= 0], minlength=len(texts)).tolist()
-    counts = Counter(
-        {
-            text: count
-            for text, count in zip(texts, times, strict=True)
-            if not TIE_WORDS.fullmatch(code(text)) and not UNPLAYED.fullmatch(code(text))
-        }
-    )
+    counts = Counter({text: count for text, count in zip(texts, times, strict=True) if _is_decided(code(text))})
     seen, column = set(map(code, counts)), table.names[winner]
     readings = _readings(table, left, right, seen)
-    rows = [row for row in zip(*(table.sample[at] for at in (winner, left, right)), strict=True) if row[0] in counts]
+    rows = [row for row in table.sample_rows((winner, left, right)) if row[0] in counts]
     named = [row.index(row[0], 1) - 1 if row[0] in row[1:] else None for row in rows]
     options = [
         Remedy({"outcomes": joined(spelt(_among(each, seen)))}, "left wins, tie, right wins") for each in readings

@@ -85,7 +85,7 @@ def _likely_weight(draft: Draft) -> int | None:
         return None
     # A tally lists each ranking once, with nothing but its count.
     if draft.unused() == loose[:1] and "columns" in draft.plan.columns and len(set(_numbers(draft, loose[0]))) > 1:
-        rows = list(zip(*(table.sample[at] for at in draft.plan.columns["columns"]), strict=True))
+        rows = table.sample_rows(draft.plan.columns["columns"])
         if len(set(rows)) == len(rows):
             return loose[0]
     raise InputError(

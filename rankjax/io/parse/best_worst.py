@@ -9,7 +9,6 @@ import pandas as pd
 from rankjax.data.cells import are_flags, encode, encode_together, read_flags
 from rankjax.data.entries import Entries
 from rankjax.data.errors import InputError, listing
-from rankjax.io.options import missing
 from rankjax.io.parse.orders import split_cell
 from rankjax.io.plan import Plan, Task
 from rankjax.io.table import Table, code
@@ -79,7 +78,7 @@ def _picked(table: Table, plan: Plan, role: str, shown: list[pd.Series], filled:
     if (stray := (index >= 0) & ~picked.any(axis=1)).any():
         text = texts[index[stray.argmax()]]
         cause = f"the {role} item, {text!r}, is not one of those shown"
-        raise InputError(cause, missing(text), row=int(stray.argmax()) + 1, column=str(column.name))
+        raise InputError(cause, row=int(stray.argmax()) + 1, column=str(column.name), cell=text)
     return picked
 
 

@@ -11,7 +11,6 @@ from rankjax.data import build
 from rankjax.data.cells import encode, encode_together, read_flags, read_numbers
 from rankjax.data.entries import Entries
 from rankjax.data.errors import InputError, Remedy, joined, listing
-from rankjax.io.options import missing
 from rankjax.io.plan import Plan
 from rankjax.io.table import Table, code
 
@@ -99,12 +98,12 @@ def _by_winner(table: Table, plan: Plan, sides: list[pd.Series]) -> np.ndarray:
         outcome = np.select([winner < 0, winner == left, winner == right], [NONE, LEFT, RIGHT], outcome)
     if (unknown := outcome == UNKNOWN).any():
         text = texts[index[unknown.argmax()]]
-        remedies, known = [missing(text)], "one of the two items" if outcomes == "names" else "a pair of scores"
+        remedies, known = [], "one of the two items" if outcomes == "names" else "a pair of scores"
         if isinstance(outcomes, dict):
             known = f"one of {listing(outcomes)}"
             remedies.append(Remedy({"outcomes": joined(spelt(outcomes | {code(text): TIE}))}, "it is a tie"))
         cause = f"the outcome {text!r} is not {known}, nor a tie"
-        raise InputError(cause, *remedies, row=int(unknown.argmax()) + 1, column=str(column.name))
+        raise InputError(cause, *remedies, row=int(unknown.argmax()) + 1, column=str(column.name), cell=text)
     return outcome
 
 
