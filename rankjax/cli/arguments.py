@@ -25,8 +25,8 @@ SETTINGS: dict[str, dict[str, Any]] = {
         "help": "Thurstonian models: a bias for each item in each group",
     },
     "method": {
-        "choices": ("exact", "mcem"),
-        "help": "normal-rum: maximise the likelihood itself, or use Monte Carlo EM",
+        "choices": ("auto", "gibbs", "marginal", "exact", "mcem"),
+        "help": "Thurstonian models: auto, gibbs or marginal, for the same posterior; normal-rum: exact or mcem",
     },
     "scales": {"choices": ("item", "shared"), "help": "normal-rum: a scale for each item, or one for all"},
     "reference": {"metavar": "ITEM", "help": "normal-rum and plackett-luce: measure from this item"},

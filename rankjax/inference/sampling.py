@@ -1,7 +1,7 @@
 """A run of chains from start to end: warm up, draw, and stop once converged."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +32,10 @@ _PATIENCE = 5000
 SUMMARISED_PAST = 2000
 
 
+class LeaveRouteError(Exception):
+    """A run expects to take longer than its budget, or cannot give a sound result, and another route should."""
+
+
 @dataclass(frozen=True)
 class Job:
     """What a model gives the driver."""
@@ -45,6 +49,9 @@ class Job:
     structure: dict[str, Any]
     #: The chains to carry on, from `Options.stored_chains`.
     stored: Snapshot | None
+    #: Gives the sweeps of each chain that another route is worth. A run that has taken half as many, and expects to
+    #: need as many again, is left. None never leaves.
+    budget: Callable[[], float] | None = None
 
     @property
     def slots(self) -> int:
@@ -84,7 +91,7 @@ def _seeds(job: Job, key: PRNGKeyArray, asked: int | None) -> np.ndarray:
     return seeds
 
 
-def _warmup(options: Options) -> int:
+def warmup_length(options: Options) -> int:
     """The cap counts the warm-up too, so by default that takes half of it at most."""
     usual, cap = _WARMUP // (2 if options.start else 1), options.max_sweeps
     if options.warmup is None:
@@ -104,14 +111,13 @@ class _Runner:
             raise InputError(f"that fit split its rankers between {len(saved['rankers'])} devices; continue it so too")
         self.seeds = _seeds(job, key, len(saved["seeds"]) if saved else options.chains)
         self.seeds = saved["seeds"] if saved else self.seeds
-        warmup = saved["warmup"] if saved else _warmup(options)
+        warmup = saved["warmup"] if saved else warmup_length(options)
         declared, rankers = job.samplers[0].quantities, sum(job.rankers)
         self.by_ranker = tuple(name for name, quantity in declared.items() if quantity.axes[-1:] == ("ranker",))
         self.summed = self.by_ranker if rankers > SUMMARISED_PAST else ()
         self.chains = chains = Chains(job.samplers, job.placement, self.seeds, warmup, self.summed)
-        if saved and not _same(saved["fingerprint"], chains.fingerprint):
-            options.checkpoint.expect(not interrupted, "priors")
-            raise InputError("the earlier fit has other priors, so its chains cannot go on; use start")
+        if saved:
+            check_priors(saved["fingerprint"], chains.fingerprint, options, interrupted)
         # Stored chains go on with the quantities that they have draws of, even if more are recorded today.
         shapes = {name: shape for name, shape in chains.shapes.items() if not saved or name in saved["strides"]}
         shapes |= {name: (*shape[:-1], rankers) for name, shape in shapes.items() if name in self.by_ranker}
@@ -146,6 +152,8 @@ class _Runner:
             length = int((chains.sweeps - trace.start) * np.clip(1.1 * verdict.shortfall, 1.3, 3))
             self._plan(min(trace.start + length, self.cap), 0)
             needed = trace.start + (chains.sweeps - trace.start) * min(verdict.shortfall, self.cap)
+            if self.job.budget is not None and min(needed - chains.sweeps, 2 * chains.sweeps) > self.job.budget():
+                raise LeaveRouteError
             expected, figures = max(self.ends[-1], min(int(needed), self.cap)), verdict.figures
             remark = f"R-hat {figures['rhat_max']:.3f}, ESS {figures['ess_min']:.0f}; it stops at {self.cap:,}"
             progress.advance(chains.sweeps, expected, remark)
@@ -197,6 +205,8 @@ class _Runner:
     def _snapshot(self) -> Snapshot:
         """These names are part of the formats of saved fits and of checkpoints."""
         return {
+            "method": "gibbs",
+            "may_leave": self.job.budget is not None,
             "structure": self.job.structure,
             "fingerprint": self.chains.fingerprint,
             "seeds": self.seeds,
@@ -217,5 +227,8 @@ class _Runner:
         self.ends = saved["ends"]
 
 
-def _same(first: dict[str, list[float]], second: dict[str, list[float]]) -> bool:
-    return first.keys() == second.keys() and all(np.allclose(first[x], second[x], rtol=1e-4, atol=1e-5) for x in first)
+def check_priors(stored: dict[str, Any], given: dict[str, Any], options: Options, interrupted: bool) -> None:
+    """Refuse to carry on under priors with other fingerprints."""
+    if stored.keys() != given.keys() or not all(np.allclose(stored[x], given[x], rtol=1e-4, atol=1e-5) for x in given):
+        options.checkpoint.expect(not interrupted, "priors")
+        raise InputError("the earlier fit has other priors, so its chains cannot go on; use start")

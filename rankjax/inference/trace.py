@@ -15,8 +15,14 @@ class Trace:
     """
 
     def __init__(
-        self, shapes: dict[str, tuple[int, ...]], chains: int, origin: int, sparse: tuple[str, ...] = ()
+        self,
+        shapes: dict[str, tuple[int, ...]],
+        chains: int,
+        origin: int,
+        sparse: tuple[str, ...] = (),
+        sparse_most: int = _SPARSE_MOST,
     ) -> None:
+        self._sparse_most = sparse_most
         self._shapes, self._chains, self._origin, self._sparse = shapes, chains, origin, sparse
         #: For each quantity, a (chain, ...) array by sweep.
         self._draws: dict[str, dict[int, np.ndarray]] = {name: {} for name in shapes}
@@ -47,7 +53,7 @@ class Trace:
             size = self._chains * max(math.prod(shape), 1)
             room = min(most_draws, max(most_values // size, 100))
             if name in self._sparse:
-                room = min(room, _SPARSE_MOST, max(_SPARSE_VALUES // size, _SPARSE_LEAST))
+                room = min(room, self._sparse_most, max(_SPARSE_VALUES // size, _SPARSE_LEAST))
             while (end - start) // self.strides[name] > room:
                 self.strides[name] *= 2
             self._draws[name] = {sweep: x for sweep, x in self._draws[name].items() if self._wanted(name, sweep)}

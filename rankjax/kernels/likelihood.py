@@ -61,7 +61,7 @@ def over_orders(kernel: Callable[..., Array], block: Block, *values: BlockValues
     return logsumexp(log_probs, axis=0, where=jnp.arange(count)[:, None] < block.order_count[None])
 
 
-def map_in_chunks(function: Callable[..., Array], size: int, *arrays: Array) -> Float[Array, " column"]:
+def map_in_chunks(function: Callable[..., Array], size: int, *arrays: Array) -> Float[Array, "column ..."]:
     """`function` of at most `size` columns at a time, so that its intermediate values stay in the cache."""
     columns = arrays[0].shape[-1]
     count = -(-columns // size)
@@ -73,4 +73,5 @@ def map_in_chunks(function: Callable[..., Array], size: int, *arrays: Array) -> 
         values = jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, count * size - columns)], mode="edge")
         return jnp.moveaxis(values.reshape(*values.shape[:-1], count, size), -2, 0)
 
-    return jax.lax.map(lambda chunk: function(*chunk), tuple(map(cut, arrays))).ravel()[:columns]
+    found = jax.lax.map(lambda chunk: function(*chunk), tuple(map(cut, arrays)))
+    return found.reshape(-1, *found.shape[2:])[:columns]

@@ -39,7 +39,9 @@ class Prior(eqx.Module):
     shape: tuple[int, ...] = eqx.field(static=True)
     #: Whether the members are dependent even given the hyperparameters.
     joint: bool = eqx.field(static=True)
+    #: Whether the values, as they are held, are normal; and whether their support is less than all real numbers.
     normal: bool = eqx.field(static=True)
+    bounded: bool = eqx.field(static=True)
 
     def __init__(self, source: PriorSource, name: str, *, positive: bool) -> None:
         self.source, self.positive = source, positive
@@ -47,12 +49,16 @@ class Prior(eqx.Module):
 
         def inspect() -> None:
             distribution, _, _, size = _run(source, None, name)
-            support, normal = distribution.support, isinstance(_base(distribution), dist.Normal)
+            support = distribution.support
+            normal = isinstance(_base(distribution), dist.LogNormal if positive else dist.Normal)
+            whole = (constraints.real, constraints.positive if positive else constraints.real_vector)
             found.extend([size, distribution.shape(), bool(distribution.event_shape), normal])
-            found.extend([support.is_discrete, support is constraints.real_vector])
+            found.extend(
+                [all(support is not x for x in whole), support.is_discrete, support is constraints.real_vector]
+            )
 
         jax.eval_shape(inspect)
-        self.hyper_size, self.shape, self.joint, self.normal, discrete, unconstrained = found
+        self.hyper_size, self.shape, self.joint, self.normal, self.bounded, discrete, unconstrained = found
         if discrete:
             raise InputError(f"the {name} prior must be continuous")
         if self.joint and (positive or not unconstrained):
@@ -78,6 +84,15 @@ class Prior(eqx.Module):
             allowed &= (values > _LOG_RANGE[0]) & (values < _LOG_RANGE[1])
             log_prob += values
         return jnp.where(allowed, log_prob, -jnp.inf)
+
+    def constrained(self, distribution: dist.Distribution, free: Array) -> tuple[Array, Array]:
+        """From any real numbers to values as they are held, within the support, with each one's log-Jacobian."""
+        if not self.bounded:
+            return free, jnp.zeros_like(free)
+        transform = transforms.biject_to(distribution.support)
+        natural = transform(free)
+        jacobian = transform.log_abs_det_jacobian(free, natural)
+        return (jnp.log(natural), jacobian - jnp.log(natural)) if self.positive else (natural, jacobian)
 
     def rough_normal(self, distribution: dist.Distribution) -> tuple[Array, Array]:
         """A centre and a width for the values as they are held. They affect speed, never correctness."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -17,14 +17,14 @@ from rankjax.data.graph import Compared
 from rankjax.data.rankers import few_rankers_note
 from rankjax.data.rankings import Rankings
 from rankjax.inference.options import Options
-from rankjax.inference.sampling import Job, Run, sample
+from rankjax.inference.sampling import Run
 from rankjax.models import priors
 from rankjax.models.base import Estimate
-from rankjax.models.gibbs.chain import Chain, starting_points
 from rankjax.models.gibbs.parts import Posterior
 from rankjax.models.gibbs.settings import BEHAVIOURS, Settings
-from rankjax.models.gibbs.structure import Structure, build, choose, entries
+from rankjax.models.gibbs.structure import Structure, build, choose
 from rankjax.models.gibbs.summary import summarise
+from rankjax.models.routes import Routes
 
 _AS_PUBLISHED = dict.fromkeys(BEHAVIOURS, False)
 
@@ -46,6 +46,8 @@ class Thurstonian(Settings):
         effect_sd: the prior standard deviation of the effect of one standard deviation of a feature.
         bound: utilities stay between -bound and bound.
         standardise: whether results are centred, and divided by the geometric mean of the noises.
+        method: "gibbs" samples the utilities, and "marginal" integrates them out. Both give the same posterior, and
+            "auto" takes whichever should be faster.
         careless: whether rankers may answer at random, or in a bloc, and then say nothing about the items.
         habits: whether each ranker has a kappa of their own.
         taste: whether a ranker who meets an item again repeats their own taste for it.
@@ -110,30 +112,16 @@ class Thurstonian(Settings):
         return build(self, choose(self, part), part, None)[0][0]
 
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
-        compared = replace(compared, data=graph.one_row_each(compared))
-        data, stored, notes = compared.data, options.stored_chains(), []
-        structure = choose(self, compared) if stored is None else Structure(**stored["structure"])
-        posteriors, placement, rankers = build(self, structure, compared, options.devices)
-        earlier = None
-        if (start := options.start) is not None:
-            earlier = (_comparable(start.snapshot, structure), start.item, start.ranker)
-        if stored is not None and np.shape(stored["state"].get("utilities"))[1:] != (entries(data),):
-            # The utilities are drawn afresh to suit the stored parameters. With those, a lone chain simply goes on.
-            earlier = (stored["state"], np.arange(len(data.items)), np.arange(data.ranker_count))
-            if len(stored.get("seeds", ())) != 1:
-                stored = None
-                notes.append("The earlier fit did not keep whole chains, so new ones started from its last parameters.")
-        chains = []
-        for posterior, shard in zip(posteriors, placement.own_shards, strict=True):
-            own = slice(rankers[shard].start, rankers[shard].stop)
-            points = starting_points(earlier[0], earlier[1], earlier[2][own], posterior) if earlier else {}
-            chains.append(Chain(posterior, self.standardise, points))
-        run = sample(Job(chains, placement, list(map(len, rankers)), asdict(structure), stored), key, options)
-        estimate = summarise(posteriors[0], run, compared, key, _advice(run))
-        estimate.diagnostics["device"] = placement.name
+        routes = Routes(self, compared, key, options)
+        posterior, run, device, notes = routes.sample()
+        structure, data = routes.structure, routes.compared.data
+        estimate = summarise(posterior, run, routes.compared, key, _advice(run))
+        estimate.diagnostics.update(method=run.snapshot["method"], device=device)
         notes += [*filter(None, [structure.note]), *few_rankers_note(data)]
         if structure.careless is not None and estimate.rankers:
-            estimate.rankers.setdefault("careless", np.zeros(data.ranker_count))
+            estimate.rankers.setdefault("careless", np.zeros(routes.people.count))
+        if routes.people.shared_rows and estimate.rankers:
+            estimate.rankers["count"] = compared.whole.weight
         if isinstance(self.noise_prior, priors.GammaPrecision) and estimate.rankers:
             estimate.rankers["precision"] = (run.draws.values["noise"] ** -2).mean(axis=(0, 1), dtype=float)
         # A prior that is fixed and wide does not flatten a field of matched opponents.
@@ -161,12 +149,6 @@ def _allows(structure: Structure, *, vague: bool) -> list[str]:
         "divisive": structure.noise == "item",
     }
     return [pattern for pattern, allowed in has.items() if allowed]
-
-
-def _comparable(snapshot: dict[str, Any], structure: Structure) -> dict[str, np.ndarray]:
-    """An earlier fit's last state, without its noises if those were of another kind."""
-    same = snapshot["structure"]["noise"] == structure.noise
-    return {name: values for name, values in snapshot["state"].items() if same or name != "noise"}
 
 
 def _advice(run: Run) -> str:

@@ -77,6 +77,11 @@ class Checkpoint:
         self.expect(saved is None or saved["shards"] == placement.shards, "devices")
         return saved
 
+    def abandon_stage(self) -> None:
+        """The next stage takes the place of the present one."""
+        self._stages.pop(str(self._stage), None)
+        self._stage -= 1
+
     def offer(self, placement: Placement, snapshot: Callable[[], Snapshot], *, final: bool = False) -> None:
         """Call between compiled calls. It writes if that is due, and stops the fit if a signal asked for that."""
         if self._path is None:

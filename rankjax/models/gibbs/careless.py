@@ -31,6 +31,8 @@ from rankjax.runtime.random import Stream
 HONEST, MOST_ODDS = 9.0, 1 / 3
 # A ranker who turns honest gets a log noise that is higher by so many of its prior's standard deviations.
 _NOISIER = 1.2
+# Log odds that no evidence outweighs. Minus infinity would have no gradient.
+_NEVER = -1e6
 
 
 class _Switch(NamedTuple):
@@ -75,8 +77,7 @@ class Careless(Attention):
         evidence = materialise(jnp.clip((1 - 2 * careless) * switch.log_ratio, -1e4, 1e4))
 
         def log_density(log_odds: Array) -> tuple[Array, Array]:
-            own, total = self._odds(log_odds, lattice)
-            prior = log_odds.sum() - (HONEST + len(log_odds)) * jnp.log1p(jnp.exp(log_odds).sum())
+            (own, total), prior = self.odds(log_odds, lattice.present), self.log_prior(log_odds)
             # Less a constant for each ranker, which keeps the terms small.
             likelihood = jnp.logaddexp(-jnp.maximum(evidence, 0), own + jnp.minimum(evidence, 0)) - total
             return counted_once(jnp.where(log_odds[0] < np.log(MOST_ODDS), prior, -jnp.inf), lattice.axis), likelihood
@@ -86,7 +87,7 @@ class Careless(Attention):
         log_odds, sweep.tuning["careless_log_odds_step"] = metropolis(
             u, log_density, log_odds, directions, step, sweep.adaptation, lattice.axis
         )
-        chance = jax.nn.sigmoid(self._odds(log_odds, lattice)[0] + evidence)
+        chance = jax.nn.sigmoid(self.odds(log_odds, lattice.present)[0] + evidence)
         now = (sweep.stream.for_shard().uniform(len(careless)) < chance).astype(float)
         now = jnp.where(jnp.isnan(chance), careless, now)
         switched = slots.from_rankers(lattice, now - careless) != 0
@@ -105,7 +106,7 @@ class Careless(Attention):
     def record(self, state: State, posterior: Posterior, units: Units) -> dict[str, Array]:
         lattice, careless = posterior.lattice, state.careless.values
         count, total = slots.over_devices(lattice, jnp.stack([careless.sum(), lattice.present.sum()]))
-        random = jax.nn.sigmoid(state.careless_log_odds.values[0]) * self._anyone_random(lattice)
+        random = self.random_share(state.parameters, lattice)
         return {"careless": careless, "careless_share": count / total, "_random_share": random}
 
     def new_ranker_sd(
@@ -115,16 +116,22 @@ class Careless(Attention):
         random = generator.random(len(samples.location)) < samples.values["_random_share"]
         return (random * CARELESS_NOISE * samples.location.std(axis=1))[:, None]
 
-    def _anyone_random(self, lattice: Lattice) -> Array:
-        return slots.over_devices(lattice, jnp.sum(self.may_be_random)) > 0
+    def random_share(self, parameters: Parameters, lattice: Lattice) -> Array:
+        """Of new rankers."""
+        anyone = slots.over_devices(lattice, jnp.sum(self.may_be_random)) > 0
+        return jax.nn.sigmoid(parameters["careless_log_odds"].values[0]) * anyone
 
-    def _odds(self, log_odds: Array, lattice: Lattice) -> tuple[Array, Array]:
+    @staticmethod
+    def log_prior(log_odds: Array) -> Array:
+        return log_odds.sum() - (HONEST + len(log_odds)) * jnp.log1p(jnp.exp(log_odds).sum())
+
+    def odds(self, log_odds: Array, present: Array | float) -> tuple[Array, Array]:
         """For each ranker: the log odds of their being careless, and minus the log chance of their being honest."""
-        own, total = jnp.where(self.may_be_random, log_odds[0], -jnp.inf), jnp.log1p(jnp.exp(log_odds).sum())
+        own, total = jnp.where(self.may_be_random, log_odds[0], _NEVER), jnp.log1p(jnp.exp(log_odds).sum())
         if len(self.log_orders):
-            own = jnp.logaddexp(own, jnp.append(-jnp.inf, log_odds[1:] + self.log_orders)[self.bloc])
+            own = jnp.logaddexp(own, jnp.append(_NEVER, log_odds[1:] + self.log_orders)[self.bloc])
             # One who cannot be random could still have joined a bloc.
-            return own, jnp.where(self.may_be_random, total, lattice.present * jnp.log1p(jnp.exp(log_odds[1:]).sum()))
+            return own, jnp.where(self.may_be_random, total, present * jnp.log1p(jnp.exp(log_odds[1:]).sum()))
         return own, self.may_be_random * total
 
     def _switch(self, sweep: Sweep) -> _Switch:

@@ -1,5 +1,6 @@
 """The Gibbs sampler for every Thurstonian model, as pure functions of one chain."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import jax
@@ -13,7 +14,7 @@ from rankjax.kernels.mean import sum_along
 from rankjax.layout import slots
 from rankjax.layout.lattice import Slots
 from rankjax.models.gibbs import scale
-from rankjax.models.gibbs.parts import Posterior, Sweep, Units
+from rankjax.models.gibbs.parts import Part, Posterior, Sweep, Units
 from rankjax.models.gibbs.state import Parameters, State, Tuning
 from rankjax.runtime.random import Stream, offset_key
 
@@ -72,14 +73,18 @@ def settle(key: PRNGKeyArray, state: State, posterior: Posterior, sweeps: int = 
 
 def record(state: State, posterior: Posterior, *, standardise: bool) -> dict[str, Array]:
     """A state in the reported units. Hyperparameters stay in the units that their priors use."""
+    log_unit = posterior.noise.log_unit(state.parameters, posterior.lattice) if standardise else None
+    return record_parts(state, posterior, posterior.parts, log_unit)
+
+
+def record_parts(state: State, posterior: Posterior, parts: Sequence[Part], log_unit: Array | None) -> dict[str, Array]:
+    """`record` for some of the parts, standardised if there is a unit."""
     lattice = posterior.lattice
-    origin, unit = jnp.zeros(lattice.item_count), jnp.ones(())
-    if standardise or lattice.set_count > 1:
+    origin, unit = jnp.zeros(lattice.item_count), jnp.ones(()) if log_unit is None else jnp.exp(log_unit)
+    if log_unit is not None or lattice.set_count > 1:
         origin = slots.mean_by_set(lattice, sum_along(posterior.addends(state.parameters), "item"))[lattice.item_set]
-    if standardise:
-        unit = jnp.exp(posterior.noise.log_unit(state.parameters, lattice))
     values: dict[str, Array] = {}
-    for part in posterior.parts:
+    for part in parts:
         values |= part.record(state, posterior, Units(origin, unit))
     for owner, prior in posterior.priors.items():
         for name, value in prior.named(state.parameters[owner].hyper).items():

@@ -26,6 +26,7 @@ class Settings(Model):
     bound: float | None = None
     standardise: bool = True
     effect_sd: float = 2.0
+    method: Literal["auto", "gibbs", "marginal"] = eqx.field(default="auto", kw_only=True)
     careless: bool = eqx.field(default=True, kw_only=True)
     habits: bool = eqx.field(default=True, kw_only=True)
     taste: bool = eqx.field(default=True, kw_only=True)
@@ -34,6 +35,7 @@ class Settings(Model):
 
     def __check_init__(self) -> None:
         check_choice("noise", self.noise, (None, "ranker", "item", "shared"))
+        check_choice("method", self.method, ("auto", "gibbs", "marginal"))
         check_choice("ties", self.ties, (None, "close", "unordered"))
         check_choice("bias", self.bias, (None, True, False))
         for name in ("standardise", *BEHAVIOURS):

@@ -50,7 +50,7 @@ class Structure:
 
 
 def choose(settings: Settings, compared: Compared) -> Structure:
-    """Each part is left out where the data cannot need it. Every row must count once."""
+    """Each part is left out where the data cannot need it."""
     data, noise, note = compared.data, settings.noise, ""
     if settings.bias and data.group is None:
         raise InputError("bias needs groups; name their column with --group, or pass groups=")
@@ -104,8 +104,7 @@ def build(
 ) -> tuple[list[Posterior], Placement, list[range]]:
     """The posterior for each of this host's shards of the rankers, their placement, and every shard's rankers."""
     data = compared.data
-    terms, noise = _terms(settings, structure, compared), _noise(settings, structure, data)
-    observation = _observation(settings, structure, data)
+    terms, noise, observation = parts(settings, structure, compared)
     # A prior with a value for each ranker has no room for padding, and cannot be split.
     alike = not (isinstance(noise, RankerNoise) and noise.prior.shape)
     placement = Placement.of(devices, latents=entries(data) if alike else 0)
@@ -124,9 +123,21 @@ def build(
     for shard in placement.own_shards:
         lattice = builder.lattice(shard)
         own = builder.shards[shard].rankers
-        attention = None if given is None else _careless(given, structure.blocs, own, len(lattice.present))
+        among = np.pad(np.arange(own.start, own.stop), (0, len(lattice.present) - len(own)), constant_values=-1)
+        attention = None if given is None else careless_among(given, structure.blocs, among)
         posteriors.append(Posterior(lattice, terms, noise, observation, attention))
     return posteriors, placement, [shard.rankers for shard in builder.shards]
+
+
+def parts(
+    settings: Settings, structure: Structure, compared: Compared
+) -> tuple[tuple[Term, ...], Noise, ObservationModel]:
+    data = compared.data
+    return (
+        _terms(settings, structure, compared),
+        _noise(settings, structure, data),
+        _observation(settings, structure, data),
+    )
 
 
 def entries(data: Rankings) -> int:
@@ -192,14 +203,11 @@ def _observation(settings: Settings, structure: Structure, data: Rankings) -> Ob
     return CloseTies(settings.bound, kappa)
 
 
-def _careless(given: blocs.Answers, leaders: list[int], own: range, size: int) -> Careless:
-    """For the rankers of one shard, padded to `size`."""
+def careless_among(given: blocs.Answers, leaders: list[int], among: np.ndarray) -> Careless:
+    """For these rankers, where -1 is nobody."""
     chosen, bloc = given.of_ranker[leaders], np.zeros(len(given.size), np.int32)
     bloc[chosen] = np.arange(len(chosen)) + 1
-    may_be_random, bloc = (
-        np.pad(values[given.of_ranker[own.start : own.stop]], (0, size - len(own)))
-        for values in (given.may_guess, bloc)
-    )
+    may_be_random, bloc = (values[given.of_ranker[among]] * (among >= 0) for values in (given.may_guess, bloc))
     return Careless(may_be_random, bloc, given.log_orders[chosen].astype(np.float32))
 
 

@@ -1,0 +1,344 @@
+"""A run from start to end: find the mode, choose a sampler, draw until converged, and check the integrals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from rankjax.inference.convergence import Verdict, judge
+from rankjax.inference.draws import INTERNAL, Draws, Quantity, pool
+from rankjax.inference.marginal import importance, nuts
+from rankjax.inference.marginal.evaluation import GRADIENT, Density, Evaluator
+from rankjax.inference.marginal.importance import Proposal
+from rankjax.inference.marginal.mode import Mode, find_modes, settled
+from rankjax.inference.marginal.nuts import Nuts
+from rankjax.inference.moments import Summary
+from rankjax.inference.options import Options
+from rankjax.inference.sampling import LeaveRouteError, Run, check_priors, warmup_length
+from rankjax.inference.trace import Trace
+from rankjax.runtime import progress
+from rankjax.runtime.checkpoint import Snapshot
+from rankjax.runtime.placement import Placement
+from rankjax.runtime.random import draw_seeds, host_generator
+
+#: Refining the integrals may change the log-density by a constant, and about that by this standard deviation. No
+#: posterior mean can then be off by more than as many of its own standard deviations.
+MAX_ERROR = 0.05
+# The draws of each of four chains in the first round, where they are cheap and where they are dear, and the most kept.
+_FIRST_CHEAP, _FIRST_DEAR, _MOST_DRAWS = 400, 180, 2000
+_LEAST_PROPOSALS, _MOST_DIVERGENT, _CAP = 256, 0.01, 20_000
+# The seconds on one core that are not worth saving, and that compiling NUTS takes.
+_TRIFLE, _COMPILING = 1.0, 6.0
+_FREE = "_free"
+
+
+class Recorder(Protocol):
+    """Turns points into the model's quantities."""
+
+    quantities: dict[str, Quantity]
+    #: Those that have running summaries, and only a thinned sample of draws.
+    summarised: tuple[str, ...]
+
+    def shapes(self, evaluator: Evaluator) -> dict[str, tuple[int, ...]]: ...
+
+    def brief(self, extras: Any) -> np.ndarray:
+        """What `record` needs of an evaluation at every draw."""
+
+    def record(
+        self, evaluator: Evaluator, points: np.ndarray, briefs: np.ndarray | None, full: np.ndarray, seed: list[int]
+    ) -> dict[str, np.ndarray]:
+        """By point, but the summarised quantities only at the positions `full`."""
+
+    def summaries(self, evaluator: Evaluator, draws: Draws, points: np.ndarray) -> dict[str, Summary]: ...
+
+    def stored(self, evaluator: Evaluator, points: np.ndarray) -> dict[str, np.ndarray]:
+        """Parameters by their names in a stored state, for another fit to start from."""
+
+
+@dataclass(frozen=True)
+class Job:
+    density: Density
+    recorder: Recorder
+    placement: Placement
+    #: (start, free) points from which to seek the mode, and a guess at the standard deviations there.
+    starts: np.ndarray
+    scale: np.ndarray
+    #: Stored with the draws. The function gives what else is, for the density as it is by then.
+    structure: dict[str, Any]
+    fingerprint: dict[str, list[float]]
+    describe: Callable[[Any], dict[str, Any]]
+    stored: Snapshot | None
+    #: The run is left once it expects to take more seconds of one core than this. None never leaves.
+    budget: float | None
+
+
+def expected_seconds(cost: float, size: int, *, nearly_normal: bool) -> float:
+    """On one core, for a density of this cost and number of parameters."""
+    search = GRADIENT * (60 + 4 * size) * cost
+    return search + (1200 * cost if nearly_normal else _nuts_seconds(cost, size))
+
+
+def _nuts_seconds(cost: float, size: int) -> float:
+    return _COMPILING + 4 * 600 * nuts.USUAL_STEPS * (size / 10) ** 0.25 * GRADIENT * cost
+
+
+def sample(job: Job, key: PRNGKeyArray, options: Options) -> Run:
+    return _Runner(job, key, options).finish()
+
+
+class _Runner:
+    """Its attributes change only between evaluations, so that a checkpoint may be written during any."""
+
+    def __init__(self, job: Job, key: PRNGKeyArray, options: Options) -> None:
+        self.job, self.options = job, options
+        saved, interrupted = job.stored or {}, options.checkpoint.next_stage(job.placement) is not None
+        if saved:
+            check_priors(saved["fingerprint"], job.fingerprint, options, interrupted)
+        self.evaluator, self.worked, self.expected = Evaluator(job.density, job.placement.device, self._tick), 0, 0
+        self.seed = saved.get("seed") or draw_seeds(host_generator(key)).tolist()
+        self.chains = saved.get("chains") or options.chains or 4
+        self.quantities, self.shapes = job.recorder.quantities | {_FREE: INTERNAL}, {_FREE: job.scale.shape}
+        self.shapes |= job.recorder.shapes(self.evaluator)
+        self.quantities = {name: self.quantities.get(name, Quantity()) for name in self.shapes}
+        self._restart()
+        #: Whether importance sampling has failed, and otherwise its efficiency.
+        self.needs_nuts, self.share = saved.get("needs_nuts", False), 1.0
+        done = options.resume.snapshot.get("count", 0) if options.resume else 0
+        self.cap = done + (options.max_sweeps or _CAP)
+        if saved.get("sampler"):
+            self._restore(saved)
+            if options.draws and not interrupted:
+                self._plan(done + options.draws * self.trace.stride, self.trace.count + options.draws)
+
+    def _restart(self) -> None:
+        self.sampler: Proposal | Nuts | None = None
+        self.trace = Trace(self.shapes, self.chains, 0, self.job.recorder.summarised, sparse_most=100)
+        #: The iterations of each chain: in the warm-up, since then, and at the end of the round.
+        self.warmup = self.count = self.end = 0
+        self.log_weight, self.divergences = np.zeros(0), 0
+
+    def finish(self) -> Run:
+        options = self.options
+        while True:
+            if self.sampler is None:
+                self._prepare()
+            self._draw()
+            if self.sampler is None:
+                continue
+            final = bool(options.draws) or self.warmup + self.count + self.trace.period > self.cap
+            verdict = judge(self.trace.get, self._judged(), {}, final=final)
+            if final or not verdict.problems or verdict.apart:
+                progress.begin("checking the integrals")
+                error = self._error(pool(self.trace.get(_FREE)), self.evaluator.density.finer())
+                if error <= MAX_ERROR or not self._refine(pool(self.trace.get(_FREE)), error):
+                    return self._finished(verdict, error)
+                self._restart()
+            else:
+                more = np.clip(1.1 * verdict.shortfall, 1.25, 3)
+                self._plan(min(int(self.count * more), self.cap - self.warmup), 0)
+
+    def _judged(self) -> dict[str, Quantity]:
+        """Given the points, the rankers' draws are independent."""
+        return {name: quantity for name, quantity in self.quantities.items() if "ranker" not in quantity.axes}
+
+    def _prepare(self) -> None:
+        job, generator = self.job, self._generator(0)
+        self._begin("finding the posterior's mode", GRADIENT * (60 + 4 * len(job.scale)))
+        modes = find_modes(self.evaluator, job.starts, job.scale)
+        if not modes:
+            self._leave()
+            raise FloatingPointError("the posterior's density is not finite at the start; use the method 'gibbs'")
+        while True:
+            proposal, points, log_weight = self._pilot(modes[0], generator)
+            typical = points[importance.resample(log_weight, 256, generator)]
+            error = self._error(typical, self.evaluator.density.finer())
+            if error <= MAX_ERROR or not self._refine(typical, error):
+                break
+            if error > 0.5:
+                modes = [settled(self.evaluator, mode) for mode in modes]
+        cost, share = self.evaluator.density.cost, importance.efficiency(log_weight)
+        by_weights, by_nuts = 1000 * cost / share, _nuts_seconds(cost, len(job.scale))
+        usable = len(modes) == 1 and not self.needs_nuts and share * len(points) > 30 and importance.trusted(log_weight)
+        if usable and by_weights < by_nuts:
+            self.sampler, self.share = proposal, share
+        else:
+            self._expect(by_nuts)
+            near = generator.permutation(typical)[np.arange(self.chains) % len(typical)]
+            near[1 : len(modes)] = np.array([mode.position for mode in modes])[1 : self.chains]
+            self.sampler, self.warmup = self._warm_up(Nuts(near, modes[0].factor, 0.5), generator)
+        first = _FIRST_DEAR if self.sampler is proposal and by_weights > 2 * _TRIFLE else _FIRST_CHEAP
+        first = min(max(first * 4 // self.chains, 100), self.cap - self.warmup)
+        self._plan(self.options.draws or first, self.options.draws or 0)
+
+    def _pilot(self, mode: Mode, generator: np.random.Generator) -> tuple[Proposal, np.ndarray, np.ndarray]:
+        """A proposal and a weighted sample from it. Where evaluations are cheap, a poor one is adapted."""
+        self._begin("trying importance sampling", 200)
+        proposal, cost, tried = Proposal.around(self.evaluator, mode), self.evaluator.density.cost, []
+        count, enough = int(np.clip(0.5 * _TRIFLE / cost, 64, 2048)), 20 * len(mode.position)
+        for _ in range(4):
+            points, log_density = proposal.draw(generator, count)
+            tried.append((proposal, points, log_weight := self.evaluator.values(points) - log_density))
+            good = importance.efficiency(log_weight) > 0.4 and importance.trusted(log_weight)
+            if good or importance.efficiency(log_weight) * max(count, enough) < 5 or len(mode.position) > 60:
+                break
+            proposal = proposal.adapted(points, log_weight) if count >= enough else proposal
+            count = max(count, enough)
+        return max(tried, key=lambda x: (importance.trusted(x[2]), importance.efficiency(x[2])))
+
+    def _warm_up(self, state: Nuts, generator: np.random.Generator) -> tuple[Nuts, int]:
+        length, seen = warmup_length(self.options), []
+        self._begin("warming up NUTS", self.chains * length * nuts.USUAL_STEPS * GRADIENT)
+        for done in range(0, length, nuts.CALL):
+            count = min(nuts.CALL, length - done)
+            state, course = nuts.advance(self.evaluator, state, count, generator, adapt=True)
+            seen.append(course.points[:, 0 if done else count // 4 :])
+            if done + count < length:
+                state = nuts.with_metric(state, np.concatenate(seen[len(seen) // 3 :], axis=1))
+        if length:
+            self._expect(4 * 400 * course.gradients / (count * self.chains) * GRADIENT * self.evaluator.density.cost)
+        return state, length
+
+    def _plan(self, end: int, draws: int) -> None:
+        most = draws or max(_MOST_DRAWS * 16 // max(self.chains, 16), 100)
+        end = self.trace.plan(0, end, most, 2**29 if draws else 2**26)
+        self.end = end if draws or self.warmup + end <= self.cap else max(end - self.trace.period, self.count)
+
+    def _draw(self) -> None:
+        """Up to the end of the round, or until importance sampling fails."""
+        each = nuts.USUAL_STEPS * GRADIENT if isinstance(self.sampler, Nuts) else self._oversampling()
+        self._begin("sampling", int((self.end - self.count) * self.chains * each))
+        while self.count < self.end:
+            generator, left = self._generator(1 + self.count), self.end - self.count
+            if isinstance(self.sampler, Nuts):
+                state, course = nuts.advance(self.evaluator, self.sampler, min(left, nuts.CALL), generator)
+                self._record(course.points, None)
+                self.sampler, self.divergences = state, self.divergences + course.divergences
+                continue
+            assert self.sampler is not None
+            count = min(left, 2**14 // self.chains + 1)
+            wanted = max(int(count * self.chains * each), _LEAST_PROPOSALS)
+            points, log_density = self.sampler.draw(generator, wanted)
+            found = self.evaluator.each(points, lambda _, value, extras: (value, self.job.recorder.brief(extras)))
+            values, briefs = map(np.array, zip(*found, strict=True))
+            every = np.append(self.log_weight, values - log_density)[-max(wanted, 2**13) :]
+            if not importance.trusted(every) and not self.options.resume:
+                self.needs_nuts = True
+                return self._restart()
+            chosen = importance.resample(values - log_density, count * self.chains, generator)
+            self._record(points[chosen].reshape(self.chains, count, -1), briefs[chosen])
+            self.log_weight = every
+        return None
+
+    def _oversampling(self) -> float:
+        """The proposals for each draw."""
+        cheap = self.evaluator.density.cost * 4000 < _TRIFLE
+        return 2 / self.share if cheap else max(0.8 / self.share, 1.0)
+
+    def _record(self, points: np.ndarray, briefs: np.ndarray | None) -> None:
+        recorder, trace, (chains, count, _) = self.job.recorder, self.trace, points.shape
+        numbers = self.count + 1 + np.arange(count)
+        full = np.unique([at for name in recorder.summarised for at in trace.wanted(name, numbers)]).astype(int)
+        positions = (count * np.arange(chains)[:, None] + full).ravel()
+        found = recorder.record(self.evaluator, pool(points), briefs, positions, [*self.seed, self.count])
+        for name, values in (found | {_FREE: pool(points)}).items():
+            own = numbers[full] if name in recorder.summarised else numbers
+            if wanted := trace.wanted(name, own):
+                trace.add(name, own[wanted], values.reshape(chains, len(own), *values.shape[1:])[:, wanted])
+        self.count += count
+
+    def _error(self, points: np.ndarray, finer: Density | None) -> float:
+        """The standard deviation, over some of these draws, of what refining changes in the log-density."""
+        if finer is None:
+            return np.inf
+        count = int(np.clip(0.3 * _TRIFLE / finer.cost, 12, 256))
+        points = points[np.linspace(0, len(points) - 1, count).astype(int)]
+        with np.errstate(invalid="ignore"):
+            error = np.std(self.evaluator.of(finer).values(points) - self.evaluator.values(points), ddof=1)
+        return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+
+    def _refine(self, points: np.ndarray, error: float) -> bool:
+        """Whether it could. Where evaluations are dear, it refines only what is at fault."""
+        density = self.evaluator.density
+        if (finer := density.finer()) is None or finer.finer() is None:
+            self._leave()
+            return False
+        if finer.cost * 1000 > 3 * _TRIFLE:
+            nodes_alone = self._error(points, density.finer(grid=False))
+            grid, nodes = (
+                abs(error - nodes_alone) > MAX_ERROR / 2 or nodes_alone <= MAX_ERROR / 2,
+                nodes_alone > MAX_ERROR / 2,
+            )
+            finer = density.finer(grid=grid, nodes=nodes) or finer
+        self._expect(1200 * finer.cost)
+        self.evaluator = self.evaluator.of(finer)
+        return True
+
+    def _finished(self, verdict: Verdict, error: float) -> Run:
+        figures, problems = verdict.figures | {"quadrature_error": min(error, 1e9)}, dict(verdict.problems)
+        if isinstance(self.sampler, Nuts):
+            figures["divergences"] = self.divergences
+            if self.divergences > _MOST_DIVERGENT * self.count * self.chains:
+                problems["divergences"] = f"NUTS diverged in {self.divergences:,} iterations"
+        else:
+            figures["pareto_k"] = importance.pareto_k(self.log_weight)
+            if not importance.trusted(self.log_weight):
+                problems["weights"] = f"the importance weights have a Pareto k of {figures['pareto_k']:.2f}"
+        if error > MAX_ERROR:
+            problems["integrals"] = f"refining the integrals changes the log-density by {error:.2g}"
+        if problems and not (self.options.draws or self.options.max_sweeps):
+            self._leave()
+        progress.begin("summarising the rankers")
+        points = self.trace.get(_FREE)
+        state = self.job.recorder.stored(self.evaluator, points[:, -1])
+        snapshot, values = self._snapshot() | {"state": state}, self.trace.all()
+        self.options.checkpoint.offer(self.job.placement, lambda: snapshot | {"draws": values}, final=True)
+        draws = Draws(values, self.quantities, self.trace.strides, self.count)
+        summaries = self.job.recorder.summaries(
+            Evaluator(self.evaluator.density, self.evaluator.device), draws, pool(points)
+        )
+        verdict = replace(verdict, figures=figures, problems=problems)
+        return Run(draws, summaries, verdict, self.warmup + self.count, self.warmup, snapshot)
+
+    def _generator(self, stage: int) -> np.random.Generator:
+        return np.random.default_rng([*self.seed, stage])
+
+    def _begin(self, doing: str, evaluations: int) -> None:
+        progress.begin(doing, "evaluations")
+        self.worked, self.expected = 0, evaluations
+
+    def _tick(self, evaluations: int) -> None:
+        self.worked += evaluations
+        progress.advance(self.worked, max(self.expected, self.worked))
+        self.options.checkpoint.offer(self.job.placement, lambda: self._snapshot() | {"draws": self.trace.all()})
+
+    def _expect(self, seconds: float) -> None:
+        if self.job.budget is not None and seconds > self.job.budget:
+            self._leave()
+
+    def _leave(self) -> None:
+        if self.job.budget is not None:
+            raise LeaveRouteError
+
+    def _snapshot(self) -> Snapshot:
+        """These names are part of the formats of saved fits and of checkpoints."""
+        kept = {name: getattr(self, name) for name in _STORED}
+        density = self.evaluator.density if self.sampler is not None else self.job.density
+        return (kept | self.job.describe(density)) | {
+            "method": "marginal",
+            "may_leave": self.job.budget is not None,
+            "structure": self.job.structure,
+            "fingerprint": self.job.fingerprint,
+            "sampler": None if self.sampler is None else self.sampler._asdict(),
+            "strides": self.trace.strides,
+        }
+
+    def _restore(self, saved: Snapshot) -> None:
+        for name in _STORED:
+            setattr(self, name, saved[name])
+        self.sampler = (Nuts if "position" in saved["sampler"] else Proposal)(**saved["sampler"])
+        self.trace.restore(0, self.count, saved["strides"], saved["draws"])
+
+
+_STORED = ("seed", "chains", "warmup", "count", "end", "share", "log_weight", "divergences", "needs_nuts")

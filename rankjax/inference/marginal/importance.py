@@ -1,0 +1,78 @@
+"""Importance sampling around a mode, with the diagnostic of Vehtari et al. (2024)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from rankjax.inference.marginal.evaluation import Evaluator
+from rankjax.inference.marginal.mode import Mode
+
+MAX_PARETO_K = 0.7
+# Proposals form Latin hypercubes of this size, which removes most of the error from a mean.
+_STRATA = 64
+
+
+class Proposal(NamedTuple):
+    """centre + factor @ z, where each z is Student's, with one scale below 0 and another above (Geweke, 1989)."""
+
+    centre: np.ndarray
+    factor: np.ndarray
+    #: (2, free).
+    scales: np.ndarray
+    freedom: float
+
+    @classmethod
+    def around(cls, evaluator: Evaluator, mode: Mode) -> "Proposal":
+        """Each side has the scale of a normal that falls as far as the density does in two standard deviations."""
+        steps = 2 * np.vstack([-mode.factor.T, mode.factor.T, 0 * mode.position])
+        values = evaluator.values(mode.position + steps)
+        scales = np.sqrt(2 / np.clip(values[-1] - values[:-1], 0.3, 6)).reshape(2, -1)
+        return cls(mode.position, mode.factor, scales, 20.0)
+
+    def adapted(self, points: np.ndarray, log_weight: np.ndarray) -> "Proposal":
+        """With the mean and covariance of a weighted sample, and heavier tails. A few points cannot take over."""
+        ceiling = np.sort(log_weight)[-max(int(len(points) ** 0.5), 3 * len(self.centre))]
+        weight = special.softmax(np.minimum(log_weight, ceiling))
+        centre = weight @ points
+        root = np.sqrt(weight)[:, None] * (points - centre)
+        return Proposal(centre, np.linalg.qr(root, mode="r").T, np.ones_like(self.scales), 6.0)
+
+    def draw(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Points, and their log-density up to a constant."""
+        shape = (-(-count // _STRATA), _STRATA, len(self.centre))
+        strata = generator.random(shape).argsort(axis=1)
+        uniform = ((strata + generator.random(shape)) / _STRATA).reshape(-1, shape[2])[:count]
+        (below, above), share = self.scales, self.scales[0] / self.scales.sum(axis=0)
+        left = uniform < share
+        size = special.stdtrit(self.freedom, np.where(left, uniform / share, (1 - uniform) / (1 - share)) / 2)
+        log_density = -(self.freedom + 1) / 2 * np.log1p(size**2 / self.freedom).sum(axis=1)
+        return self.centre + (size * np.where(left, below, -above)) @ self.factor.T, log_density
+
+
+def efficiency(log_weight: np.ndarray) -> float:
+    """The effective sample size, as a share of the proposals."""
+    return float(1 / (len(log_weight) * np.sum(special.softmax(log_weight) ** 2)))
+
+
+def pareto_k(log_weight: np.ndarray) -> float:
+    """The shape of a generalised Pareto distribution fitted to the largest weights (Zhang and Stephens, 2009)."""
+    count = int(min(len(log_weight) / 5, 3 * len(log_weight) ** 0.5))
+    largest = np.exp(np.sort(log_weight)[-count - 1 :] - log_weight.max())
+    excess, size = np.maximum(largest[1:] - largest[0], 1e-100), 30 + int(count**0.5)
+    rates = 1 / excess[-1] + (1 - np.sqrt(size / (np.arange(size) + 0.5))) / (3 * excess[int(count / 4 + 0.5) - 1])
+    shapes = np.log1p(-rates[:, None] * excess).mean(axis=1)
+    rate = special.softmax(count * (np.log(-rates / shapes) - shapes - 1)) @ rates
+    return float((count * np.log1p(-rate * excess).mean() + 5) / (count + 10))
+
+
+def trusted(log_weight: np.ndarray) -> bool:
+    """Where the weights are all nearly equal, the shape of their tail is mostly noise."""
+    even = efficiency(log_weight) > 0.75 and special.softmax(log_weight).max() * len(log_weight) < 5
+    return even or pareto_k(log_weight) < MAX_PARETO_K
+
+
+def resample(log_weight: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
+    """Systematically. Copies of a point stay together, so the usual effective size of a chain allows for them."""
+    edges = np.cumsum(special.softmax(log_weight))
+    return np.searchsorted(edges[:-1], (np.arange(count) + generator.random()) / count)

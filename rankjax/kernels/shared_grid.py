@@ -1,0 +1,185 @@
+"""The probabilities of rankings that share their normal utilities' parameters, on one grid and along a `Tree`.
+
+Let U(x) be the probability that a node's tiers are in order and all above x. One more item has the density f(x) U(x) as
+the lowest utility so far, and the next U is the integral of that from x upwards: a product with a matrix. A tie's lowest
+member has the density
+
+    integral over z > x of  U(z) exp(-(z - x) / kappa) sum over members i != j of f_i(z) f_j(x) prod over the others of
+    (Phi(z) - Phi(x))
+
+where kappa is infinite for unordered ties. Under close ties, each U also has the chance 1 - exp(-gap / kappa) of not
+being tied. A ranking's probability is the integral of its last density times the product of its tail's Phi(x).
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from rankjax.kernels import product_rules
+from rankjax.kernels.likelihood import map_in_chunks
+from rankjax.kernels.truncated import log_cdf
+from rankjax.layout.memory import materialise
+from rankjax.layout.tree import Steps, Tree
+
+_einsum = partial(jnp.einsum, precision="highest")
+Rows = Float[Array, "row point"]
+
+
+class Grid(NamedTuple):
+    points: int
+    #: How many scales it extends past the items.
+    reach: float
+    #: A gap between neighbouring means is narrowed to so many of the largest scale. None leaves them.
+    widest_gap: float | None = None
+
+
+class _Operators(NamedTuple):
+    #: Each item's density times the spacing, each tie's map from U to its density, and the map from that to the next U.
+    density: Float[Array, "item point"]
+    ties: Float[Array, "tie upper lower"]
+    integral: Float[Array, "upper lower"]
+
+
+def usual_reach(items: int) -> float:
+    return math.sqrt(22 + 2 * math.log(items))
+
+
+def probabilities(
+    tree: Tree, grid: Grid, mean: Float[Array, " item"], scale: Float[Array, " item"], kappa: ArrayLike | None = None
+) -> tuple[Float[Array, " ranking"], Float[Array, " ranking"]]:
+    """For each leaf of one tree, a value and an exponent: its probability is value * exp(exponent).
+
+    Only the value carries a gradient. Where the probability is far below the grid's error, the value may be negative.
+    """
+    dtype, points = mean.dtype, grid.points
+    x, narrowed, removed = _narrowed(grid, tree.depth, mean, scale)
+    spacing, standard = x[1] - x[0], (x[None] - narrowed[:, None]) / scale[:, None]
+    log_density = jnp.log(spacing / scale / math.sqrt(2 * math.pi))[:, None] - standard**2 / 2
+    log_below = log_cdf(standard)[0]
+    in_points = None if kappa is None else kappa / spacing
+    weights = product_rules.as_matrix(product_rules.tie_weights(points, tree.largest_tie, in_points), points)
+    integral = product_rules.as_matrix(product_rules.plain_weights(points), points)
+    if kappa is not None:
+        weights *= jnp.exp(-jnp.maximum(removed[:, None] - removed[None], 0) / kappa)[None]
+        integral -= weights[0]
+    ties = jnp.zeros((0, points, points), dtype)
+    if tree.largest_tie:
+        kind = product_rules.tie_kind(tree.size, tree.largest_tie, kappa is not None)
+        ties = _ties(tree.members.astype(dtype), weights.astype(dtype), kind, standard, log_density, log_below)
+    density = materialise(jnp.exp(log_density))
+    rows, exponent = _walk(_Operators(density, ties, integral.astype(dtype)), tree.steps)
+
+    nothing = jnp.zeros((1, points), dtype)
+    terms = materialise(jnp.concatenate([log_below, -log_below, log_below.sum(axis=0)[None], nothing]))
+    tails = materialise(jnp.exp(_take(terms, tree.tails).sum(axis=0)))
+    factors = rows, materialise(jnp.concatenate([density, nothing + 1])), tails
+    above, own, below = (_take(table, index) for table, index in zip(factors, tree.leaf, strict=True))
+    return (above * own * below).sum(axis=1), exponent[tree.leaf[0]]
+
+
+def log_probabilities(tree: Tree, grid: Grid, mean: Array, scale: Array) -> Float[Array, " ranking"]:
+    """With ties unordered."""
+    value, exponent = probabilities(tree, grid, mean, scale)
+    return jnp.log(jnp.maximum(value, 1e-30)) + exponent
+
+
+def _take(table: Array, index: Array) -> Array:
+    return materialise(table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False))
+
+
+def _narrowed(grid: Grid, depth: int, mean: Array, scale: Array) -> tuple[Array, Array, Array]:
+    """The points, the means with wide gaps narrowed, and the distance that was removed below each point."""
+    order = jnp.argsort(jax.lax.stop_gradient(mean))
+    ascending, largest = mean[order], jax.lax.stop_gradient(scale.max())
+    excess = jnp.maximum(jnp.diff(ascending) - (grid.widest_gap or jnp.inf) * largest, 0)
+    gaps = jnp.diff(ascending) - excess
+    # From the top, where the utilities of short rankings are and float32 should be most precise.
+    ascending = jnp.append(-jnp.cumsum(gaps[::-1])[::-1], 0).astype(mean.dtype)
+    narrowed = jnp.zeros_like(mean).at[order].set(ascending)
+    fixed, reach = jax.lax.stop_gradient((narrowed, grid.reach * scale))
+    low, high = jnp.sort(fixed - reach)[len(mean) - 1 - depth], (fixed + reach).max()
+    x = low + (high - low) * jnp.arange(grid.points, dtype=mean.dtype) / (grid.points - 1)
+    return x, narrowed, ((x[:, None] > (ascending[1:] - gaps / 2)[None]) * excess[None]).sum(axis=1)
+
+
+def _ties(members: Array, weights: Array, kind: Array, standard: Rows, log_density: Rows, log_below: Rows) -> Array:
+    """With D = |Phi(z) - Phi(x)|, the integrand is prod D (sum f(z) / D sum f(x) / D - sum f(z) f(x) / D^2).
+
+    Each product or sum over the members is then a product with their matrix.
+    """
+    points, log_above = standard.shape[1], log_cdf(-standard)[0]
+    # The difference is taken in the smaller tail.
+    right = standard[:, :, None] + standard[:, None] > 0
+    first, second = (jnp.where(right, log_above[index], log_below[index]) for index in _PAIRS)
+    same = jnp.eye(points, dtype=bool)[None]
+    apart = jnp.where(same, 1.0, jnp.maximum(jnp.abs(first - second), 1e-6))
+    between = jnp.where(first > second, first, second) + jnp.log(1 - jnp.exp(-apart))
+    upper, lower = (log_density[index] for index in _PAIRS)
+    between = materialise(jnp.where(same, upper, between))
+    upper, lower = jnp.exp(upper - between), jnp.exp(lower - between)
+    tables = materialise([between, upper, lower, upper * lower])
+
+    def some(members: Array, kind: Array) -> Array:
+        log_product, first, second, both = (_einsum("it,izx->tzx", members, table) for table in tables)
+        return _take(weights, kind) * jnp.exp(log_product) * (first * second - both)
+
+    return map_in_chunks(jax.checkpoint(some), max(2**17 // points**2, 16), members.T, kind)
+
+
+_PAIRS = ((slice(None), slice(None), None), (slice(None), None))
+
+
+def _step(operators: _Operators, step: Steps, above: Rows) -> Rows:
+    singles = len(step.item)
+    density = above[:singles] * _take(operators.density, step.item)
+    if not len(step.tie):
+        return _einsum("rz,zx->rx", density, operators.integral)
+    tied = _einsum("rz,rzx->rx", above[singles:], _take(operators.ties, step.tie))
+    density = jnp.concatenate([density, tied])
+    last = jnp.pad(step.last, (singles, 0))[:, None]
+    return jnp.where(last, density, _einsum("rz,zx->rx", density, operators.integral))
+
+
+def _forward(operators: _Operators, steps: Steps) -> tuple[tuple[Rows, Array], tuple]:
+    """Each row is divided by its size, whose logarithm is carried apart, so that nothing underflows."""
+    (count, width), dtype = steps.parent.shape, operators.density.dtype
+
+    def put(carry: tuple[Rows, Array], turn: tuple[Array, Steps]) -> tuple[tuple[Rows, Array], Array]:
+        (rows, exponent), (start, step) = carry, turn
+        found = _step(operators, step, _take(rows, step.parent))
+        size = jnp.abs(found).max(axis=1) if len(step.tie) else jnp.abs(found[:, 0])
+        size = materialise(jax.lax.stop_gradient(size + 1e-30))
+        more = (found * materialise(1 / size)[:, None], exponent[step.parent] + jnp.log(size))
+        return tuple(map(partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=0), carry, more)), size  # type: ignore[return-value]
+
+    first = jnp.ones((1 + count * width, operators.density.shape[1]), dtype), jnp.zeros(1 + count * width, dtype)
+    found, sizes = jax.lax.scan(put, first, (1 + width * jnp.arange(count), steps))
+    return found, (operators, steps, found[0], sizes)
+
+
+@jax.custom_vjp
+def _walk(operators: _Operators, steps: Steps) -> tuple[Rows, Array]:
+    return _forward(operators, steps)[0]
+
+
+def _backward(saved: tuple, cotangents: tuple[Rows, Array]) -> tuple[_Operators, None]:
+    """From the leaves to the root. Left to itself, JAX would add a whole table of rows in every step."""
+    operators, steps, rows, sizes = saved
+    count, width = steps.parent.shape
+
+    def lift(pulls: Rows, turn: tuple[Array, Steps, Array]) -> tuple[Rows, Rows]:
+        start, step, size = turn
+        own = materialise(jax.lax.dynamic_slice_in_dim(pulls, start, width) / size[:, None])
+        (above,) = jax.linear_transpose(partial(_step, operators, step), own)(own)
+        return pulls.at[step.parent].add(materialise(above), mode="promise_in_bounds"), own
+
+    _, pulls = jax.lax.scan(lift, cotangents[0], (1 + width * jnp.arange(count), steps, sizes), reverse=True)
+    above = _take(rows, steps.parent)
+    return jax.vjp(lambda each: jax.vmap(partial(_step, each))(steps, above), operators)[1](pulls)[0], None
+
+
+_walk.defvjp(_forward, _backward)

@@ -1,0 +1,146 @@
+"""The marginal posterior of some data: which models have one, and building it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from rankjax.data import blocs, graph, ragged, rankers
+from rankjax.data.graph import Compared
+from rankjax.data.people import People
+from rankjax.data.rankings import Rankings
+from rankjax.data.to_lattice import LatticeBuilder
+from rankjax.data.to_tree import numbered, to_tree
+from rankjax.models.gibbs.parts import Posterior
+from rankjax.models.gibbs.settings import Settings
+from rankjax.models.gibbs.structure import Structure, careless_among, parts
+from rankjax.models.marginal.coordinates import Coordinates
+from rankjax.models.marginal.density import Answers, Marginal, Resolution
+from rankjax.models.marginal.recorder import Recorder
+from rankjax.runtime.backend import Backend
+
+#: The most parameters, and the most items in a ranking that are not in its tail.
+MAX_PARAMETERS, MAX_LENGTH = 1000, 100
+# Past this many rankings, the rounding of single precision shows in the log-likelihood.
+_MANY = 200_000
+
+
+class Built(NamedTuple):
+    density: Marginal
+    recorder: Recorder
+    #: A first guess at the locations.
+    location: np.ndarray
+
+
+def obstacle(settings: Settings, structure: Structure, data: Rankings) -> str:
+    """Why this model has no marginal route for this data, or nothing if it has."""
+    own_terms = structure.noise == "ranker" or "taste" in structure.terms
+    size = len(data.items) * (1 + (structure.noise == "item") + len(data.group_names) * ("bias" in structure.terms))
+    reasons = {
+        "the utilities are bounded": settings.bound is not None,
+        "rankers give several rankings each": own_terms and rankers.repeats(data),
+        f"the model has over {MAX_PARAMETERS:,} parameters": size > MAX_PARAMETERS,
+        f"a ranking orders over {MAX_LENGTH} items": data.length.max() > MAX_LENGTH
+        and np.bincount(data.row, ~data.in_tail).max() > MAX_LENGTH,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), "")
+
+
+def build(settings: Settings, structure: Structure, compared: Compared, people: People, backend: Backend) -> Built:
+    data, (terms, noise, observation) = compared.data, parts(settings, structure, compared)
+    biased = "bias" in structure.terms
+    cells, item_group, features, covering = _cells(data, biased=biased)
+    sample = replace(data.take(covering), weight=np.ones(len(covering)), survey=False, ranker=None, ranker_names=())
+    lattice = LatticeBuilder(sample, compared.set, biased=biased).lattice()
+    if features is not None:
+        assert lattice.features is not None
+        item = item_group if lattice.item_groups is None else lattice.item_groups.item[item_group]
+        features = (features - lattice.features.item[item, lattice.features.of_items :]).T
+
+    ranking, example = numbered(graph.ranking_hashes(cells) + (cells.tailed & structure.close_ties))
+    weight = data.weight / data.design_effect
+    distinct = replace(cells.take(example), weight=np.bincount(ranking, weight))
+    trees = to_tree(distinct, close=structure.close_ties)
+    leaf = np.full(len(distinct) + 1, trees.row.size, np.int32)
+    leaf[trees.row[trees.weight > 0]] = np.flatnonzero(trees.weight > 0)
+
+    # An answer is a ranking, or the lack of one. Under a prior with a value for each ranker, each has their own.
+    personal = structure.noise == "ranker"
+    ranker, count = (people.ranker, people.count) if personal else (ranking, len(distinct))
+    given = np.full(count, len(distinct))
+    given[ranker] = ranking
+    apart = personal and bool(noise.priors["noise"].shape)
+    answer, of_answer = (np.arange(count), given) if apart else (given, _padded(len(distinct) + 1))
+
+    def by_answer(values: np.ndarray) -> np.ndarray:
+        return np.bincount(answer, values, len(of_answer))
+
+    def by_ranker(values: np.ndarray) -> np.ndarray:
+        return np.bincount(ranker, values, count)
+
+    ordered = (data.tier_count > 1) | (data.below & (data.length < len(data.items)))
+    share = np.array([by_ranker(weight * ordered), np.where(given < len(distinct), by_ranker(weight), weight.min())])
+    total = share.sum(axis=1, keepdims=True)
+    squares = (share / total) ** 2 if data.survey else share / total**2
+    answers = Answers(
+        leaf[of_answer],
+        by_answer(share[1]),
+        np.array([[by_answer(x), by_answer(y)] for x, y in zip(share / total, squares, strict=True)]),
+        np.exp(-np.append(rankers.log_orders(distinct), 0)[of_answer]),
+    )
+    attention = None
+    if structure.careless:
+        screened, row = blocs.answers(data), np.append(rankers.ranker_of(data)[example], -1)
+        attention = careless_among(screened, structure.blocs, row[of_answer])
+    posterior = Posterior(lattice, terms, noise, observation, attention)
+
+    cell_item = item_group if lattice.item_groups is None else lattice.item_groups.item[item_group]
+    location, information = _first_guess(distinct)
+    group_information = np.bincount(item_group, information)
+    information, location = (np.bincount(cell_item, x) for x in (information, information * location))
+    location = location / information
+    location -= (np.bincount(compared.set, location) / np.bincount(compared.set))[compared.set]
+    # Other terms by item-group trade off with the locations, along lines that the stretch would bend.
+    axis = location / max(np.linalg.norm(location), 1e-12) * (not biased and np.linalg.norm(location) > 1e-6)
+    coordinates = Coordinates(posterior, axis, information, group_information)
+    many = bool(weight.sum() > _MANY)
+    density = Marginal(
+        coordinates, trees, item_group, features, answers, Resolution(1, 1), many, 16 * backend.chunk_slots
+    )
+    few = Recorder.draws_all(count) and not people.shared_rows
+    return Built(density, Recorder(posterior, answer, share / total if few else None, settings.standardise), location)
+
+
+def _padded(count: int) -> np.ndarray:
+    """0, 1, ..., with the last repeated so that similar data shares compiled code."""
+    return np.minimum(np.arange(ragged.padded(count)), count - 1)
+
+
+def _cells(data: Rankings, *, biased: bool) -> tuple[Rankings, np.ndarray, np.ndarray | None, np.ndarray]:
+    """The rankings over cells; each cell's item-group and features; and some rows that hold every item-group."""
+    if not biased and data.features is None:
+        covering = np.zeros(1, int) if data.below else np.unique(data.row[numbered(data.item)[1]])
+        return data.without_features(), np.arange(len(data.items)), None, covering
+    data = data.with_tails()
+    item_group = data.item.astype(np.int64)
+    if biased:
+        assert data.group is not None
+        item_group = np.unique(data.group[data.row] * np.int64(len(data.items)) + data.item, return_inverse=True)[1]
+    table = pd.DataFrame(data.features).assign(item_group=item_group)
+    cell, example = numbered(pd.util.hash_pandas_object(table, index=False).to_numpy())
+    cells = replace(data.without_features(), item=cell.astype(np.int32), items=("",) * len(example))
+    covering = np.unique(data.row[numbered(item_group)[1]])
+    return cells, item_group[example], None if data.features is None else data.features[example], covering
+
+
+def _first_guess(data: Rankings) -> tuple[np.ndarray, np.ndarray]:
+    """For each item, a location from the mean normal score of its ranks, and about how much the data says of it."""
+    items, weight = len(data.items), data.weight[data.row]
+    offered = np.full(len(data), items) if data.below else data.length
+    score = -special.ndtri((data.midranks() - 0.5) / offered[data.row])
+    unlisted = -np.bincount(data.row, score) / np.maximum(offered - data.length, 1) * (offered > data.length)
+    total = np.bincount(data.item, weight * (score - unlisted[data.row]), items) + data.weight @ unlisted
+    listed = np.bincount(data.item, weight, items)
+    return 1.3 * total / (data.weight.sum() if data.below else listed), 0.6 * listed + 1e-3

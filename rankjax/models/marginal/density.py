@@ -1,0 +1,179 @@
+"""The marginal posterior's density.
+
+    P(answer) = sum over nodes of  weight(node) * P(ranking | means / noise, kappa / noise)
+
+An answer is a ranking that some rankers gave. A node is a ranker's side (honest or careless), noise and habit of tying.
+The last two are integrated by the trapezoid rule, which is accurate beyond any power of the spacing for smooth tails.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from rankjax.kernels import shared_grid
+from rankjax.kernels.mean import shared_mean
+from rankjax.kernels.observation import utility_spread
+from rankjax.kernels.priors import Prior
+from rankjax.layout.tree import Tree
+from rankjax.models.gibbs.careless import Careless
+from rankjax.models.gibbs.state import Parameters
+from rankjax.models.marginal.coordinates import Coordinates
+
+#: The grid's points, and the nodes of a noise and of a habit, at each level of refinement.
+POINTS = (32, 48, 64, 96, 128, 192, 256, 384, 512, 768)
+NODES = (9, 13, 19, 27, 39, 55, 79, 111, 159)
+_HABIT_NODES = (7, 9, 13, 17, 23, 31, 41, 55, 71)
+# The seconds for a unit of `Tree.work` in single precision, and for the rest of an evaluation.
+_EACH, _OVERHEAD = 1.1e-9, 3e-5
+
+
+class Resolution(NamedTuple):
+    """Positions in `POINTS` and `NODES`."""
+
+    grid: int
+    nodes: int
+
+
+class Nodes(NamedTuple):
+    """Of one quantity of a ranker, whose logarithm is a smooth function of the node's number."""
+
+    values: Float[Array, " node"]
+    #: They sum to 1 for each answer.
+    weight: Float[Array, "node #answer"]
+
+
+class Conditional(NamedTuple):
+    """What is left to draw, given the parameters."""
+
+    chances: Float[Array, "side noise habit answer"]
+    log_noise: Float[Array, " noise"]
+    log_habit: Float[Array, " habit"]
+    #: The mean and variance of the rankers' mean log noise, and of their careless share.
+    totals: Float[Array, "2 2"]
+
+
+class Answers(eqx.Module):
+    #: Among the leaves of all trees, and past the end for rankers who compared nothing.
+    leaf: Int[Array | np.ndarray, " answer"]
+    #: The power of its probability in the likelihood.
+    weight: Float[Array | np.ndarray, " answer"]
+    #: Its rankers' weights in the mean log noise and in the careless share: their sum, and that of their squares.
+    shares: Float[Array | np.ndarray, "2 2 answer"]
+    #: Its probability at random, where ties are unordered.
+    at_random: Float[Array | np.ndarray, " answer"]
+
+
+class Marginal(eqx.Module):
+    coordinates: Coordinates
+    #: Over cells: the different combinations of an item, a group and features within rankings.
+    trees: Tree
+    #: Each cell's item-group, and its features less its item's mean.
+    item_group: Int[Array | np.ndarray, " cell"]
+    features: Float[Array | np.ndarray, "feature cell"] | None
+    answers: Answers
+    resolution: Resolution = eqx.field(static=True)
+    #: Whether single precision is too coarse for so many rankings.
+    many: bool = eqx.field(static=True)
+    #: The work that a device takes on best at once.
+    room: int = eqx.field(static=True)
+
+    @property
+    def _shape(self) -> tuple[int, int, int]:
+        """The nodes at which the trees are walked. Without close ties, a careless ranker's answer needs none."""
+        posterior, level = self.coordinates.posterior, self.resolution.nodes
+        sides = 2 if posterior.attention is not None and "kappa" in posterior.priors else 1
+        noises = NODES[level] if posterior.axes.get("noise") == "ranker" else 1
+        return sides, noises, _HABIT_NODES[level] if "habit" in posterior.priors else 1
+
+    @property
+    def _work(self) -> float:
+        points = POINTS[self.resolution.grid]
+        tables = len(self.item_group) * points * (10 + (6 * points if self.trees.largest_tie else 0))
+        return self.trees.work(points) + len(self.trees.row) * (tables + 2 * points**2)
+
+    @property
+    def cost(self) -> float:
+        return _OVERHEAD + _EACH * self._work * float(np.prod(self._shape)) * (1.8 if self.many else 1)
+
+    def finer(self, *, grid: bool = True, nodes: bool = True) -> "Marginal | None":
+        level = Resolution(self.resolution.grid + grid, self.resolution.nodes + nodes)
+        return replace(self, resolution=level) if level.grid < len(POINTS) and level.nodes < len(NODES) else None
+
+    def __call__(self, free: Array) -> tuple[Array, Conditional]:
+        posterior, answers, (_, noises, habits) = self.coordinates.posterior, self.answers, self._shape
+        parameters, log_prior = self.coordinates.place(free)
+        noise, habit = (
+            _nodes(posterior.priors[name], parameters[name].hyper, count) if count > 1 else _ONE_NODE
+            for name, count in (("noise", noises), ("habit", habits))
+        )
+        found = self._probabilities(parameters, jnp.exp(noise.values), jnp.exp(habit.values))
+        if isinstance(careless := posterior.attention, Careless):
+            own, total = careless.odds(parameters["careless_log_odds"].values, 1.0)
+            random = found[1] if len(found) > 1 else jnp.broadcast_to(answers.at_random, found.shape[1:])
+            found = jnp.stack([found[0], random]) * jnp.exp(jnp.stack([-total, own - total]))[:, None, None]
+        found *= (noise.weight[:, None] * habit.weight[None])[None]
+        log_likelihood = jnp.log(jnp.maximum(found.sum(axis=(0, 1, 2)), 1e-300)) @ answers.weight
+
+        chances = jnp.maximum(found, 1e-300)
+        chances /= chances.sum(axis=(0, 1, 2), keepdims=True)
+        by_noise, side = chances.sum(axis=(0, 2)), chances[1:].sum(axis=(0, 1, 2))
+        mean = noise.values @ by_noise
+        moments = jnp.array([[mean, noise.values**2 @ by_noise - mean**2], [side, side * (1 - side)]])
+        totals = (moments * answers.shares).sum(axis=2)
+        return log_prior + log_likelihood, Conditional(chances.astype(jnp.float32), noise.values, habit.values, totals)
+
+    def _probabilities(
+        self, parameters: Parameters, noise: Array, habit: Array
+    ) -> Float[Array, "side noise habit answer"]:
+        posterior, shape, cells = self.coordinates.posterior, self._shape, len(self.item_group)
+        spreading = posterior.spreading._replace(to_entries=lambda x: x[self.item_group], features=self.features)
+        mean, scale = shared_mean(posterior.addends(parameters), spreading), jnp.ones(cells)
+        if posterior.axes.get("noise") == "item":
+            scale = spreading.to_entries(spreading.to_item_groups(jnp.exp(parameters["noise"].values)))
+        signal = (np.array([1.0, 0.0])[: shape[0], None] / noise[None])[:, :, None]
+        kappa: Any = None
+        if "kappa" in parameters:
+            own = habit[None] * utility_spread(noise)[:, None] if shape[2] > 1 else 1.0
+            kappa = jnp.broadcast_to(jnp.exp(parameters["kappa"].values[0]) * own / noise[:, None], shape).ravel()
+        reach = shared_grid.usual_reach(cells) + 0.12 * (self.resolution.grid - 1)
+        grid, dtype = (
+            shared_grid.Grid(POINTS[self.resolution.grid], reach, 2 * reach - 2),
+            float if self.many else jnp.float32,
+        )
+
+        def at_node(tree: Tree, signal: Array, kappa: Array | None) -> Array:
+            centred = (signal * (mean - jax.lax.stop_gradient(mean.mean()))).astype(dtype)
+            value, exponent = shared_grid.probabilities(tree, grid, centred, scale.astype(dtype), kappa)
+            return value.astype(float) * jnp.exp(exponent.astype(float))
+
+        count, trees = int(np.prod(shape)), len(self.trees.row)
+        batch = max(x for x in (1, shape[1], count) if x == 1 or x * self._work <= self.room * trees)
+        at_node = jax.checkpoint(at_node) if count * self._work > 16 * self.room else at_node
+
+        def at_nodes(tree: Tree) -> Array:
+            nodes = (jnp.broadcast_to(signal, shape).ravel(), kappa)
+            return jax.lax.map(lambda node: at_node(tree, *node), nodes, batch_size=None if batch == 1 else batch)
+
+        found = jnp.moveaxis(jax.lax.map(at_nodes, self.trees), 0, 1).reshape(*shape, -1)
+        return jnp.concatenate([found, jnp.ones((*shape, 1))], axis=-1)[..., self.answers.leaf]
+
+
+_ONE_NODE = Nodes(np.zeros(1), np.ones((1, 1)))  # type: ignore[arg-type]
+
+
+def _nodes(prior: Prior, hyper: Array, count: int) -> Nodes:
+    """Evenly spaced for a log-normal prior, and otherwise ever wider apart, for tails that may be heavy."""
+    distribution, standard = prior.at(hyper)[0], np.linspace(-1, 1, count) * (2.9 + 0.4 * count**0.5)
+    stretched, slope = (
+        (standard, 0 * standard) if prior.normal else (2 * np.sinh(standard / 2), np.log(np.cosh(standard / 2)))
+    )
+    centre, width = (jnp.zeros(()), jnp.ones(())) if prior.bounded else prior.rough_normal(distribution)
+    free = centre.mean() + jnp.sqrt(jnp.mean(width**2) + centre.var()) * stretched
+    values, jacobian = prior.constrained(distribution, free)
+    log_weight = prior.log_prob(distribution, jnp.clip(values, -11, 31)[:, None]) + (jacobian + slope)[:, None]
+    return Nodes(jnp.clip(values, -11, 31), jax.nn.softmax(log_weight, axis=0))

@@ -1,0 +1,195 @@
+"""The two routes to a Thurstonian posterior, and the choice between them.
+
+Costs are predicted seconds on one core. They never come from a clock, so a seed always gives the same result.
+"""
+
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from rankjax.data import rankers
+from rankjax.data.errors import InputError
+from rankjax.data.graph import Compared
+from rankjax.data.people import people
+from rankjax.inference import sampling
+from rankjax.inference.marginal import driver
+from rankjax.inference.marginal.evaluation import Evaluator
+from rankjax.inference.options import Options
+from rankjax.inference.sampling import LeaveRouteError, Run
+from rankjax.models.gibbs.chain import Chain, starting_points
+from rankjax.models.gibbs.parts import Posterior
+from rankjax.models.gibbs.settings import Settings
+from rankjax.models.gibbs.structure import Structure, build, choose, entries
+from rankjax.models.marginal import build as marginal
+from rankjax.models.marginal.density import Marginal, Resolution
+from rankjax.runtime.placement import Placement
+from rankjax.runtime.random import host_generator
+
+# A latent update of the Gibbs sampler, and compiling the marginal route beyond what the sampler takes.
+_LATENT, _COMPILING = 2e-8, 4.0
+
+
+class Sampled(NamedTuple):
+    posterior: Posterior
+    run: Run
+    device: str
+    notes: list[str]
+
+
+class Routes:
+    def __init__(self, settings: Settings, compared: Compared, key: PRNGKeyArray, options: Options) -> None:
+        self.settings, self.key, self.options, self.stored = settings, key, options, options.stored_chains()
+        self.method = settings.method if self.stored is None else self.stored["method"]
+        self.people = people(compared, expand=True if self.method == "gibbs" else None)
+        self.compared = replace(compared, data=self.people.data)
+        self.structure = (
+            choose(settings, self.compared) if self.stored is None else Structure(**self.stored["structure"])
+        )
+        self._given = compared
+
+    def sample(self) -> Sampled:
+        """By the route that was asked for or stored, or else by the cheaper. That may be left once for the other."""
+        method, options = self.method, self.options
+        may_leave = method == "auto" or bool(self.stored and not options.resume and self.stored["may_leave"])
+        if method == "marginal" and self._obstacle:
+            raise InputError(f"the method 'marginal' does not apply, because {self._obstacle}; use 'auto' or 'gibbs'")
+        if method == "auto":
+            method, may_leave = self._choice()
+        routes = [self._gibbs, self._marginal][:: 1 if method == "gibbs" else -1]
+        try:
+            return routes[0](may_leave)
+        except LeaveRouteError:
+            options.checkpoint.abandon_stage()
+            self.stored = None
+            return routes[1](False)
+
+    def _choice(self) -> tuple[str, bool]:
+        if not (self.compared.data.weight == 1).all():
+            if not self._obstacle:
+                return "marginal", False
+            if not self._given.data.whole_counts:
+                raise InputError(
+                    f"this model takes {'survey weights' if self._given.data.survey else 'fractional counts'} only by "
+                    f"the method 'marginal', which does not apply because {self._obstacle}; plackett-luce, normal-rum, "
+                    "mallows, kemeny and borda take any weights"
+                )
+            self.people = people(self._given, expand=True)
+            self.compared = replace(self.compared, data=self.people.data)
+            self.structure = choose(self.settings, self.compared)
+        if self._obstacle:
+            return "gibbs", False
+        cheaper = self._gibbs_seconds > _COMPILING and self._marginal_seconds < self._gibbs_seconds
+        return "marginal" if cheaper else "gibbs", True
+
+    @cached_property
+    def _obstacle(self) -> str:
+        if self.options.devices is not None and Placement.of(self.options.devices).mesh is not None:
+            return "it runs on one device"
+        return marginal.obstacle(self.settings, self.structure, self.compared.data)
+
+    @property
+    def _sweep_seconds(self) -> float:
+        """For four chains."""
+        parts = 1 + 1.5 * self.structure.close_ties + bool(self.structure.careless) + self.structure.habits
+        return 4 * _LATENT * parts * (entries(self.compared.data) + 500)
+
+    @cached_property
+    def _gibbs_seconds(self) -> float:
+        """The less that a ranking says of its ranker's noise, the more slowly the diversity moves."""
+        data = self.compared.data
+        said = rankers.log_orders(data.take(slice(None, None, 1 + len(data) // 5000))).mean()
+        slow = 3e5 / max(said, 1.5) ** 2 * min(len(data) / 1000, 1) ** 0.5 if self.structure.noise == "ranker" else 0
+        return (600 + slow) * self._sweep_seconds
+
+    @cached_property
+    def _marginal_seconds(self) -> float:
+        density = self._built.density
+        size = sum(density.coordinates.sizes.values())
+        normal = size <= 40 and "bias" not in self.structure.terms and np.min(density.coordinates.information) > 50
+        return _COMPILING + driver.expected_seconds(density.cost, size, nearly_normal=normal)
+
+    @cached_property
+    def _placement(self) -> Placement:
+        """A TPU has no double precision."""
+        placement = Placement.of(self.options.devices)
+        return placement if placement.device.platform != "tpu" else Placement(jax.local_devices(backend="cpu")[0])
+
+    @cached_property
+    def _built(self) -> marginal.Built:
+        return marginal.build(self.settings, self.structure, self.compared, self.people, self._placement.backend)
+
+    def _gibbs(self, may_leave: bool) -> Sampled:
+        data, stored, options, notes = self.compared.data, self.stored, self.options, []
+        posteriors, placement, shards = build(self.settings, self.structure, self.compared, options.devices)
+        earlier = None
+        if (start := options.start) is not None:
+            earlier = (_comparable(start.snapshot, self.structure), start.item, start.ranker)
+        if stored is not None and np.shape(stored["state"].get("utilities"))[1:] != (entries(data),):
+            # The utilities are drawn afresh to suit the stored parameters. With those, a lone chain simply goes on.
+            earlier = (stored["state"], np.arange(len(data.items)), np.arange(data.ranker_count))
+            if len(stored.get("seeds", ())) != 1:
+                stored = None
+                notes.append("The earlier fit did not keep whole chains, so new ones started from its last parameters.")
+        chains = []
+        for posterior, shard in zip(posteriors, placement.own_shards, strict=True):
+            own = slice(shards[shard].start, shards[shard].stop)
+            points = starting_points(earlier[0], earlier[1], earlier[2][own], posterior) if earlier else {}
+            chains.append(Chain(posterior, self.settings.standardise, points))
+        budget = (lambda: self._marginal_seconds / self._sweep_seconds) if may_leave else None
+        job = sampling.Job(chains, placement, list(map(len, shards)), asdict(self.structure), stored, budget)
+        return Sampled(posteriors[0], sampling.sample(job, self.key, options), placement.name, notes)
+
+    def _marginal(self, may_leave: bool) -> Sampled:
+        (density, recorder, location), stored, placement = self._built, self.stored, self._placement
+        if stored is None:
+            density = _generous(density)
+        else:
+            coordinates = replace(density.coordinates, **stored["coordinates"])
+            density = replace(density, coordinates=coordinates, resolution=Resolution(**stored["resolution"]))
+        coordinates, generator = density.coordinates, host_generator(self.key)
+        if (start := self.options.start) is not None:
+            location = np.where(start.item < 0, location, start.draws.location.mean(axis=(0, 1))[start.item])
+        # Camps can give the posterior a second mode, which the reverse of the first guess is likeliest to find.
+        guesses = [location, -location, *(generator.permutation(location) for _ in range(2 * (density.cost < 1e-3)))]
+        starts, scales = zip(*(coordinates.start(guess - guess.mean()) for guess in guesses), strict=True)
+        found = Evaluator(density, placement.device).run(_fingerprint, coordinates.posterior.priors)
+        job = driver.Job(
+            density,
+            recorder,
+            placement,
+            np.array(starts),
+            scales[0],
+            asdict(self.structure),
+            {name: values.tolist() for name, values in found.items()},
+            _described,
+            stored,
+            3 * self._gibbs_seconds if may_leave else None,
+        )
+        return Sampled(coordinates.posterior, driver.sample(job, self.key, self.options), placement.name, [])
+
+
+def _generous(density: Marginal) -> Marginal:
+    """Each refinement compiles again, so a small tree starts with more points than it may need."""
+    while (finer := density.finer()) is not None and finer.cost < (2e-3 if density.many else 3e-4):
+        density = finer
+    return density if density.resolution.grid < 6 else replace(density, resolution=Resolution(5, 5))
+
+
+def _fingerprint(priors: dict[str, Any]) -> dict[str, Any]:
+    return {name: prior.fingerprint() for name, prior in priors.items()}
+
+
+def _described(density: Marginal) -> dict[str, Any]:
+    """What stored points need beside the data to mean the same again."""
+    guide = {name: getattr(density.coordinates, name) for name in ("axis", "information", "group_information")}
+    return {"resolution": density.resolution._asdict(), "coordinates": guide}
+
+
+def _comparable(snapshot: dict[str, Any], structure: Structure) -> dict[str, np.ndarray]:
+    """An earlier fit's last state, without its noises if those were of another kind."""
+    same = snapshot["structure"]["noise"] == structure.noise
+    return {name: values for name, values in snapshot["state"].items() if same or name != "noise"}
