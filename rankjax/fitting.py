@@ -13,6 +13,7 @@ from jaxtyping import PRNGKeyArray
 
 from rankjax.data.errors import FitWarning, InputError, listing
 from rankjax.data.graph import Compared, compared
+from rankjax.data.people import expands
 from rankjax.data.rankings import Rankings
 from rankjax.inference.options import Earlier, Options
 from rankjax.io.atomic import PathLike
@@ -149,14 +150,16 @@ def _earlier(earlier: Fit, model: Model, part: Compared) -> Earlier:
     if earlier.model != model.name:
         raise InputError(f"the earlier fit is of the model {earlier.model}, not {model.name}; repeat its options")
     recorded = earlier.settings["model"]
-    if changed := _changed(model.carrying_on(recorded), recorded):
+    # The method changes how the result is reached, and not what it is.
+    if changed := [x for x in _changed(model.carrying_on(recorded), recorded) if x[0] != "method"]:
         raise InputError(
             f"the earlier fit has other settings, such as {changed[0][0]} = {changed[0][1]!r}; repeat them"
         )
     items = pd.Index(np.array(earlier.data.items, object)[earlier.placed]).get_indexer(pd.Index(part.data.items))
     rankers = np.zeros(0, int)
     if earlier.estimate.rankers:
-        rankers = pd.Index(earlier.data.ranker_labels()).get_indexer(pd.Index(part.whole.ranker_labels()))
+        labels = part.whole.ranker_labels(None if expands(part.whole) or part.whole.ranker_names else len(part.whole))
+        rankers = pd.Index(earlier.rankers["ranker"]).get_indexer(pd.Index(labels))
     return Earlier(items, rankers, earlier.estimate.draws, earlier.estimate.snapshot)
 
 

@@ -10,6 +10,7 @@ from jaxtyping import PRNGKeyArray
 
 from rankjax import fitting
 from rankjax.data import pairs
+from rankjax.data.people import expands
 from rankjax.data.rankings import Rankings
 from rankjax.models.base import interval
 from rankjax.models.borda import Borda
@@ -56,7 +57,8 @@ def measure(fit: Fit, truth: Truth, key: PRNGKeyArray | None = None) -> Distance
     sizes = np.bincount(fit.item_set[fit.positions(index)])
     borda = fitting.fit(Borda(), replace(fit.data.without_features(), ties=None), key=key)
     draws = fit.distance_to(truth) if fit.estimate.draws else None
-    rankers = _rankers(fit.data, index, _pair_count(sizes))
+    by_row = "count" in fit.estimate.rankers or not (fit.estimate.rankers or expands(fit.data))
+    rankers = _rankers(fit.data, index, _pair_count(sizes), by_row=by_row)
     return Distances(consensus, draws, borda.consensus_distance_to(truth), rankers, sizes)
 
 
@@ -64,7 +66,7 @@ def _pair_count(sizes: np.ndarray) -> int:
     return int(sizes @ (sizes - 1)) // 2
 
 
-def _rankers(data: Rankings, index: np.ndarray, total: int) -> pd.DataFrame:
+def _rankers(data: Rankings, index: np.ndarray, total: int, *, by_row: bool) -> pd.DataFrame:
     location = np.full(len(data.items), np.nan)
     location[index] = -np.arange(len(index))
     right, wrong = pairs.agreement(data, location)
@@ -72,9 +74,9 @@ def _rankers(data: Rankings, index: np.ndarray, total: int) -> pd.DataFrame:
     counts = [right, wrong, np.broadcast_to(known * (known - 1) / 2, len(data))]
     if data.ranker is not None:
         counts = [np.bincount(data.ranker, data.weight * x, data.ranker_count) for x in counts]
-    elif data.whole_counts:
+    elif data.whole_counts and not by_row:
         counts = [np.repeat(x, data.weight.astype(int)) for x in counts]
     right, wrong, seen = counts
     accuracy = np.divide(right, right + wrong, out=np.full(len(right), 0.5), where=right + wrong > 0)
     distance = (total + (wrong - right) * total / np.maximum(seen, 1e-300)) / 2
-    return pd.DataFrame({"ranker": data.ranker_labels(), "distance": distance, "accuracy": accuracy})
+    return pd.DataFrame({"ranker": data.ranker_labels(len(right)), "distance": distance, "accuracy": accuracy})

@@ -121,9 +121,9 @@ class RankingArrays:
             return len(self.ranker_names)
         return int(self.total) if self.whole_counts else len(self)
 
-    def ranker_labels(self) -> tuple[str, ...]:
+    def ranker_labels(self, most: int | None = None) -> tuple[str, ...]:
         """The rankers' names. Without given names they are numbered from 1, and a count of 7 is seven rankers."""
-        return self.ranker_names or tuple(map(str, range(1, self.ranker_count + 1)))
+        return self.ranker_names[:most] or tuple(map(str, range(1, (most or self.ranker_count) + 1)))
 
     def ranker_label(self, index: int) -> str:
         return self.ranker_names[index] if self.ranker_names else str(index + 1)

@@ -24,12 +24,14 @@ class People(NamedTuple):
     shared_rows: bool
 
 
+def expands(data: Rankings) -> bool:
+    """Whether its counts usually become a row each: unless they are very large, or not whole."""
+    return data.whole_counts and (data.ranker is not None or data.total <= max(MOST_EXPANDED, len(data)))
+
+
 def people(compared: Compared, *, expand: bool | None = None) -> People:
-    """By default counts are expanded, unless they are very large or not whole."""
     whole, data = compared.whole, compared.data
-    if expand is None:
-        expand = whole.whole_counts and (whole.ranker is not None or whole.total <= max(MOST_EXPANDED, len(whole)))
-    if expand:
+    if expands(whole) if expand is None else expand:
         data = graph.one_row_each(compared)
         return People(data, ranker_of(data), data.ranker_count, False)
     if whole.ranker is not None:

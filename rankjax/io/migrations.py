@@ -75,12 +75,28 @@ def _checkpoint_1_to_2(checkpoint: Contents) -> Contents:
     return checkpoint
 
 
+def _fit_3_to_4(fit: Contents) -> Contents:
+    """Format 4 names the method of a posterior, which until then was Gibbs sampling."""
+    if (estimate := fit["estimate"])["snapshot"]:
+        estimate["snapshot"] |= _BY_GIBBS
+        estimate["diagnostics"]["method"] = "gibbs"
+    return fit
+
+
+def _checkpoint_2_to_3(checkpoint: Contents) -> Contents:
+    """Format 3 names the method too."""
+    for stage in checkpoint["stages"].values():
+        stage |= _BY_GIBBS if "structure" in stage else {}
+    return checkpoint
+
+
 #: For each kind of file, the step from each format to the next.
 _STEPS: dict[str, dict[int, Callable[[Contents], Contents]]] = {
-    "saved fit": {1: _fit_1_to_2, 2: _fit_2_to_3},
-    "checkpoint": {1: _checkpoint_1_to_2},
+    "saved fit": {1: _fit_1_to_2, 2: _fit_2_to_3, 3: _fit_3_to_4},
+    "checkpoint": {1: _checkpoint_1_to_2, 2: _checkpoint_2_to_3},
 }
 
+_BY_GIBBS: Contents = {"method": "gibbs", "may_leave": False}
 _HYPERPARAMETER: Contents = {"axes": [], "summary": "interval", "role": None, "judged": "each"}
 _QUANTITIES: dict[str, Contents] = {
     "location": {"axes": ["item"], "summary": "sd", "role": "mean", "judged": "each"},

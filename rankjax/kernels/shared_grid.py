@@ -35,6 +35,8 @@ class Grid(NamedTuple):
     reach: float
     #: A gap between neighbouring means is narrowed to so many of the largest scale. None leaves them.
     widest_gap: float | None = None
+    #: Whether to walk the tree in single precision, even if the tables by item are made in double.
+    single: bool = False
 
 
 class _Operators(NamedTuple):
@@ -55,11 +57,12 @@ def probabilities(
 
     Only the value carries a gradient. Where the probability is far below the grid's error, the value may be negative.
     """
-    dtype, points = mean.dtype, grid.points
-    x, narrowed, removed = _narrowed(grid, tree.depth, mean, scale)
-    spacing, standard = x[1] - x[0], (x[None] - narrowed[:, None]) / scale[:, None]
+    dtype, points = jnp.float32 if grid.single else mean.dtype, grid.points
+    x, spacing, narrowed, removed = _narrowed(grid, tree.depth, mean, scale)
+    standard = (x[None] - narrowed[:, None]) / scale[:, None]
     log_density = jnp.log(spacing / scale / math.sqrt(2 * math.pi))[:, None] - standard**2 / 2
-    log_below = log_cdf(standard)[0]
+    density = materialise(jnp.exp(log_density).astype(dtype))
+    log_below, standard, log_density = (y.astype(dtype) for y in (log_cdf(standard)[0], standard, log_density))
     in_points = None if kappa is None else kappa / spacing
     weights = product_rules.as_matrix(product_rules.tie_weights(points, tree.largest_tie, in_points), points)
     integral = product_rules.as_matrix(product_rules.plain_weights(points), points)
@@ -70,7 +73,6 @@ def probabilities(
     if tree.largest_tie:
         kind = product_rules.tie_kind(tree.size, tree.largest_tie, kappa is not None)
         ties = _ties(tree.members.astype(dtype), weights.astype(dtype), kind, standard, log_density, log_below)
-    density = materialise(jnp.exp(log_density))
     rows, exponent = _walk(_Operators(density, ties, integral.astype(dtype)), tree.steps)
 
     nothing = jnp.zeros((1, points), dtype)
@@ -91,8 +93,8 @@ def _take(table: Array, index: Array) -> Array:
     return materialise(table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False))
 
 
-def _narrowed(grid: Grid, depth: int, mean: Array, scale: Array) -> tuple[Array, Array, Array]:
-    """The points, the means with wide gaps narrowed, and the distance that was removed below each point."""
+def _narrowed(grid: Grid, depth: int, mean: Array, scale: Array) -> tuple[Array, Array, Array, Array]:
+    """The points, their spacing, the means with wide gaps narrowed, and the distance that was removed below each point."""
     order = jnp.argsort(jax.lax.stop_gradient(mean))
     ascending, largest = mean[order], jax.lax.stop_gradient(scale.max())
     excess = jnp.maximum(jnp.diff(ascending) - (grid.widest_gap or jnp.inf) * largest, 0)
@@ -102,8 +104,9 @@ def _narrowed(grid: Grid, depth: int, mean: Array, scale: Array) -> tuple[Array,
     narrowed = jnp.zeros_like(mean).at[order].set(ascending)
     fixed, reach = jax.lax.stop_gradient((narrowed, grid.reach * scale))
     low, high = jnp.sort(fixed - reach)[len(mean) - 1 - depth], (fixed + reach).max()
-    x = low + (high - low) * jnp.arange(grid.points, dtype=mean.dtype) / (grid.points - 1)
-    return x, narrowed, ((x[:, None] > (ascending[1:] - gaps / 2)[None]) * excess[None]).sum(axis=1)
+    spacing = (high - low) / (grid.points - 1)
+    x = high - spacing * jnp.arange(grid.points, dtype=mean.dtype)[::-1]
+    return x, spacing, narrowed, ((x[:, None] > (ascending[1:] - gaps / 2)[None]) * excess[None]).sum(axis=1)
 
 
 def _ties(members: Array, weights: Array, kind: Array, standard: Rows, log_density: Rows, log_below: Rows) -> Array:

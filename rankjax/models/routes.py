@@ -44,6 +44,10 @@ class Routes:
     def __init__(self, settings: Settings, compared: Compared, key: PRNGKeyArray, options: Options) -> None:
         self.settings, self.key, self.options, self.stored = settings, key, options, options.stored_chains()
         self.method = settings.method if self.stored is None else self.stored["method"]
+        if settings.method not in ("auto", self.method):
+            raise InputError(
+                f"the earlier fit is by the method {self.method!r}, so it cannot go on by another; use start"
+            )
         self.people = people(compared, expand=True if self.method == "gibbs" else None)
         self.compared = replace(compared, data=self.people.data)
         self.structure = (
@@ -174,9 +178,10 @@ class Routes:
 
 def _generous(density: Marginal) -> Marginal:
     """Each refinement compiles again, so a small tree starts with more points than it may need."""
-    while (finer := density.finer()) is not None and finer.cost < (2e-3 if density.many else 3e-4):
-        density = finer
-    return density if density.resolution.grid < 6 else replace(density, resolution=Resolution(5, 5))
+    for seconds in (5e-3, 1e-3, *[1e-3 if density.many else 2e-4] * 3):
+        finer = density.finer()
+        density = finer if finer is not None and finer.cost < seconds else density
+    return density
 
 
 def _fingerprint(priors: dict[str, Any]) -> dict[str, Any]:

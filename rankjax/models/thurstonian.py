@@ -158,6 +158,8 @@ def _advice(run: Run) -> str:
             "fall into camps, and running longer will not help. To count all rankers alike, use --noise shared "
             "(noise='shared'); or fit the camps apart."
         )
+    if run.verdict.problems.keys() & {"integrals", "divergences", "weights"}:
+        return "The method 'marginal' does not suit this posterior. Use --method gibbs (method='gibbs')."
     advice = "Run longer with --draws or --max-sweeps, or go on with --resume (draws=, max_sweeps=, resume=)."
     if "diversity" not in run.verdict.problems or run.sweeps < 2000:
         return advice

@@ -24,7 +24,7 @@ def noises(fit: Fit, ax: Target = None) -> Figure:
     shown = evenly(len(order), 300)
     noise, low, high = (found[f"noise{end}"][order[shown]] for end in ("", "_low", "_high"))
     if len(order) <= _NAMED:
-        figure, ax = canvas.row_panel(ax, np.array(fit.data.ranker_labels(), object)[order])
+        figure, ax = canvas.row_panel(ax, fit.rankers["ranker"].to_numpy()[order])
         canvas.intervals(ax, noise, low, high)
         ax.set_xlabel(f"{label}, with a 95% interval", fontsize=SMALL)
         canvas.plain_log(ax, "x")

@@ -111,9 +111,10 @@ class Answers:
     def rankers(self) -> pd.DataFrame:
         """A row for each ranker, if the model gives each a noise. Lower noise is more reliable.
 
-        `careless` is the probability that their rankings say nothing about the items.
+        `careless` is the probability that their rankings say nothing about the items. Where counts add up to millions,
+        a row is one of the data, and describes each of its `count` rankers.
         """
-        names = self.data.ranker_labels() if self.estimate.rankers else ()
+        names = self.data.ranker_labels(len(self.estimate.rankers["noise"])) if self.estimate.rankers else ()
         return pd.DataFrame({"ranker": list(names), **self.estimate.rankers})
 
     @cached_property

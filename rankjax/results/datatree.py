@@ -43,7 +43,7 @@ def _posterior(fit: Answers, draws: Draws, index: dict[str, np.ndarray]) -> xr.D
     # For each axis, its name in the tree and its labels.
     axes = {
         "item": ("item", lambda: [data.items[at] for at in fit.placed]),
-        "ranker": ("ranker", data.ranker_labels),
+        "ranker": ("ranker", lambda: fit.rankers["ranker"]),
         "feature": ("feature", lambda: data.item_feature_names + data.feature_names),
         "item_group": ("cell", lambda: fit.biases["item"] + " in " + fit.biases["group"]),
         "group": ("group", lambda: data.group_names),

@@ -26,7 +26,8 @@ def check(
     _expect("parameters", all(_is_number(x) for each in estimate.parameters.values() for x in each.values()))
     features = len(data.item_feature_names + data.feature_names)
     sizes: dict[str, int] = {"item": len(placed), "group": len(data.group_names), "feature": features}
-    tables = {"items": len(placed), "rankers": data.ranker_count, "effects": features}
+    rankers = len(data) if "count" in estimate.rankers else data.ranker_count
+    tables = {"items": len(placed), "rankers": rankers, "effects": features}
     for table, size in (tables | {"biases": len(estimate.biases.get("item", ()))}).items():
         for name, values in getattr(estimate, table).items():
             _array(f"{name} of the {table}", values, size, below=sizes.get(name) if table == "biases" else None)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rankjax.data import blocs, graph, rankers
+from rankjax.data.people import people
 from rankjax.data.rankings import Rankings
 from rankjax.inference.draws import CARELESS_NOISE, OF_UTILITIES, Draws, Quantity
 from rankjax.kernels.mean import mean_utility, on_host
@@ -27,10 +28,13 @@ class OwnRankings:
         self.compared = part = graph.compared(
             fit.data, ties_inform=estimate.predictive is not None and fit.predictive.explains_ties
         )
-        data = graph.one_row_each(part) if estimate.rankers else part.data
+        shared_rows = "count" in estimate.rankers
+        who = people(part, expand=fit.data.whole_counts and not shared_rows) if estimate.rankers else None
+        data = part.data if who is None else who.data
         aside = blocs.members(data) if generator is not None and "blocs" in estimate.allows else None
-        data = replace(data, ranker=np.arange(len(data))) if estimate.rankers and data.ranker is None else data
-        data = data if aside is None else data.take(~aside[rankers.ranker_of(data)])
+        kept = None if aside is None else ~aside[rankers.ranker_of(data)]
+        data = data if who is None else replace(data, ranker=who.ranker)
+        data = data if kept is None else data.take(kept)
         length = len(data.items) if data.below else np.average(data.length, weights=data.weight)
         count = int(np.clip(most / length, 20, max(data.total, 20)))
         self.sampled = generator is not None and (count < data.total or not (data.whole_counts or data.survey))
@@ -40,6 +44,11 @@ class OwnRankings:
         self._fit, self._location = fit, estimate.location
         #: Each entry's index along the axes that a noise may have.
         self._index = {"item": data.item} | ({} if data.ranker is None else {"ranker": data.ranker[data.row]})
+        #: Where a row stands for many, each of its rankers here takes one of its draws at random, and has no repeats.
+        self._rows = estimate.draws.only([x for x, y in estimate.draws.quantities.items() if "ranker" in y.axes])
+        self._row = data.ranker if shared_rows else None
+        if shared_rows:
+            self.data, self._index["ranker"] = replace(data, ranker=None), data.row
 
         features = data.features
         if part.standardisation is not None and features is not None:
@@ -64,6 +73,10 @@ class OwnRankings:
 
         Rankers' tastes are not kept. With a generator they are drawn afresh, and otherwise they join the noise.
         """
+        if self._row is not None and sample.of("noise", "ranker") is not None:
+            pooled = self._rows.pooled()
+            draw = (generator or np.random.default_rng(0)).integers(len(pooled.values["noise"]), size=len(self._row))
+            sample |= Draws({name: values[draw, self._row] for name, values in pooled.values.items()})
         addends, noise = [] if sample else [("item", self._location)], np.ones(len(self.data.item), np.float32)
         honest = np.ones_like(noise)
         if (careless := sample.of("careless", "ranker")) is not None:

@@ -126,10 +126,11 @@ def run(fit: Answers) -> str:
     """How long the fit ran, and where. Empty for a method that does not iterate."""
     figures = fit.diagnostics
     if "rhat_max" in figures:
+        steps = "draws" if figures.get("method") == "marginal" else "sweeps"
         ranks = f" ({figures['rhat_ranks']:.3f} on the ranks)" if "rhat_ranks" in figures else ""
         return (
             f"R-hat at most {figures['rhat_max']:.3f}{ranks}, effective size at least {figures['ess_min']:,.0f}; "
-            f"{count(figures['chains'], 'chain')} of {figures['sweeps']:,} sweeps on {figures['device']}."
+            f"{count(figures['chains'], 'chain')} of {figures[steps]:,} {steps} on {figures['device']}."
         )
     return f"{count(figures['iterations'], 'iteration')} on {figures['device']}." if "iterations" in figures else ""
 
@@ -197,6 +198,8 @@ def _rankers(fit: Answers, most: int) -> TextTable | None:
         columns["careless"] = _fixed(shown["careless"], ".0%")
     for name in (name for name in shown if name == "kappa" or name.endswith("]")):
         columns[name] = ["" if np.isnan(value) else f"{value:z.2f}" for value in shown[name]]
+    if "count" in shown:
+        title, columns["count"] = f"{title}, by row of the data", _fixed(shown["count"], ",.10g")
     if marked := np.count_nonzero(careless > 0.5):
         title += f", with {marked:,} probably careless"
     if fit.data.skipped and not fit.data.ranker_names:

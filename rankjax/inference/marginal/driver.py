@@ -102,6 +102,7 @@ class _Runner:
         self.quantities, self.shapes = job.recorder.quantities | {_FREE: INTERNAL}, {_FREE: job.scale.shape}
         self.shapes |= job.recorder.shapes(self.evaluator)
         self.quantities = {name: self.quantities.get(name, Quantity()) for name in self.shapes}
+        self.modes: list[Mode] = []
         self._restart()
         #: Whether importance sampling has failed, and otherwise its efficiency.
         self.needs_nuts, self.share = saved.get("needs_nuts", False), 1.0
@@ -146,7 +147,7 @@ class _Runner:
     def _prepare(self) -> None:
         job, generator = self.job, self._generator(0)
         self._begin("finding the posterior's mode", GRADIENT * (60 + 4 * len(job.scale)))
-        modes = find_modes(self.evaluator, job.starts, job.scale)
+        self.modes = modes = self.modes or find_modes(self.evaluator, job.starts, job.scale)
         if not modes:
             self._leave()
             raise FloatingPointError("the posterior's density is not finite at the start; use the method 'gibbs'")
@@ -154,10 +155,11 @@ class _Runner:
             proposal, points, log_weight = self._pilot(modes[0], generator)
             typical = points[importance.resample(log_weight, 256, generator)]
             error = self._error(typical, self.evaluator.density.finer())
-            if error <= MAX_ERROR or not self._refine(typical, error):
+            # With room to spare, so that the check of the draws seldom undoes them.
+            if error <= MAX_ERROR / 2 or not self._refine(typical, error):
                 break
             if error > 0.5:
-                modes = [settled(self.evaluator, mode) for mode in modes]
+                self.modes = modes = [settled(self.evaluator, mode) for mode in modes]
         cost, share = self.evaluator.density.cost, importance.efficiency(log_weight)
         by_weights, by_nuts = 1000 * cost / share, _nuts_seconds(cost, len(job.scale))
         usable = len(modes) == 1 and not self.needs_nuts and share * len(points) > 30 and importance.trusted(log_weight)
@@ -262,15 +264,10 @@ class _Runner:
         """Whether it could. Where evaluations are dear, it refines only what is at fault."""
         density = self.evaluator.density
         if (finer := density.finer()) is None or finer.finer() is None:
-            self._leave()
             return False
         if finer.cost * 1000 > 3 * _TRIFLE:
-            nodes_alone = self._error(points, density.finer(grid=False))
-            grid, nodes = (
-                abs(error - nodes_alone) > MAX_ERROR / 2 or nodes_alone <= MAX_ERROR / 2,
-                nodes_alone > MAX_ERROR / 2,
-            )
-            finer = density.finer(grid=grid, nodes=nodes) or finer
+            by_nodes = self._error(points, density.finer(grid=False))
+            finer = density.finer(grid=by_nodes < 0.8 * error, nodes=by_nodes > 0.3 * error) or finer
         self._expect(1200 * finer.cost)
         self.evaluator = self.evaluator.of(finer)
         return True

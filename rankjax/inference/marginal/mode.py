@@ -1,5 +1,6 @@
 """The modes of a density, and its normal approximation at each."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,14 @@ class Mode(NamedTuple):
 
 def find_modes(evaluator: Evaluator, starts: np.ndarray, scale: np.ndarray) -> list[Mode]:
     """The different modes that these starts lead to, highest first. `scale` guesses the standard deviations."""
-    climbed = evaluator.in_parallel(lambda x: _climb(evaluator, Mode(x, np.diag(scale), -np.inf)), list(starts), 0)
+
+    def climb(start: np.ndarray) -> Mode:
+        def heads_for_first(point: np.ndarray) -> bool:
+            return bool(np.linalg.norm(point - starts[0]) < 0.7 * np.linalg.norm(point - start))
+
+        return _climb(evaluator, Mode(start, np.diag(scale), -np.inf), heads_for_first)
+
+    climbed = evaluator.in_parallel(climb, list(starts), 0)
     modes: list[Mode] = []
     for found in sorted(climbed, key=lambda mode: -mode.value):
         if np.isfinite(found.value) and not any(found.value < x.value - _NEGLIGIBLE or _near(found, x) for x in modes):
@@ -41,8 +49,8 @@ def settled(evaluator: Evaluator, mode: Mode) -> Mode:
         strength, directions = np.linalg.eigh((curvature + curvature.T) / 2)
         root = directions / np.sqrt(np.maximum(np.abs(strength), 1e-3))
         remaining, root = root.T @ slopes[-1], mode.factor @ root
-        mode = Mode(mode.position, np.linalg.qr(root.T, mode="r").T, found[-1][0])
-        if remaining @ remaining < 0.1 and 0.01 < strength.min() <= strength.max() < 10:
+        mode = Mode(mode.position, _triangular(root), found[-1][0])
+        if remaining @ remaining < 0.1 and 0.003 < strength.min() <= strength.max() < 10:
             return mode._replace(position=mode.position + root @ remaining)
         mode = _climb(evaluator, mode)
     return mode
@@ -53,7 +61,7 @@ def _near(mode: Mode, other: Mode) -> bool:
     return bool(distance @ distance < 25 + len(distance))
 
 
-def _climb(evaluator: Evaluator, start: Mode) -> Mode:
+def _climb(evaluator: Evaluator, start: Mode, give_up: Callable[[np.ndarray], bool] = lambda _: False) -> Mode:
     """By L-BFGS, in the coordinates in which the start's covariance is the identity."""
     first: list[float] = []
 
@@ -63,7 +71,18 @@ def _climb(evaluator: Evaluator, start: Mode) -> Mode:
         # The line search needs a finite value to retreat from.
         return -value if np.isfinite(value) else 1e3 - first[0], -gradient @ start.factor
 
+    def watch(standard: np.ndarray) -> None:
+        if give_up(start.position + start.factor @ standard):
+            raise StopIteration
+
     size = len(start.position)
-    options = {"gtol": 0.05, "ftol": 1e-13, "maxcor": 30, "maxfun": 80 + size, "maxls": 10}
-    found = optimize.minimize(loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options)
-    return Mode(start.position + start.factor @ found.x, start.factor, -found.fun)
+    options = {"gtol": 0.1, "ftol": 1e-13, "maxcor": 30, "maxfun": 80 + size, "maxls": 6}
+    found = optimize.minimize(loss, np.zeros(size), jac=True, method="L-BFGS-B", callback=watch, options=options)
+    position, (variance, directions) = start.position + start.factor @ found.x, np.linalg.eigh(found.hess_inv.todense())
+    root = start.factor @ directions * np.sqrt(np.clip(variance, 1e-4, 100))
+    return Mode(position, _triangular(root), -np.inf if give_up(position) or not np.isfinite(first[0]) else -found.fun)
+
+
+def _triangular(root: np.ndarray) -> np.ndarray:
+    """The lower-triangular root of the same covariance."""
+    return np.linalg.qr(root.T, mode="r").T

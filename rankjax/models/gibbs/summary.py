@@ -50,6 +50,7 @@ def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyAr
         tables["feature",]["feature_sd"] = standardisation.unit
     chains, count = shown.location.shape[:2]
     problems = "; ".join(run.verdict.problems.values())
+    steps = "sweeps" if run.snapshot["method"] == "gibbs" else "iterations"
     # The snapshot keeps whichever recorded draws the estimate does not.
     hidden = {name: values for name, values in run.draws.values.items() if shown.values.get(name) is not values}
     return Estimate(
@@ -65,7 +66,7 @@ def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyAr
         diagnostics=run.verdict.figures
         | {"chains": chains, "draws": count, "sweeps": run.sweeps, "warmup": run.warmup},
         converged=not problems,
-        warnings=[f"Not converged after {run.sweeps:,} sweeps: {problems}. {advice}"] if problems else [],
+        warnings=[f"Not converged after {run.sweeps:,} {steps}: {problems}. {advice}"] if problems else [],
         predictive=partial(_new_ranker, posterior.parts, posterior.observation, draws, compared, key),
     )
 

@@ -107,7 +107,7 @@ def build(settings: Settings, structure: Structure, compared: Compared, people: 
     coordinates = Coordinates(posterior, axis, information, group_information)
     many = bool(weight.sum() > _MANY)
     density = Marginal(
-        coordinates, trees, item_group, features, answers, Resolution(1, 1), many, 16 * backend.chunk_slots
+        coordinates, trees, item_group, features, answers, Resolution(0, 0), many, 16 * backend.chunk_slots
     )
     few = Recorder.draws_all(count) and not people.shared_rows
     return Built(density, Recorder(posterior, answer, share / total if few else None, settings.standardise), location)

@@ -141,19 +141,15 @@ class Marginal(eqx.Module):
             own = habit[None] * utility_spread(noise)[:, None] if shape[2] > 1 else 1.0
             kappa = jnp.broadcast_to(jnp.exp(parameters["kappa"].values[0]) * own / noise[:, None], shape).ravel()
         reach = shared_grid.usual_reach(cells) + 0.12 * (self.resolution.grid - 1)
-        grid, dtype = (
-            shared_grid.Grid(POINTS[self.resolution.grid], reach, 2 * reach - 2),
-            float if self.many else jnp.float32,
-        )
+        grid = shared_grid.Grid(POINTS[self.resolution.grid], reach, 2 * reach - 2, single=not self.many)
 
         def at_node(tree: Tree, signal: Array, kappa: Array | None) -> Array:
-            centred = (signal * (mean - jax.lax.stop_gradient(mean.mean()))).astype(dtype)
-            value, exponent = shared_grid.probabilities(tree, grid, centred, scale.astype(dtype), kappa)
+            value, exponent = shared_grid.probabilities(tree, grid, signal * mean, scale, kappa)
             return value.astype(float) * jnp.exp(exponent.astype(float))
 
         count, trees = int(np.prod(shape)), len(self.trees.row)
         batch = max(x for x in (1, shape[1], count) if x == 1 or x * self._work <= self.room * trees)
-        at_node = jax.checkpoint(at_node) if count * self._work > 16 * self.room else at_node
+        at_node = jax.checkpoint(at_node) if count * self._work > self.room else at_node
 
         def at_nodes(tree: Tree) -> Array:
             nodes = (jnp.broadcast_to(signal, shape).ravel(), kappa)
