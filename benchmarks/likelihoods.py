@@ -62,6 +62,25 @@ def normal() -> None:
     )
 
 
+def million_pairs(items: int, peers: tuple[str, ...], rng: np.random.Generator) -> None:
+    worth, left = rng.normal(size=items), rng.integers(items, size=1_000_000)
+    right = (left + rng.integers(1, items, size=len(left))) % items
+    won = rng.gumbel(worth[left]) > rng.gumbel(worth[right])
+    winners, losers = np.where(won, left, right), np.where(won, right, left)
+    arguments = winners.tolist(), losers.tolist(), [evalica.Winner.X] * len(left)
+
+    def ours() -> Any:
+        return rj.fit(rj.PlackettLuce(), rj.Rankings.from_pairs(winners, losers)).items
+
+    def dense() -> np.ndarray:
+        wins = np.bincount(winners * items + losers, minlength=items**2).reshape(items, items)
+        return choix.ilsr_pairwise_dense(wins.astype(float))
+
+    theirs = {"evalica": lambda: evalica.bradley_terry(*arguments), "choix, dense": dense}
+    for peer in peers:
+        race(f"1,000,000 pairs of {items}", ours, peer, theirs[peer])
+
+
 def luce() -> None:
     worth, shown = RNG.normal(size=100), RNG.random((100_000, 100)).argsort(axis=1)[:, :10]
     orders = np.take_along_axis(shown, np.argsort(-RNG.gumbel(worth[shown]), axis=1), axis=1)
@@ -75,17 +94,8 @@ def luce() -> None:
     )
     assert np.abs(fit.estimate.location - theirs).max() < 0.005
 
-    worth, left = RNG.normal(size=200), RNG.integers(200, size=1_000_000)
-    right = (left + RNG.integers(1, 200, size=len(left))) % 200
-    won = RNG.gumbel(worth[left]) > RNG.gumbel(worth[right])
-    winners, losers = np.where(won, left, right), np.where(won, right, left)
-    arguments = winners.tolist(), losers.tolist(), [evalica.Winner.X] * len(left)
-    race(
-        "1,000,000 pairs of 200",
-        lambda: rj.fit(rj.PlackettLuce(), rj.Rankings.from_pairs(winners, losers)).items,
-        "evalica",
-        lambda: evalica.bradley_terry(*arguments),
-    )
+    million_pairs(200, ("evalica", "choix, dense"), RNG)
+    million_pairs(3000, ("evalica",), np.random.default_rng(1))
 
     many = rj.simulate(KEY, 500_000, 100_000, spread=0.5, shown=4).data
     fit, seconds = timed(lambda: rj.fit(rj.PlackettLuce(), many))

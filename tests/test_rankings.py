@@ -153,3 +153,16 @@ def test_over_takes_only_the_rankings_own_items():
     for names, message in ((["1", "4"], "unknown item '4'"), (["1", "2", "1"], "'1' twice")):
         with pytest.raises(rj.InputError, match=message):
             data.over(names)
+
+
+def test_links_that_a_sample_of_many_rankings_misses_still_count():
+    pairs = np.tile([[0, 1], [1, 0], [1, 0], [2, 3], [3, 2], [3, 2], [3, 2]], (1000, 1))
+    assert graph.compared(Rankings.from_pairs(pairs)).set.tolist() == [0, 0, 1, 1]
+    pairs[1] = 1, 2
+    one_way = graph.compared(Rankings.from_pairs(pairs))
+    assert not one_way.set.any()
+    assert graph.divisions(one_way) is not None
+    pairs[2], pairs[3], pairs[4] = (3, 0), (0, 4), (4, 0)
+    linked = graph.compared(Rankings.from_pairs(pairs))
+    assert len(linked.items) == 5
+    assert graph.divisions(linked) is None

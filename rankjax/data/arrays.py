@@ -83,7 +83,7 @@ class RankingArrays:
     @cached_property
     def tier_count(self) -> np.ndarray:
         """The number of stored tiers in each ranking."""
-        return self.tier[self.start[1:] - 1] + 1
+        return self.tier[ragged.lasts(self.length)] + 1
 
     @cached_property
     def in_tail(self) -> np.ndarray:
@@ -152,7 +152,7 @@ class RankingArrays:
             first, last, _ = rows.indices(len(self))
             entries = slice(self.start[first], self.start[last])
         else:
-            rows = np.arange(len(self))[rows]
+            rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.arange(len(self))[rows]
             entries = ragged.ranges(self.start[rows], self.length[rows])
         return replace(
             self,

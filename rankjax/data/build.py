@@ -58,9 +58,7 @@ def from_table(
     with ThreadPoolExecutor(min(pa.cpu_count(), 8)) as pool:
         list(pool.map(sort, range(0, len(frame), step)))
     listed = ~np.isnan(rank.ravel()) if np.isnan(rank[:, -1:]).any() else None
-    full = np.full(len(frame), len(columns), np.int32)
-    length = full if listed is None else listed.reshape(rank.shape).sum(axis=1, dtype=np.int32)
-    return replace(_listed(names, frame.shape, item.ravel(), rank.ravel(), listed, declared=True), length=length)
+    return _listed(names, frame.shape, item.ravel(), rank.ravel(), listed, declared=True)
 
 
 def _sort_rows(values: np.ndarray) -> np.ndarray:
@@ -108,10 +106,11 @@ def _listed(
     *,
     declared: bool,
 ) -> Entries:
-    """Entries from the cells of a table in which no row repeats an item."""
-    kept = slice(None) if listed is None or listed.all() else listed
-    row = np.broadcast_to(np.arange(shape[0], dtype=np.int32)[:, None], shape).ravel()
-    return Entries(names, shape[0], row[kept], item[kept], rank[kept], distinct=True, declared=declared)
+    """Entries from the cells of a table whose rows are in order of rank, and repeat no item."""
+    length = np.full(shape[0], shape[1], np.int32)
+    if listed is not None and not listed.all():
+        length, item, rank = listed.reshape(shape).sum(axis=1, dtype=np.int32), item[listed], rank[listed]
+    return Entries(names, shape[0], ragged.owners(length), item, rank, distinct=True, declared=declared, length=length)
 
 
 def from_orders(orders: Any, items: Sequence[Any] | None, tails: Any) -> Entries:
@@ -177,11 +176,12 @@ def from_pairs(
         shared = sides[0].cat.categories.union(sides[1].cat.categories, sort=False)
         sides = [side.cat.set_categories(shared) for side in sides]
     codes, names = item_codes(pd.concat(sides, ignore_index=True), items, count)
-    item = codes.reshape(2, count).T
-    if (same := (item[:, 0] == item[:, 1]) & (item[:, 0] >= 0)).any() and (item[:, 0] == item[:, 1]).all():
-        raise InputError(f"{names[item[same.argmax(), 0]]!r} is compared with itself", row=int(same.argmax()) + 1)
-    if (half := (item[:, 0] < 0) != (item[:, 1] < 0)).any():
+    winner, loser = codes.reshape(2, count)
+    if (same := (winner == loser) & (winner >= 0)).any() and (winner == loser).all():
+        raise InputError(f"{names[winner[same.argmax()]]!r} is compared with itself", row=int(same.argmax()) + 1)
+    if (half := (winner < 0) != (loser < 0)).any():
         raise InputError("a comparison needs two items, and one is blank", row=int(half.argmax()) + 1)
+    item = np.stack([winner, loser], axis=1)
     item[same] = -1
     listed = item.ravel() >= 0
     entries = _listed(names, (count, 2), item.ravel(), rank.ravel(), listed, declared=items is not None)

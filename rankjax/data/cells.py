@@ -65,6 +65,9 @@ def encode(values: pd.Series, *, by_value: bool = True) -> tuple[np.ndarray, tup
 
     Labels are in order of first appearance, or with `by_value` in numeric order if all are numbers.
     """
+    if by_value and _are_indices(values):
+        occurs = np.bincount(numbers := values.to_numpy()) > 0
+        return (np.cumsum(occurs, dtype=np.int32) - 1).take(numbers), tuple(map(str, np.flatnonzero(occurs).tolist()))
     codes, distinct = factorize(values)
     if isinstance(values.dtype, pd.CategoricalDtype):
         codes, seen = pd.factorize(codes)
@@ -77,6 +80,13 @@ def encode(values: pd.Series, *, by_value: bool = True) -> tuple[np.ndarray, tup
     recode = np.full(len(names) + 1, -1, np.int32)
     recode[order] = merged
     return recode[codes], tuple(kept)
+
+
+def _are_indices(values: pd.Series) -> bool:
+    """Whether these are whole numbers so small that counting them is quicker than hashing them."""
+    if not isinstance(values.dtype, np.dtype) or values.dtype.kind != "i" or values.empty:
+        return False
+    return bool(values.to_numpy().min() >= 0 and values.to_numpy().max() < len(values))
 
 
 def encode_together(columns: Sequence[pd.Series]) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -1,9 +1,12 @@
 """Which items were compared with which: the sets within which a consensus has meaning."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 from scipy.sparse import csgraph
 
@@ -11,6 +14,11 @@ from rankjax.data import ragged
 from rankjax.data.errors import InputError
 from rankjax.data.features import Standardisation, standardised
 from rankjax.data.rankings import Rankings
+
+#: A sample with so many entries for each item usually links all items, if the whole data does.
+_SAMPLED_ENTRIES = 100
+#: The work on so many entries stays in the processor's cache.
+_CACHED_ENTRIES = 2**16
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,8 @@ def compared(data: Rankings, *, ties_inform: bool = False) -> Compared:
 
     A ranking with one tier compares nothing, unless its items are tied and `ties_inform`.
     """
-    used = data.listed_in() > 0
+    used = _sample(data).listed_in() > 0
+    used = used if used.all() else data.listed_in() > 0
     ordered = (data.tier_count > 1) | (data.below & (data.length < used.sum()))
     if not ordered.any():
         reason = "every ranking is one tie" if data.has_ties else "no ranking compares two items"
@@ -48,7 +57,7 @@ def compared(data: Rankings, *, ties_inform: bool = False) -> Compared:
         names = tuple(name for name, keep in zip(data.items, used, strict=True) if keep)
         known = None if part.item_features is None else part.item_features[used]
         part = replace(part, items=names, item=(np.cumsum(used, dtype=np.int32) - 1)[part.item], item_features=known)
-    item_set = _sets(part)
+    item_set = _linked(part, _sets)
     part, standardisation = standardised(part.normalised(), item_set)
     return Compared(data, part, np.flatnonzero(used), np.flatnonzero(informative), item_set, standardisation)
 
@@ -88,17 +97,7 @@ class Divisions:
 def divisions(compared: Compared, *, ties_link: bool = False) -> Divisions | None:
     """None if each set is one part."""
     data, count = compared.data.with_tails(), len(compared.items)
-    if not data.has_ties and not data.tailed.any():
-        follows = ~ragged.changes(data.row)[1:]
-        edges = [(data.item[:-1][follows], data.item[1:][follows])]
-    else:
-        # A node between each two tiers keeps the number of edges linear in the number of entries.
-        node = count + np.cumsum(ragged.changes(data.row, data.tier)) + data.row
-        edges = [(node, data.item), (data.item, node + 1)]
-        if ties_link:
-            edges.append((data.item[~data.in_tail], node[~data.in_tail]))
-    source, target = map(np.concatenate, zip(*edges, strict=True))
-    part = _components(source, target, count, "strong")
+    part = _linked(data, partial(_parts, ties_link=ties_link))
     sizes = np.bincount(part)[part]
     largest = np.lexsort((sizes, compared.set))[np.cumsum(np.bincount(compared.set)) - 1]
     if not len(extreme := np.flatnonzero((part != part[largest][compared.set]) | (sizes == 1))):
@@ -114,6 +113,32 @@ def divisions(compared: Compared, *, ties_link: bool = False) -> Divisions | Non
     codes, pair = np.unique(winner[apart].astype(np.int64) * count + loser[apart], return_inverse=True)
     weight = np.bincount(pair, data.weight[data.row[first[apart]]])
     return Divisions(np.unique(part, return_inverse=True)[1], extreme, np.array(np.divmod(codes, count)), weight)
+
+
+def _parts(data: Rankings, *, ties_link: bool) -> np.ndarray:
+    count = len(data.items)
+    if not data.has_ties and not data.tailed.any():
+        follows = ~ragged.changes(data.row)[1:]
+        edges = [(data.item[:-1][follows], data.item[1:][follows])]
+    else:
+        # A node between each two tiers keeps the number of edges linear in the number of entries.
+        node = count + np.cumsum(ragged.changes(data.row, data.tier)) + data.row
+        edges = [(node, data.item), (data.item, node + 1)]
+        if ties_link:
+            edges.append((data.item[~data.in_tail], node[~data.in_tail]))
+    source, target = map(np.concatenate, zip(*edges, strict=True))
+    return _components(source, target, count, "strong")
+
+
+def _sample(data: Rankings) -> Rankings:
+    step = len(data.item) // (_SAMPLED_ENTRIES * len(data.items))
+    return data.take(slice(None, None, step)) if step > 4 else data
+
+
+def _linked(data: Rankings, components: Callable[[Rankings], np.ndarray]) -> np.ndarray:
+    """Each item's component. If a sample leaves only one, the other rankings cannot change that."""
+    found = components(sample := _sample(data))
+    return found if sample is data or (found == found[0]).all() else components(data)
 
 
 def _components(source: np.ndarray, target: np.ndarray, items: int, connection: str) -> np.ndarray:
@@ -135,11 +160,15 @@ def hash_factors(data: Rankings) -> tuple[np.ndarray, np.ndarray]:
 
 def ranking_hashes(data: Rankings) -> np.ndarray:
     by_item, by_tier = hash_factors(data)
-    terms = by_item[data.item] * by_tier[data.tier]
-    for values in () if data.features is None else data.features.T:
-        terms *= pd.util.hash_array(values) | np.uint64(1)
-        terms ^= terms >> np.uint64(32)
-    return np.diff(np.cumsum(terms, out=terms)[data.start[1:] - 1], prepend=np.uint64(0))
+
+    def hashes(part: Rankings) -> np.ndarray:
+        terms = by_item.take(part.item) * by_tier.take(part.tier)
+        for values in () if part.features is None else part.features.T:
+            terms *= pd.util.hash_array(values) | np.uint64(1)
+            terms ^= terms >> np.uint64(32)
+        return np.diff(np.cumsum(terms, out=terms)[ragged.lasts(part.length)], prepend=np.uint64(0))
+
+    return np.concatenate([hashes(part) for part in data.chunks(_CACHED_ENTRIES)])
 
 
 def distinct(data: Rankings) -> Rankings:
@@ -149,10 +178,12 @@ def distinct(data: Rankings) -> Rankings:
 
 def merged(data: Rankings) -> tuple[Rankings, np.ndarray]:
     """`distinct`, and the row there of each ranking."""
-    copy, hashes = pd.factorize(ranking_hashes(data))
-    if len(hashes) == len(data):
+    # Arrow's hash table grows as it fills. That of pandas starts large, and so misses the cache.
+    found = pa.array(ranking_hashes(data)).dictionary_encode()
+    copy = found.indices.to_numpy().astype(np.int64)
+    if len(found.dictionary) == len(data):
         return data, copy
-    example = np.empty(len(hashes), np.int64)
+    example = np.empty(len(found.dictionary), np.int64)
     example[copy] = np.arange(len(data))
     anonymous = {"ranker": None, "ranker_names": (), "group": None, "group_names": (), "survey": False}
     return replace(data.take(example), weight=np.bincount(copy, data.weight), **anonymous), copy  # type: ignore[arg-type]

@@ -3,9 +3,21 @@
 import numpy as np
 
 
+def common(length: np.ndarray) -> int:
+    """The length that all lists have, or 0. Such lists are the rows of a table, which needs no index."""
+    return int(length[0]) if len(length) and length.min() == length.max() else 0
+
+
 def starts(length: np.ndarray) -> np.ndarray:
     """Where each list starts, followed by the total length."""
+    if width := common(length):
+        return np.arange(0, len(length) * width + 1, width)
     return np.concatenate([[0], np.cumsum(length, dtype=np.int64)])
+
+
+def lasts(length: np.ndarray) -> np.ndarray | slice:
+    """An index of each list's last entry. No list may be empty."""
+    return slice(width - 1, None, width) if (width := common(length)) else starts(length)[1:] - 1
 
 
 def owners(length: np.ndarray) -> np.ndarray:
@@ -41,11 +53,14 @@ def padded(count: int) -> int:
 
 def runs(length: np.ndarray, key: np.ndarray) -> np.ndarray:
     """Each entry's run of equal keys within its list, from 0. No list may be empty."""
-    start, changed = starts(length)[:-1], changes(key)
+    changed = changes(key)
+    if width := common(length):
+        changed[::width] = True
+        if changed.all():
+            del changed
+            return np.tile(np.arange(width, dtype=np.int32), len(length))
+    start = starts(length)[:-1]
     changed[start] = True
-    if changed.all() and length.min() == length.max():
-        del changed
-        return np.broadcast_to(np.arange(length[0], dtype=np.int32), (len(length), length[0])).flatten()
     number = np.cumsum(changed, dtype=np.int32)
     number -= np.repeat(number[start], length)
     return number

@@ -71,11 +71,10 @@ def validated(
     skipped = int((~answered).sum() if survey else np.ceil(np.nan_to_num(weight[~answered], nan=1).sum()))
     notes += ["survey weights, whose scale does not matter"] if survey else []
     length, weight = (length, weight) if kept.all() else (length[kept], weight[kept])
-    start = ragged.starts(length)
     ranker, ranker_names = _people("ranker", rankers, kept, source)
     group, group_names = _people("group", groups, kept, source)
-    tier, tailed = ragged.runs(length, rank), rank[start[1:] - 1] == TAIL
-    if ties is None and not tailed.any() and _are_best_worst(tier, start, length):
+    tier, tailed = ragged.runs(length, rank), rank[ragged.lasts(length)] == TAIL
+    if ties is None and not tailed.any() and _are_best_worst(tier, length):
         ties = "unordered"
         notes.append("best-worst answers, so the items between are unordered")
     return {
@@ -101,12 +100,13 @@ def validated(
     }, order
 
 
-def _are_best_worst(tier: np.ndarray, start: np.ndarray, length: np.ndarray) -> bool:
+def _are_best_worst(tier: np.ndarray, length: np.ndarray) -> bool:
     """Whether every tie lies between one first item and one last. A few answers may give only one of the two."""
-    tiers = tier[start[1:] - 1] + 1
+    tiers = tier[ragged.lasts(length)] + 1
     tied = np.flatnonzero(tiers < length)
     if len(tied) < _FEWEST_BEST_WORST or length.max() < 4:
         return False
+    start = ragged.starts(length)
     tiers, first_alone, last_alone = (
         tiers[tied],
         tier[start[tied] + 1] == 1,
