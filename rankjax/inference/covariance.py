@@ -27,7 +27,8 @@ class Covariance:
 
     def errors(self, report: Linear = lambda change: change) -> np.ndarray:
         """Standard errors of a linear map of (..., parameter) changes, which may mix in only exact parameters."""
-        return np.sqrt((report(self.factor.T) ** 2).sum(axis=0) + report(self.independent) ** 2)
+        changes = report(self.factor.T)
+        return np.sqrt(np.einsum("dp,dp->p", changes, changes) + report(self.independent) ** 2)
 
     def scaled(self, ratio: np.ndarray) -> "Covariance":
         """With each parameter's errors multiplied by its ratio."""
@@ -49,24 +50,47 @@ class Covariance:
         return errors + (normal - errors @ np.float32(self.exact)) @ factor if len(factor) else errors
 
 
-def from_precision(precision: np.ndarray, count: np.ndarray, least: np.ndarray, centred: Linear) -> Covariance:
-    """From a whole matrix, which is overwritten.
+def from_precision(precision: np.ndarray, count: np.ndarray, least: np.ndarray, shifts: np.ndarray) -> Covariance:
+    """From a whole matrix, which is overwritten, and whose floating-point type is that of the work.
 
     `count` is the weight of the rankings that involve each parameter, and `least` the precision that its prior gives
-    it at least. `centred` projects out the shifts that the likelihood cannot see.
+    it at least. The orthonormal columns of `shifts` are the directions that the likelihood cannot see.
     """
-    unit, size = count**-0.5, len(count)
-    precision *= unit[:, None] * unit[None]
+    # LAPACK works in place on a matrix that is stored by columns. It reads the upper triangle alone.
+    matrix, size = precision.T, len(count)
+    unit, shifts = (count**-0.5).astype(matrix.dtype), shifts.astype(matrix.dtype)
+    symm, syr2k, gemm = linalg.get_blas_funcs(("symm", "syr2k", "gemm"), (matrix,))
+    # For P = I - S S', P M P + c S S' = M - S X' - X S', where X = M S - S (S' M S + c I) / 2.
+    # Any curvature c will do along the shifts, which are projected out again. Little keeps the matrix well scaled.
+    pull = symm(1, matrix, shifts)
+    pull -= (shifts @ (shifts.T @ pull) + np.median(count) / 4 * shifts) / 2
+    matrix = syr2k(-1, shifts, pull, 1, matrix, overwrite_c=True)
+    matrix *= unit[:, None]
+    matrix *= unit[None]
     # Where the fit is nowhere flat, Cholesky's factor serves, at a tenth of the cost.
-    if not linalg.lapack.spotrf(precision.astype(np.float32) - _FLAT * np.eye(size, dtype=np.float32))[1]:
-        inverse = linalg.lapack.dtrtri(linalg.cholesky(precision, check_finite=False), overwrite_c=True)[0]
-        factor, flat = unit[:, None] * inverse, np.zeros(size, bool)
-    else:
-        strength, direction = linalg.eigh(precision, driver="evd")
-        floor = np.maximum(direction.T**2 @ (unit**2 * np.maximum(least, 1e-6)) / 10, 1e-12)
-        factor = unit[:, None] * direction * np.maximum(strength, floor) ** -0.5
+    factor, flat = _inverse_root(matrix), np.zeros(size, bool)
+    if factor is None:
+        strength, direction = linalg.eigh(matrix.astype(float), lower=False, driver="evd")
+        floor = np.maximum(direction.T**2 @ (np.maximum(least, 1e-6) / count) / 10, 1e-12)
+        factor = (direction * np.maximum(strength, floor) ** -0.5).astype(matrix.dtype)
         flat = (direction[:, strength < _FLAT] ** 2).sum(axis=1) > 0.2 / size
-    return Covariance(centred(factor.T).T, np.zeros(size), np.zeros((size, 0)), flat)
+    factor *= unit[:, None]
+    factor = gemm(-1, shifts, gemm(1, shifts, factor, trans_a=True), 1, factor, overwrite_c=True)
+    return Covariance(factor.astype(float, copy=False), np.zeros(size), np.zeros((size, 0)), flat)
+
+
+def _inverse_root(matrix: np.ndarray) -> np.ndarray | None:
+    """The inverse of Cholesky's upper factor, if every eigenvalue is above `_FLAT`."""
+    potrf, trtri = linalg.get_lapack_funcs(("potrf", "trtri"), (matrix,))
+    root, failed = potrf(matrix)
+    if failed:
+        return None
+    inverse = trtri(root, overwrite_c=True)[0]
+    # The product of these two norms bounds 1 / the least eigenvalue, which usually spares a second factorisation.
+    size = np.abs(inverse)
+    if _FLAT * float(size.sum(axis=0).max()) * float(size.sum(axis=1).max()) < 1:
+        return inverse
+    return None if potrf(matrix - _FLAT * np.eye(len(matrix), dtype=matrix.dtype))[1] else inverse
 
 
 def from_products(variance: np.ndarray, along: np.ndarray, products: np.ndarray, exact: np.ndarray) -> Covariance:

@@ -224,7 +224,7 @@ class Problem:
         values = self.centred(values)
         found = self._curvature(self._objective, values)
         if self._dense:
-            spread = self._from_matrix(np.asarray(found.information, float), penalty)
+            spread = self._from_matrix(np.asarray(found.information), penalty)
         else:
             spread = self._without_matrix(found.information, penalty, values)
         unsure = spread.flat | ~(spread.errors() < 3) | (np.abs(values) > self.limit - 0.1)
@@ -237,12 +237,12 @@ class Problem:
 
     def _from_matrix(self, information: np.ndarray, penalty: Penalty) -> Covariance:
         group, diagonal, relief = self._shift_group, np.asarray(penalty.diagonal), np.asarray(penalty.relief)
-        prior = np.diag(diagonal) - relief * self.feature_basis @ self.feature_basis.T
-        information = np.nan_to_num(information)
-        matrix = self.centred(self.centred((information + information.T) / 2 + prior).T)
-        # Any curvature will do along the shifts, which are projected out again. Little keeps the matrix well scaled.
-        matrix += (group[:, None] == group[None]) * (group > 0) / np.bincount(group)[group] * np.median(self.count) / 4
-        return covariance.from_precision(matrix, self.count, diagonal - relief, self.centred)
+        matrix = np.array(information) if np.isfinite(information).all() else np.nan_to_num(information)
+        matrix[np.diag_indices_from(matrix)] += diagonal
+        if relief:
+            matrix -= relief * self.feature_basis @ self.feature_basis.T
+        shifts = (group[:, None] == np.arange(1, self._shift_groups)[None]) / np.sqrt(np.bincount(group)[1:])[None]
+        return covariance.from_precision(matrix, self.count, diagonal - relief, shifts)
 
     def _without_matrix(self, diagonal: np.ndarray, penalty: Penalty, values: np.ndarray) -> Covariance:
         """Exact for the shared parameters, the reference item and the item features, which reports combine."""

@@ -18,6 +18,7 @@ from rankjax.inference import optimiser
 from rankjax.inference.vector import FREE_EFFECTS, FREE_LOCATION, Free, Vector
 from rankjax.kernels.likelihood import with_effects
 from rankjax.layout.blocks import Block, gather
+from rankjax.layout.memory import materialise
 from rankjax.layout.slots import add_up
 from rankjax.runtime.random import key_from
 
@@ -68,6 +69,13 @@ class Objective(eqx.Module):
             block, lambda x: gather(parts[x.name], block) if x.axis == "item" else parts[x.name][:, None]
         )
 
+    def index(self, block: Block) -> Int[Array, "row column"]:
+        """The parameter that each of `rows` holds."""
+        parts = self.vector.split(np.arange(self.vector.size, dtype=np.int32))
+        return self.stacked(
+            block, lambda x: parts[x.name][0] + block.some_item if x.axis == "item" else parts[x.name][:, None]
+        )
+
     def stacked(self, block: Block, part: Callable[[Free], Any]) -> Array:
         """A (row, column) array with `part(parameter)`, broadcast, in each parameter's rows."""
         own, columns = replace(self.vector, items=len(block.item)), block.item.shape[1]
@@ -88,13 +96,14 @@ class Objective(eqx.Module):
     def partial_sums(self, size: int, columns: int) -> tuple[Array, Array]:
         """Zeros for copies of a sum with `size` entries, and where each column's copy starts."""
         count = int(np.clip(min(self.scatter_room // size, columns // 16), 1, None))
-        return jnp.zeros(count * size), jnp.arange(columns) % count * size
+        return jnp.zeros(count * size), jnp.arange(columns if count > 1 else 1) % count * size
 
     def by_parameter(self, block: Block, rows: Array) -> Flat:
         size = len(self.shift_group)
         zeros, offset = self.partial_sums(size, rows.shape[1])
-        index = self.rows(jnp.arange(size), block) + offset[None]
-        return zeros.at[index].add(rows, mode="promise_in_bounds").reshape(-1, size).sum(axis=0)
+        index = self.index(block) + offset[None]
+        # Fused into the scatter, the last steps of the gradient are not vectorised, which doubles the time.
+        return zeros.at[index].add(materialise(rows), mode="promise_in_bounds").reshape(-1, size).sum(axis=0)
 
     def sum(self, function: Callable[[Block, Array], Any]) -> Any:
         """The sum of `function(chunk, its number)` over this device's chunks."""
@@ -149,7 +158,7 @@ def gradients(objective: Objective, values: Flat) -> list[tuple[Array, Array, Ar
     def chunk(block: Block) -> tuple[Array, Array, Array]:
         present = objective.stacked(block, lambda x: block.filled if x.axis == "item" else True)
         score = objective.scores(block, objective.rows(values, block))[1]
-        return score, objective.rows(jnp.arange(len(values)), block), present & (block.weight > 0)[None]
+        return score, objective.index(block), present & (block.weight > 0)[None]
 
     return [jax.lax.map(chunk, chunks) for chunks in objective.blocks]
 
@@ -173,7 +182,7 @@ def curvature(objective: Objective, values: Flat, observed: bool, dense: bool) -
     width = size if dense else 0
 
     def chunk(block: Block, _: Array) -> Curvature:
-        rows, index = objective.rows(values, block), objective.rows(jnp.arange(size), block)
+        rows, index = objective.rows(values, block), objective.index(block)
         (log_prob, score), columns = objective.scores(block, rows), index.shape[1]
         present = objective.stacked(block, lambda x: block.filled if x.axis == "item" else True)
         zeros, offset = objective.partial_sums(size * max(width, 1), columns)

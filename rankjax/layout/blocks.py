@@ -37,6 +37,11 @@ class Block(eqx.Module):
     def filled(self) -> Bool[Array, "slot column"]:
         return jnp.ones(self.item.shape, bool) if self.full else self.item != EMPTY
 
+    @property
+    def some_item(self) -> Int[Array, "slot column"]:
+        """Each slot's item. An empty slot gets its column's first."""
+        return self.item if self.full else jnp.where(self.filled, self.item, self.item[:1])
+
     def split(self, values: Array) -> tuple[Float[Array, "tier member column"], Float[Array, "rest column"]]:
         ranked = self.tiers * self.members
         return values[:ranked].reshape(self.tiers, self.members, -1), values[ranked:]
@@ -51,7 +56,7 @@ class Blocks(eqx.Module):
 
 def gather(values: Array, block: Block) -> BlockValues:
     """Values of shape (), (item,) or (ranking, item), by slot. An empty slot gets its column's first."""
-    item = jnp.where(block.filled, block.item, block.item[:1])
+    item = block.some_item
     if values.ndim == 0:
         return jnp.broadcast_to(values, item.shape)
     index = item if values.ndim == 1 else (jnp.broadcast_to(block.row[None], item.shape), item)
