@@ -150,10 +150,12 @@ def test_a_cache_entry_that_was_cut_off_is_replaced(run, monkeypatch):
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "cache")
     command = [*COMMAND, "fit", "ranks.csv", "--model", "plackett-luce"]
     first = subprocess.run(command, capture_output=True, check=True)
-    largest = max(Path("cache").iterdir(), key=lambda entry: entry.stat().st_size)
-    os.truncate(largest, 100)
+    largest = [max(Path(x).glob("*-cache"), key=lambda entry: entry.stat().st_size) for x in ("cache", "cache/traced")]
+    for entry in largest:
+        os.truncate(entry, 100)
     second = subprocess.run(command, capture_output=True, check=True)
-    assert (second.stdout, second.stderr, largest.stat().st_size > 1000) == (first.stdout, b"", True)
+    assert (second.stdout, second.stderr) == (first.stdout, b"")
+    assert all(entry.stat().st_size > 1000 for entry in largest)
 
 
 @pytest.mark.slow

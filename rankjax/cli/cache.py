@@ -10,16 +10,22 @@ from typing import Any
 import jax
 from platformdirs import user_cache_dir
 
+from rankjax.runtime import programs
+
 #: Past this many bytes, the entries in our own folder that were used longest ago are deleted.
 MAX_BYTES = 500_000_000
 _FAILED = r"Error (reading|writing) persistent compilation cache entry for '([^']*)'"
 
 
-def open_cache() -> None:
-    """Call within `warnings.catch_warnings`."""
+def open_cache(*, traced: bool) -> None:
+    """With `traced`, programs are also kept as they were traced. Call within `warnings.catch_warnings`."""
     if (folder := jax.config.values["jax_compilation_cache_dir"]) is None:
         jax.config.update("jax_compilation_cache_dir", folder := user_cache_dir("rankjax"))
         trim(Path(folder), MAX_BYTES)
+    if traced and folder and "://" not in folder and jax.config.values["jax_enable_compilation_cache"]:
+        # JAX's own bound would fail on these entries, so they have a folder to themselves.
+        trim(own := Path(folder, "traced"), MAX_BYTES // 10)
+        programs.keep_in(own)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     show = warnings.showwarning
 

@@ -135,7 +135,7 @@ def _key(arguments: Namespace) -> PRNGKeyArray:
     """The key for the seed. Every command that computes starts here, so this also opens the compilation cache."""
     if not 0 <= (arguments.seed or 0) < 2**32:
         raise InputError(f"the seed must be from 0 to {2**32 - 1}")
-    cache.open_cache()
+    cache.open_cache(traced=arguments.own_process)
     return jax.random.key(arguments.seed or 0)
 
 

@@ -1,5 +1,7 @@
-"""The command as a process: its signals, its standard streams and its exit status."""
+"""The command as a process: its signals, its garbage, its standard streams and its exit status."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -24,6 +26,19 @@ def discard(stream: IO[str]) -> None:
     """Python flushes the standard streams as it exits, and would fail on this one again."""
     with suppress(OSError), open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
+
+
+@contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """Imports make very many objects that stay. Searching them for garbage would be a fifth of a small fit's time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    # Python's last collections, as it exits, pass over frozen objects.
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def stopping_at_once() -> AbstractContextManager[None]:

@@ -10,6 +10,8 @@ from typing import Any
 import equinox as eqx
 import jax
 
+from rankjax.runtime import programs
+
 _DEVICE_FILES = Path("/dev")
 
 
@@ -104,7 +106,7 @@ def _accepted(options: _Options) -> _Options:
 @cache
 def _jit(function: Callable[..., Any], donate: bool, options: _Options) -> Any:
     settings: Any = {"donate": "all-except-first" if donate else "none", "compiler_options": dict(options)}
-    return eqx.filter_jit(function, **settings)
+    return eqx.filter_jit(programs.kept(function), **settings)
 
 
 def default_device() -> Any:
