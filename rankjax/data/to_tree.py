@@ -54,6 +54,12 @@ def to_tree(data: Rankings, *, close: bool = False, multiple: int = 1) -> Tree:
     return _stacked(trees, items)
 
 
+def by_row(trees: Tree, values: np.ndarray) -> np.ndarray:
+    """From (..., tree, ranking) values to one for each row of the data."""
+    used = np.asarray(trees.weight) > 0
+    return values[..., used][..., np.argsort(np.asarray(trees.row)[used])]
+
+
 def _by_beginning(data: Rankings) -> np.ndarray:
     first = data.start[:-1]
     return np.lexsort([data.item[first + np.minimum(at, data.length - 1)] for at in (3, 2, 1, 0)])

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import jax
@@ -14,10 +16,11 @@ from rankjax.data.errors import InputError
 from rankjax.data.graph import Compared
 from rankjax.data.rankings import Rankings
 from rankjax.data.to_blocks import split_block
-from rankjax.inference import anchors, covariance, objective, optimiser, sandwich
+from rankjax.inference import anchors, covariance, objective, optimiser, sandwich, shared
 from rankjax.inference.covariance import Covariance
 from rankjax.inference.objective import Kernel, Objective, Penalty
 from rankjax.inference.options import Options
+from rankjax.inference.shared import Shared
 from rankjax.inference.vector import FREE_EFFECTS, FREE_LOCATION, Free, Vector
 from rankjax.layout.blocks import Block
 from rankjax.layout.lattice import RANKER_AXIS
@@ -28,6 +31,8 @@ from rankjax.runtime.random import draw_seeds, host_generator
 
 #: Past this many parameters, or twice as many under a costly likelihood, the covariance matrix is never formed.
 MAX_DENSE = 3000
+# How far from the optimum a search on trees may end.
+_ON_TREES = 5e-4
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,8 @@ class Likelihood:
     cost: float = 1
     #: Whether a tie counts as a win for each side, when asking if an item never loses or never wins.
     ties_link: bool = False
+    #: Given rankings, their blocks and a number of devices: the same likelihood on trees, if that is faster.
+    on_trees: Callable[[Rankings, tuple[Block, ...], int], Shared | None] = lambda *_: None
 
 
 @dataclass(frozen=True)
@@ -107,7 +114,11 @@ class Problem:
         self.placement = Placement.of(options.devices)
         self._dense = vector.size <= MAX_DENSE * (2 if likelihood.cost > 1 else 1)
         self._blocks, self._shift_groups = blocks, len(by_item) * sets + 1
-        self._objective = self._anchored(1.0)
+        self._shared = likelihood.on_trees(data, blocks, self.placement.shards)
+        #: Whether the blocks' kernel is too slow even to examine the optimum that was found on the trees.
+        self._trees_only = self._shared is not None and self._shared.last_level is not None
+        self._shared = self._shared if self._trees_only or not self._anchors else None
+        self._objective, self._derived = self._anchored(1.0, trees=self._trees_only), dict[bytes, shared.Derivatives]()
         # The observed information takes a pass for each of a ranking's parameters. With plenty of data for every
         # parameter, the outer product of the gradients estimates the same matrix in one.
         plenty = sum(len(block.row) for block in blocks) >= 100 * vector.size and self.count.min() >= 500
@@ -122,24 +133,54 @@ class Problem:
     def solve(self, penalty: Penalty, start: np.ndarray) -> Solution:
         """Maximise. It stops early if a parameter runs off.
 
-        Where a set has several parts, it first finds the gaps within each under a tenth of the invented upsets, which
-        hardly touch those. Then it moves whole parts under all of them.
+        What is found on trees is checked by the blocks' kernel or on a finer grid, and sought again if it is off.
         """
-        if not self._anchors:
-            searches = [self._search(self._objective, None, penalty, start)]
-        else:
-            rigid = self.vector.join(self.vector.split(np.arange(self.vector.size)) | {"location": self._anchors.part})
-            searches = [self._search(self._anchored(0.1), None, penalty, start)]
-            searches.append(self._search(self._anchored(1.0, rigid), rigid, penalty, searches[0].position))
-        solution = self.examine(penalty, searches[-1].position)
+        searches = self._searches(penalty, start)
+        while self._refine(searches[-1].position):
+            searches = self._searches(penalty, searches[-1].position if searches[-1].converged else start)
+        solution = self._examine(penalty, searches[-1].position)
         converged = all(found.converged for found in searches)
+        if self._shared is not None and not self._trees_only:
+            usable = converged and not solution.undetermined.any()
+            if not (usable and np.abs(solution.remaining).max() < _ON_TREES):
+                self._shared = None
+                return self.solve(penalty, solution.values if usable else start)
         if self._anchors:
             # Along a chain of many parts, rounding stops the search while it is a trifling distance from the optimum.
             converged = converged or bool((np.abs(solution.remaining) < solution.covariance.errors() / 10).all())
-            seen = self._curvature(self._anchored(0.0), solution.values).value
+            seen = self._curvature(self._anchored(0.0, trees=self._trees_only), solution.values).value
             solution = replace(solution, log_likelihood=float(seen), remaining=0 * solution.remaining)
         evaluations = sum(int(found.evaluations) for found in searches)
         return replace(solution, converged=converged, evaluations=evaluations)
+
+    def _searches(self, penalty: Penalty, start: np.ndarray) -> list[optimiser.Search]:
+        """Where a set has several parts, it first finds the gaps within each under a tenth of the invented upsets, which
+        hardly touch those. Then it moves whole parts under all of them.
+        """
+        trees = self._shared is not None
+        if not self._anchors:
+            target = self._objective if trees == self._trees_only else self._anchored(1.0, trees=trees)
+            return [self._search(target, None, penalty, start)]
+        rigid = self.vector.join(self.vector.split(np.arange(self.vector.size)) | {"location": self._anchors.part})
+        first = self._search(self._anchored(0.1, trees=trees), None, penalty, start)
+        return [first, self._search(self._anchored(1.0, rigid, trees=trees), rigid, penalty, first.position)]
+
+    def _refine(self, values: np.ndarray) -> bool:
+        """Whether the trees needed a finer grid at these values, which they then have."""
+        finer = self._shared and shared.refined(self._shared, self.vector, self.centred(values), self.placement.backend)
+        if finer is not None:
+            self._shared, self._derived = finer, {}
+            self._objective = self._anchored(1.0, trees=True)
+        return finer is not None
+
+    def _derivatives(self, values: np.ndarray) -> shared.Derivatives:
+        assert self._shared is not None
+        if values.tobytes() not in self._derived:
+            found = shared.derivatives(
+                self._shared, self.vector, values, self.placement.backend, observed=self._observed
+            )
+            self._derived = {values.tobytes(): found}
+        return self._derived[values.tobytes()]
 
     @property
     def clustered(self) -> bool:
@@ -148,25 +189,37 @@ class Problem:
 
     def robust(self, solution: Solution) -> Covariance:
         """The solution's covariance, allowing for survey weights and for rankers who give several rankings."""
-        given, shape = self.given, (len(self.compared.data), self.vector.size)
+        given = self.given
         if not self.clustered:
-            return solution.covariance.scaled(np.full(shape[1], given.design_effect**0.5))
+            return solution.covariance.scaled(np.full(self.vector.size, given.design_effect**0.5))
+        scores, involved = self._scores(solution.values)
+        by_ranker = sparse.csr_array((given.weight, (rankers.ranker_of(given), self._copy)))
+        information = self.compared.data.weight @ scores**2
+        common = self.vector.each(lambda x: x.axis != "item")
+        return sandwich.clustered(
+            solution.covariance, by_ranker @ scores, by_ranker @ involved, information, common, given.design_effect
+        )
+
+    def _scores(self, values: np.ndarray) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """(ranking, parameter): the gradients, and 1 where the ranking involves the parameter."""
+        data = self.compared.data
+        if self._trees_only:
+            listed = np.full((len(data), self.vector.items), data.below)
+            listed[data.row, data.item] = True
+            involved = self.vector.join({x.name: listed[:, : self.vector.length(x)] for x in self.vector.free})
+            return sparse.csr_array(self._derivatives(values).scores * involved), sparse.csr_array(involved * 1.0)
         whole = self._shard(self._blocks, None, 0, 1)
-        found = jax.device_get(self.placement.backend.compile(objective.gradients)(whole, solution.values))
+        found = jax.device_get(self.placement.backend.compile(objective.gradients)(whole, values))
         entries = [
             (score[used], np.broadcast_to(np.asarray(block.row)[:, None], used.shape)[used], index[used])
             for block, (score, index, used) in zip(whole.blocks, found, strict=True)
         ]
         score, *place = map(np.concatenate, zip(*entries, strict=True))
         scores, involved = (
-            sparse.csr_array((x, tuple(place)), shape) for x in (np.float64(score), np.ones(len(score)))
+            sparse.csr_array((x, tuple(place)), (len(data), self.vector.size))
+            for x in (np.float64(score), np.ones(len(score)))
         )
-        by_ranker = sparse.csr_array((given.weight, (rankers.ranker_of(given), self._copy)))
-        information = self.compared.data.weight @ scores**2
-        shared = self.vector.each(lambda x: x.axis != "item")
-        return sandwich.clustered(
-            solution.covariance, by_ranker @ scores, by_ranker @ involved, information, shared, given.design_effect
-        )
+        return scores, involved
 
     def _shard(self, blocks: tuple[Block, ...], rigid: np.ndarray | None, shard: int, shards: int) -> Objective:
         size, backend = self.vector.size, self.placement.backend
@@ -182,20 +235,24 @@ class Problem:
             RANKER_AXIS if shards > 1 else None,
         )
 
-    def _anchored(self, factor: float, rigid: np.ndarray | None = None) -> Objective:
+    def _anchored(self, factor: float, rigid: np.ndarray | None = None, *, trees: bool) -> Objective:
         """On the devices, with any invented upsets multiplied by `factor`."""
-        blocks, placement = self._blocks, self.placement
+        blocks, placement = () if trees else self._blocks, self.placement
         if self._anchors:
             upsets = anchors.upsets(self._anchors, self.vector.features)
             blocks += (replace(upsets, weight=factor * upsets.weight),)
             rigid = np.int32(np.arange(self.vector.size) if rigid is None else rigid)  # type: ignore[assignment]
-        return placement.put_data([self._shard(blocks, rigid, at, placement.shards) for at in placement.own_shards])
+        shards = [self._shard(blocks, rigid, at, placement.shards) for at in placement.own_shards]
+        if trees and self._shared is not None:
+            own = (self._shared.shard(at, placement.shards) for at in placement.own_shards)
+            shards = [replace(shard, shared=each) for shard, each in zip(shards, own, strict=True)]
+        return placement.put_data(shards)
 
     def _search(self, target: Objective, rigid: np.ndarray | None, penalty: Penalty, start: np.ndarray) -> Any:
         placement, curvature = self.placement, self.count / 2 + np.asarray(penalty.diagonal)
         if rigid is not None:
             curvature = np.bincount(rigid, curvature)[rigid] / np.bincount(rigid)[rigid]
-        work = self.likelihood.cost * sum(block.item.size for block in self._blocks)
+        work = self.likelihood.cost * sum(block.item.size for block in self._blocks) * (30 if self._trees_only else 1)
         steps = np.array(int(np.clip(placement.backend.optimiser_work / work, 1, 10_000)))
         first = jax.tree.map(lambda x: np.broadcast_to(x, (placement.shards, 1, *x.shape)), optimiser.begin(start))
 
@@ -211,7 +268,10 @@ class Problem:
         return iterate(placement, checkpoint, state, advance, stored, Packing(placement), lambda x: x.evaluations, 30)
 
     def _curvature(self, target: Objective, values: np.ndarray) -> Any:
-        return self.placement.result(objective.curvature, target, values, self._observed, self._dense)
+        parts = [] if target.shared is None else [self._derivatives(values)[:3]]
+        if target.blocks:
+            parts.append(self.placement.result(objective.curvature, target, values, self._observed, self._dense))
+        return objective.Curvature(*(reduce(add, each) for each in zip(*parts, strict=True)))
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         """Of (..., parameter) values."""
@@ -221,6 +281,9 @@ class Problem:
 
     def examine(self, penalty: Penalty, values: np.ndarray) -> Solution:
         """The log-likelihood and uncertainty at some values."""
+        return self.examine(penalty, values) if self._refine(values) else self._examine(penalty, values)
+
+    def _examine(self, penalty: Penalty, values: np.ndarray) -> Solution:
         values = self.centred(values)
         found = self._curvature(self._objective, values)
         if self._dense:

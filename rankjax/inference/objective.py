@@ -15,6 +15,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rankjax.inference import optimiser
+from rankjax.inference.shared import Shared
 from rankjax.inference.vector import FREE_EFFECTS, FREE_LOCATION, Free, Vector
 from rankjax.kernels.likelihood import with_effects
 from rankjax.layout.blocks import Block, gather
@@ -55,6 +56,8 @@ class Objective(eqx.Module):
     scatter_room: int = eqx.field(static=True)
     #: The axis of devices between which the columns are split.
     axis: str | None = eqx.field(static=True)
+    #: More rankings, which only `loss` takes in.
+    shared: Shared | None = None
 
     def centred(self, values: Flat) -> Flat:
         total, size = (
@@ -135,7 +138,11 @@ class Objective(eqx.Module):
             log_prob, score = self.scores(block, self.rows(values, block))
             return jnp.sum(block.weight * log_prob), self.by_parameter(block, block.weight[None] * score)
 
-        (fit, gradient), pull = self.sum(chunk), penalty.times(values) / self.over_devices(1)
+        (fit, gradient), pull = self.sum(chunk) or (0.0, 0.0), penalty.times(values) / self.over_devices(1)
+        if self.shared is not None:
+            log_prob, parts = self.shared.with_gradient(self.vector.split(values))
+            fit += jnp.sum(self.shared.trees.weight * log_prob)
+            gradient += jnp.concatenate([parts[x.name] for x in self.vector.free])
         return self.over_devices((jnp.sum(pull * values) / 2 - fit, self.centred(pull - gradient)))
 
 

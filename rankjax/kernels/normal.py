@@ -28,7 +28,7 @@ from rankjax.layout.blocks import Block, BlockValues
 Below = tuple[Curve, Curve]
 Filled = Bool[Array, "slot column"]
 
-_MAX_TIE_WORK = 2e10
+_MAX_TIE_SECONDS = 120
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -89,14 +89,26 @@ def _default_points(block: Block) -> int:
     return 8 * math.ceil((22 + 5.5 * math.sqrt(length)) / 8)
 
 
+def seconds(blocks: Sequence[Block]) -> float:
+    """About what one pass over the blocks takes on a core."""
+
+    def work(block: Block) -> float:
+        points, orders = _default_points(block), 1 if block.orders is None else len(block.orders)
+        return (
+            block.item.size * orders * (2 if len(block.item) == 2 else points if block.members == 1 else 3 * points**2)
+        )
+
+    return 5e-9 * sum(map(work, blocks))
+
+
 def check_ties(blocks: Sequence[Block], passes: Callable[[int], int]) -> None:
     """Refuse large ties that would take hours. `passes` gives a job's evaluations from a block's number of slots."""
     tied = [block for block in blocks if block.members > 1]
-    work = sum(3 * _default_points(block) ** 2 * block.item.size * passes(len(block.item)) for block in tied)
-    if work > _MAX_TIE_WORK:
+    if (total := sum(seconds([block]) * passes(len(block.item)) for block in tied)) > _MAX_TIE_SECONDS:
         raise InputError(
-            f"the normal likelihood of these ties, of up to {max(block.members for block in tied)} items, needs about "
-            f"{work:.0e} operations, past the limit of {_MAX_TIE_WORK:.0e}; plackett-luce and thurstonian fit such data"
+            f"the normal likelihood of these ties, of up to {max(block.members for block in tied)} items, would take "
+            f"{total / 60:,.0f} minutes or more, past the limit of {_MAX_TIE_SECONDS / 60:.0f}, because the rankings do "
+            "not share a few hundred items' parameters; plackett-luce and thurstonian fit such data"
         )
 
 

@@ -17,8 +17,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from rankjax.data.rankings import Rankings
 from rankjax.kernels import product_rules
 from rankjax.kernels.likelihood import map_in_chunks
 from rankjax.kernels.truncated import log_cdf
@@ -29,12 +31,17 @@ _einsum = partial(jnp.einsum, precision="highest")
 Rows = Float[Array, "row point"]
 
 
+#: The most items in a ranking that are not in its tail.
+MAX_LENGTH = 100
+#: A grid's points, at each level of refinement.
+POINTS = (32, 48, 64, 96, 128, 192, 256, 384, 512, 768)
+
+
 class Grid(NamedTuple):
-    points: int
-    #: How many scales it extends past the items.
-    reach: float
-    #: A gap between neighbouring means is narrowed to so many of the largest scale. None leaves them.
-    widest_gap: float | None = None
+    level: int
+    #: Whether to narrow gaps between neighbouring means that a utility crosses with a chance of about 10^-8 or less.
+    #: That suits a mixture, in which noisier components outweigh such chances.
+    narrow: bool = False
     #: Whether to walk the tree in single precision, even if the tables by item are made in double.
     single: bool = False
 
@@ -46,8 +53,22 @@ class _Operators(NamedTuple):
     integral: Float[Array, "upper lower"]
 
 
-def usual_reach(items: int) -> float:
-    return math.sqrt(22 + 2 * math.log(items))
+def takes(data: Rankings) -> bool:
+    """Whether the rankings are short enough for their probabilities to stay within range."""
+    return bool(data.length.max() <= MAX_LENGTH or np.bincount(data.row, ~data.in_tail).max() <= MAX_LENGTH)
+
+
+def usual_level(longest: int) -> int:
+    """For rankings of so many items, whose means and scales are alike."""
+    return int(np.searchsorted(POINTS, min(12 * longest**0.5, POINTS[-2])))
+
+
+def seconds(trees: Tree, level: int) -> float:
+    """About what one pass over all the trees takes on a core, in single precision."""
+    points, (count, _, items) = POINTS[level], trees.members.shape
+    ties = trees.steps.tie.size + trees.size.size * (2 + items / 16) + 12 * count * items * bool(trees.largest_tie)
+    rows = trees.steps.parent.size * (0.6 + points / 128) + trees.row.size + trees.tails.size / 2
+    return 1.1e-9 * points * (rows + points * ties / 2 + count * (10 * items + 2 * points))
 
 
 def probabilities(
@@ -57,13 +78,13 @@ def probabilities(
 
     Only the value carries a gradient. Where the probability is far below the grid's error, the value may be negative.
     """
-    dtype, points = jnp.float32 if grid.single else mean.dtype, grid.points
-    x, spacing, narrowed, removed = _narrowed(grid, tree.depth, mean, scale)
+    dtype, points = jnp.float32 if grid.single else mean.dtype, POINTS[grid.level]
+    x, spacing, narrowed, removed = _narrowed(grid, tree.depth, mean, scale, even=kappa is not None)
     standard = (x[None] - narrowed[:, None]) / scale[:, None]
-    log_density = jnp.log(spacing / scale / math.sqrt(2 * math.pi))[:, None] - standard**2 / 2
+    log_density = jnp.log(spacing)[None] - jnp.log(scale * math.sqrt(2 * math.pi))[:, None] - standard**2 / 2
     density = materialise(jnp.exp(log_density).astype(dtype))
     log_below, standard, log_density = (y.astype(dtype) for y in (log_cdf(standard)[0], standard, log_density))
-    in_points = None if kappa is None else kappa / spacing
+    in_points = None if kappa is None else kappa / spacing[0]
     weights = product_rules.as_matrix(product_rules.tie_weights(points, tree.largest_tie, in_points), points)
     integral = product_rules.as_matrix(product_rules.plain_weights(points), points)
     if kappa is not None:
@@ -93,19 +114,27 @@ def _take(table: Array, index: Array) -> Array:
     return materialise(table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False))
 
 
-def _narrowed(grid: Grid, depth: int, mean: Array, scale: Array) -> tuple[Array, Array, Array, Array]:
-    """The points, their spacing, the means with wide gaps narrowed, and the distance that was removed below each point."""
+def _narrowed(grid: Grid, depth: int, mean: Array, scale: Array, *, even: bool) -> tuple[Array, ...]:
+    """The points, their spacing, the means with wide gaps narrowed, and the distance that was removed below each point.
+
+    Unless they must be even, the points lie further apart the further they are from the means.
+    """
     order = jnp.argsort(jax.lax.stop_gradient(mean))
     ascending, largest = mean[order], jax.lax.stop_gradient(scale.max())
-    excess = jnp.maximum(jnp.diff(ascending) - (grid.widest_gap or jnp.inf) * largest, 0)
+    # The grid extends so many scales past the means. It grows with the level, so that refining checks it too.
+    scales = math.sqrt(22 + 2 * math.log(len(mean))) + 0.12 * (grid.level - 1)
+    excess = grid.narrow * jnp.maximum(jnp.diff(ascending) - (2 * scales - 2) * largest, 0)
     gaps = jnp.diff(ascending) - excess
     # From the top, where the utilities of short rankings are and float32 should be most precise.
     ascending = jnp.append(-jnp.cumsum(gaps[::-1])[::-1], 0).astype(mean.dtype)
     narrowed = jnp.zeros_like(mean).at[order].set(ascending)
-    fixed, reach = jax.lax.stop_gradient((narrowed, grid.reach * scale))
+    fixed, reach = jax.lax.stop_gradient((narrowed, scales * scale))
     low, high = jnp.sort(fixed - reach)[len(mean) - 1 - depth], (fixed + reach).max()
-    spacing = (high - low) / (grid.points - 1)
-    x = high - spacing * jnp.arange(grid.points, dtype=mean.dtype)[::-1]
+    bottom = jnp.maximum(fixed.min(), low)
+    core = 2.5 * jnp.exp(jnp.log(reach).mean()) / scales - bottom / 2
+    ends = (low, high) if even else (jnp.arcsinh((end - bottom / 2) / core) for end in (low, high))
+    x, step = jnp.linspace(*ends, POINTS[grid.level], dtype=mean.dtype, retstep=True)
+    x, spacing = (x, step + 0 * x) if even else (bottom / 2 + core * jnp.sinh(x), step * core * jnp.cosh(x))
     return x, spacing, narrowed, ((x[:, None] > (ascending[1:] - gaps / 2)[None]) * excess[None]).sum(axis=1)
 
 

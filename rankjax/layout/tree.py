@@ -21,7 +21,7 @@ class Tree(eqx.Module):
     """Large data is cut into several trees of one shape, along a first axis of every array."""
 
     steps: Steps
-    #: 1 for the members of each different tie, and the row of `kernels.product_rules.tie_weights` for its size.
+    #: 1 for the members of each different tie, and their number.
     members: Float[Array, "tie item"]
     size: Int[Array, " tie"]
     #: Each different tail as a sum of terms: item i is i, minus item i is items + i, then all items, and then nothing.
@@ -34,9 +34,3 @@ class Tree(eqx.Module):
     #: No ranked utility has more than this many items above it.
     depth: int = eqx.field(static=True)
     largest_tie: int = eqx.field(static=True)
-
-    def work(self, points: int) -> float:
-        """The numbers that one pass computes on a grid of so many points, weighted by their cost."""
-        ties = self.steps.tie.size + self.size.size * (2 + self.members.shape[-1] / 16)
-        rows = self.steps.parent.size * (0.6 + points / 128) + self.row.size + self.tails.size / 2
-        return points * (rows + points * ties / 2)

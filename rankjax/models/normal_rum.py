@@ -22,7 +22,7 @@ from rankjax.inference.options import Options
 from rankjax.inference.vector import FREE_LOG_SCALE
 from rankjax.kernels import normal
 from rankjax.layout.blocks import Block, BlockValues
-from rankjax.models import optimum
+from rankjax.models import normal_trees, optimum
 from rankjax.models.base import Estimate, Model
 from rankjax.models.predictive import NormalMixture
 from rankjax.runtime.checkpoint import iterate
@@ -65,12 +65,10 @@ class NormalRUM(Model):
 
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
         free = (FREE_LOG_SCALE,) if self.scales == "item" else ()
-
-        def layout(data: Rankings) -> tuple[Block, ...]:
-            normal.check_ties(data.blocks.blocks, lambda slots: 100 + 4 * (1 + len(free)) * slots)
-            return data.blocks.blocks
-
-        problem, solve = Problem(Likelihood(_kernel, layout, free, _COST), compared, self.reference, key, options), None
+        likelihood = Likelihood(
+            _kernel, lambda data: data.blocks.blocks, free, _COST, on_trees=normal_trees.for_fitting
+        )
+        problem, solve = Problem(likelihood, compared, self.reference, key, options), None
         if self.method == "mcem":
             if options.start:
                 raise InputError("Monte Carlo EM cannot start from an earlier fit; use the method 'exact'")

@@ -15,6 +15,7 @@ from rankjax.data import ragged
 from rankjax.data.limits import check_pair_table
 from rankjax.data.rankings import Rankings
 from rankjax.kernels.normal import check_ties, normal_log_prob
+from rankjax.models import normal_trees
 from rankjax.runtime.backend import Backend
 
 # A log-probability averages over at most this many sets of parameters.
@@ -134,18 +135,16 @@ class NormalMixture(Predictive):
     def log_prob(self, data: Rankings) -> np.ndarray:
         # The noise matters most, so the components are spread evenly over it.
         count = min(len(self.location), _COMPONENTS)
-        check_ties(data.blocks.blocks, lambda _: count)
         chosen = np.argsort(self.scale[:, 0], kind="stable")[
             ((np.arange(count) + 0.5) / count * len(self.location)).astype(int)
         ]
-        location = self.location[chosen]
-        found = Backend.default().compile(_mixture_log_prob, one_core=True)(
-            location,
-            np.broadcast_to(self.scale[chosen], location.shape),
-            None if self.effects is None else self.effects[chosen],
-            data,
-        )
-        return np.asarray(found, float)
+        location, scale = np.broadcast_arrays(self.location[chosen], self.scale[chosen])
+        if self.effects is None and (found := normal_trees.mixture_log_prob(location, scale, data)) is not None:
+            return found
+        check_ties(data.blocks.blocks, lambda _: count)
+        effects = None if self.effects is None else self.effects[chosen]
+        compiled = Backend.default().compile(_mixture_log_prob, one_core=True)
+        return np.asarray(compiled(location, scale, effects, data), float)
 
     def sample(self, generator: np.random.Generator, count: int, items: np.ndarray) -> np.ndarray:
         chosen = generator.integers(len(self.location), size=(count, 1))

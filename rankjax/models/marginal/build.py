@@ -13,6 +13,7 @@ from rankjax.data.people import People
 from rankjax.data.rankings import Rankings
 from rankjax.data.to_lattice import LatticeBuilder
 from rankjax.data.to_tree import numbered, to_tree
+from rankjax.kernels import shared_grid
 from rankjax.models.gibbs.parts import Posterior
 from rankjax.models.gibbs.settings import Settings
 from rankjax.models.gibbs.structure import Structure, careless_among, parts
@@ -21,8 +22,7 @@ from rankjax.models.marginal.density import Answers, Marginal, Resolution
 from rankjax.models.marginal.recorder import Recorder
 from rankjax.runtime.backend import Backend
 
-#: The most parameters, and the most items in a ranking that are not in its tail.
-MAX_PARAMETERS, MAX_LENGTH = 1000, 100
+MAX_PARAMETERS = 1000
 # Past this many rankings, the rounding of single precision shows in the log-likelihood.
 _MANY = 200_000
 
@@ -42,8 +42,7 @@ def obstacle(settings: Settings, structure: Structure, data: Rankings) -> str:
         "the utilities are bounded": settings.bound is not None,
         "rankers give several rankings each": own_terms and rankers.repeats(data),
         f"the model has over {MAX_PARAMETERS:,} parameters": size > MAX_PARAMETERS,
-        f"a ranking orders over {MAX_LENGTH} items": data.length.max() > MAX_LENGTH
-        and np.bincount(data.row, ~data.in_tail).max() > MAX_LENGTH,
+        f"a ranking orders over {shared_grid.MAX_LENGTH} items": not shared_grid.takes(data),
     }
     return next((reason for reason, holds in reasons.items() if holds), "")
 
@@ -107,7 +106,7 @@ def build(settings: Settings, structure: Structure, compared: Compared, people: 
     coordinates = Coordinates(posterior, axis, information, group_information)
     many = bool(weight.sum() > _MANY)
     density = Marginal(
-        coordinates, trees, item_group, features, answers, Resolution(0, 0), many, 16 * backend.chunk_slots
+        coordinates, trees, item_group, features, answers, Resolution(0, 0), many, 2e-8 * backend.chunk_slots
     )
     few = Recorder.draws_all(count) and not people.shared_rows
     return Built(density, Recorder(posterior, answer, share / total if few else None, settings.standardise), location)

@@ -24,16 +24,13 @@ from rankjax.models.gibbs.careless import Careless
 from rankjax.models.gibbs.state import Parameters
 from rankjax.models.marginal.coordinates import Coordinates
 
-#: The grid's points, and the nodes of a noise and of a habit, at each level of refinement.
-POINTS = (32, 48, 64, 96, 128, 192, 256, 384, 512, 768)
+#: The nodes of a noise and of a habit, at each level of refinement.
 NODES = (9, 13, 19, 27, 39, 55, 79, 111, 159)
 _HABIT_NODES = (7, 9, 13, 17, 23, 31, 41, 55, 71)
-# The seconds for a unit of `Tree.work` in single precision, and for the rest of an evaluation.
-_EACH, _OVERHEAD = 1.1e-9, 3e-5
 
 
 class Resolution(NamedTuple):
-    """Positions in `POINTS` and `NODES`."""
+    """Positions in `shared_grid.POINTS` and `NODES`."""
 
     grid: int
     nodes: int
@@ -79,8 +76,8 @@ class Marginal(eqx.Module):
     resolution: Resolution = eqx.field(static=True)
     #: Whether single precision is too coarse for so many rankings.
     many: bool = eqx.field(static=True)
-    #: The work that a device takes on best at once.
-    room: int = eqx.field(static=True)
+    #: The work that a device takes on best at once, in the seconds of a core.
+    room: float = eqx.field(static=True)
 
     @property
     def _shape(self) -> tuple[int, int, int]:
@@ -91,18 +88,21 @@ class Marginal(eqx.Module):
         return sides, noises, _HABIT_NODES[level] if "habit" in posterior.priors else 1
 
     @property
-    def _work(self) -> float:
-        points = POINTS[self.resolution.grid]
-        tables = len(self.item_group) * points * (10 + (6 * points if self.trees.largest_tie else 0))
-        return self.trees.work(points) + len(self.trees.row) * (tables + 2 * points**2)
+    def _walks(self) -> float:
+        """The seconds for all nodes of all trees."""
+        return float(np.prod(self._shape)) * shared_grid.seconds(self.trees, self.resolution.grid)
 
     @property
     def cost(self) -> float:
-        return _OVERHEAD + _EACH * self._work * float(np.prod(self._shape)) * (1.8 if self.many else 1)
+        return 3e-5 + self._walks * (1.8 if self.many else 1)
 
     def finer(self, *, grid: bool = True, nodes: bool = True) -> "Marginal | None":
         level = Resolution(self.resolution.grid + grid, self.resolution.nodes + nodes)
-        return replace(self, resolution=level) if level.grid < len(POINTS) and level.nodes < len(NODES) else None
+        return (
+            replace(self, resolution=level)
+            if level.grid < len(shared_grid.POINTS) and level.nodes < len(NODES)
+            else None
+        )
 
     def __call__(self, free: Array) -> tuple[Array, Conditional]:
         posterior, answers, (_, noises, habits) = self.coordinates.posterior, self.answers, self._shape
@@ -140,16 +140,15 @@ class Marginal(eqx.Module):
         if "kappa" in parameters:
             own = habit[None] * utility_spread(noise)[:, None] if shape[2] > 1 else 1.0
             kappa = jnp.broadcast_to(jnp.exp(parameters["kappa"].values[0]) * own / noise[:, None], shape).ravel()
-        reach = shared_grid.usual_reach(cells) + 0.12 * (self.resolution.grid - 1)
-        grid = shared_grid.Grid(POINTS[self.resolution.grid], reach, 2 * reach - 2, single=not self.many)
+        grid = shared_grid.Grid(self.resolution.grid, narrow=True, single=not self.many)
 
         def at_node(tree: Tree, signal: Array, kappa: Array | None) -> Array:
             value, exponent = shared_grid.probabilities(tree, grid, signal * mean, scale, kappa)
             return value.astype(float) * jnp.exp(exponent.astype(float))
 
         count, trees = int(np.prod(shape)), len(self.trees.row)
-        batch = max(x for x in (1, shape[1], count) if x == 1 or x * self._work <= self.room * trees)
-        at_node = jax.checkpoint(at_node) if count * self._work > self.room else at_node
+        batch = max(x for x in (1, shape[1], count) if x == 1 or x * self._walks <= self.room * trees * count)
+        at_node = jax.checkpoint(at_node) if self._walks > self.room else at_node
 
         def at_nodes(tree: Tree) -> Array:
             nodes = (jnp.broadcast_to(signal, shape).ravel(), kappa)
