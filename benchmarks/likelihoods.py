@@ -62,6 +62,19 @@ def normal() -> None:
     )
 
 
+def ties_and_length() -> None:
+    generator = np.random.default_rng(2)
+    scores = generator.normal(3 + generator.normal(0, 0.6, 13), generator.lognormal(0, 0.2, 13), (600, 13))
+
+    def items(model: Model, table: np.ndarray) -> Callable[[], Any]:
+        return lambda: rj.fit(model, rj.Rankings.from_scores(table)).items
+
+    rated, exact = (items(rj.NormalRUM(), x) for x in (np.clip(scores.round(), 1, 5), scores))
+    race("Normal RUM, 600 x 13 on a five-point scale", rated, "the same without ties", exact)
+    long, short = (items(rj.PlackettLuce(), generator.random((1, size))) for size in (20_000, 2000))
+    race("Plackett-Luce, one ranking of 20,000", long, "one of 2000", short)
+
+
 def million_pairs(items: int, peers: tuple[str, ...], rng: np.random.Generator) -> None:
     worth, left = rng.normal(size=items), rng.integers(items, size=1_000_000)
     right = (left + rng.integers(1, items, size=len(left))) % items
@@ -140,6 +153,7 @@ if __name__ == "__main__":
     header("choix", "evalica", "corankco", "winning")
     table("job", "rankjax s", "first call s", "peer", "peer s", "speed-up")
     normal()
+    ties_and_length()
     luce()
     print("", *kemeny(), sep="\n")
     accuracy()

@@ -172,7 +172,7 @@ def test_the_outer_product_estimates_the_same_errors(monkeypatch):
 
 
 def test_ties_that_would_take_hours_are_refused_at_once():
-    data = rj.Rankings.from_scores(np.random.default_rng(0).integers(6, size=(200, 60)))
+    data = rj.Rankings.from_scores(np.random.default_rng(0).integers(6, size=(200, 120)))
     with pytest.raises(rj.InputError, match=r"past the limit.*plackett-luce"):
         rj.fit(rj.NormalRUM(), data)
 

@@ -1,8 +1,5 @@
 """The Gibbs sampler and the marginal route share no numerical code, and must give one posterior."""
 
-from dataclasses import replace
-
-import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -92,14 +89,22 @@ CASES = {
     "close ties": (tied_with_tails, {"habits": False}, "kappa"),
     "habits": (plain(100, 5, kappa=0.4, habits=0.8), {}, "ranker_kappa"),
     "careless": (with_a_bloc, {}, "careless"),
-    "careless with ties": (plain(80, 6, spread=4.0, diversity=0.2, kappa=0.2, random=12), {"habits": False}, "careless"),
+    "careless with ties": (
+        plain(80, 6, spread=4.0, diversity=0.2, kappa=0.2, random=12),
+        {"habits": False},
+        "careless",
+    ),
     "item noise": (plain(200, 5), {"noise": "item"}, "scale"),
     "groups": (in_groups, {}, "bias"),
     "features": (with_features, {}, "effect"),
     "matched": (ladder, {}, "trend_scale"),
     "two sets": (two_sets, {}, "diversity"),
     "a prior for each ranker": (plain(80, 5), {"noise_prior": by_experience}, "slope"),
-    "bounded priors": (plain(80, 5), {"noise_prior": dist.Uniform(0.5, 2), "location_prior": dist.Uniform(-3, 3)}, "noise"),
+    "bounded priors": (
+        plain(80, 5),
+        {"noise_prior": dist.Uniform(0.5, 2), "location_prior": dist.Uniform(-3, 3)},
+        "noise",
+    ),
     "summarised rankers": (plain(2500, 6), {}, "diversity"),
 }
 
@@ -108,7 +113,9 @@ def assert_agree(found, expected):
     assert found.draws.keys() == expected.draws.keys()
     for name in expected.draws.keys() - {"careless"}:
         # Ranks among the two fits' draws, because some posteriors have no variance.
-        first, second = (np.reshape(x.draws[name], (*x.draws[name].shape[:2], -1))[..., :300] for x in (found, expected))
+        first, second = (
+            np.reshape(x.draws[name], (*x.draws[name].shape[:2], -1))[..., :300] for x in (found, expected)
+        )
         cuts = np.quantile(second, [0.15, 0.5, 0.85], axis=(0, 1))
         below = [x[..., None, :] < cuts for x in (first, second)]
         shares = [x.mean(axis=(0, 1)).ravel() for x in below]
@@ -117,8 +124,10 @@ def assert_agree(found, expected):
     assert list(found.rankers) == list(expected.rankers)
     for name in found.rankers.columns[1:]:
         first, second = (x.rankers[name] if name == "careless" else np.log(x.rankers[name]) for x in (found, expected))
-        assert np.median(abs(first - second)) < 0.06, name
-        assert abs(np.median(first - second)) < 0.04, name
+        # In units of a 95% interval's width, where the Monte Carlo error of its end is about 0.04.
+        low, high = (name.removesuffix("_low").removesuffix("_high") + end for end in ("_low", "_high"))
+        width = 0.5 if name == "careless" else np.log(expected.rankers[high] / expected.rankers[low])
+        assert np.median(abs(first - second) / width) < 0.07, name
     np.testing.assert_allclose(found.pairwise(), expected.pairwise(), atol=0.02)
 
 

@@ -53,8 +53,8 @@ def test_the_scale_of_survey_weights_changes_nothing(model):
 
 
 def test_a_model_that_takes_no_survey_weights_names_those_that_do():
-    with pytest.raises(rj.InputError, match=r"not survey weights.*plackett-luce, normal-rum") as caught:
-        rj.fit(rj.Thurstonian(), survey(0, 100, 5).data)
+    with pytest.raises(rj.InputError, match=r"survey weights only.*bounded; plackett-luce, normal-rum") as caught:
+        rj.fit(rj.Thurstonian.lee2014(), survey(0, 100, 5).data)
     assert "round" not in str(caught.value)
 
 

@@ -214,7 +214,7 @@ class RankingArrays:
         if not self.whole_counts:
             raise InputError(
                 f"this model takes whole counts, not {'survey weights' if self.survey else 'fractional ones'}; "
-                "the models that take any weights are plackett-luce, normal-rum, mallows, kemeny and borda"
+                "plackett-luce, normal-rum, mallows, kemeny, borda and the method 'marginal' take any weights"
             )
         if (self.weight == 1).all():
             return self

@@ -60,7 +60,7 @@ def takes(data: Rankings) -> bool:
 
 def usual_level(longest: int) -> int:
     """For rankings of so many items, whose means and scales are alike."""
-    return int(np.searchsorted(POINTS, min(12 * longest**0.5, POINTS[-2])))
+    return int(np.searchsorted(POINTS, min(10 * longest**0.5, POINTS[-2])))
 
 
 def seconds(trees: Tree, level: int) -> float:

@@ -18,7 +18,7 @@ from rankjax.data.people import people
 from rankjax.inference import sampling
 from rankjax.inference.marginal import driver
 from rankjax.inference.marginal.evaluation import Evaluator
-from rankjax.inference.options import Options
+from rankjax.inference.options import Earlier, Options
 from rankjax.inference.sampling import LeaveRouteError, Run
 from rankjax.models.gibbs.chain import Chain, starting_points
 from rankjax.models.gibbs.parts import Posterior
@@ -149,14 +149,16 @@ class Routes:
 
     def _marginal(self, may_leave: bool) -> Sampled:
         (density, recorder, location), stored, placement = self._built, self.stored, self._placement
-        if stored is None:
-            density = _generous(density)
-        else:
-            coordinates = replace(density.coordinates, **stored["coordinates"])
-            density = replace(density, coordinates=coordinates, resolution=Resolution(**stored["resolution"]))
-        coordinates, generator = density.coordinates, host_generator(self.key)
+        earlier = None
         if (start := self.options.start) is not None:
             location = np.where(start.item < 0, location, start.draws.location.mean(axis=(0, 1))[start.item])
+            earlier = start.snapshot if self._same_coordinates(start) else None
+        if (known := stored or earlier) is None:
+            density = _generous(density)
+        else:
+            coordinates = replace(density.coordinates, **known["coordinates"])
+            density = replace(density, coordinates=coordinates, resolution=Resolution(**known["resolution"]))
+        coordinates, generator = density.coordinates, host_generator(self.key)
         # Camps can give the posterior a second mode, which the reverse of the first guess is likeliest to find.
         guesses = [location, -location, *(generator.permutation(location) for _ in range(2 * (density.cost < 1e-3)))]
         starts, scales = zip(*(coordinates.start(guess - guess.mean()) for guess in guesses), strict=True)
@@ -171,14 +173,27 @@ class Routes:
             {name: values.tolist() for name, values in found.items()},
             _described,
             stored,
+            earlier and earlier["sampler"],
             3 * self._gibbs_seconds if may_leave else None,
         )
         return Sampled(coordinates.posterior, driver.sample(job, self.key, self.options), placement.name, [])
 
+    def _same_coordinates(self, start: Earlier) -> bool:
+        """Whether an earlier fit's points mean the same for this data."""
+        snapshot, own = start.snapshot, self._built.density.coordinates
+        if snapshot["method"] != "marginal" or not np.array_equal(start.item, np.arange(len(start.item))):
+            return False
+        plain = set(snapshot["structure"]["terms"] + self.structure.terms) <= {"location", "effects"}
+        same = all(snapshot["structure"][x] == getattr(self.structure, x) for x in ("noise", "close_ties", "habits"))
+        size = len(snapshot["sampler"]["factor"])
+        return (
+            plain and same and size == sum(own.sizes.values()) and len(snapshot["coordinates"]["axis"]) == len(own.axis)
+        )
+
 
 def _generous(density: Marginal) -> Marginal:
     """Each refinement compiles again, so a small tree starts with more points than it may need."""
-    for seconds in (5e-3, 1e-3, *[1e-3 if density.many else 2e-4] * 3):
+    for seconds in (3e-3, *[1e-3 if density.many else 1.5e-4] * 3):
         finer = density.finer()
         density = finer if finer is not None and finer.cost < seconds else density
     return density

@@ -7,11 +7,12 @@ from typing import Any, Protocol
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from rankjax.data.errors import InputError
 from rankjax.inference.convergence import Verdict, judge
 from rankjax.inference.draws import INTERNAL, Draws, Quantity, pool
 from rankjax.inference.marginal import importance, nuts
 from rankjax.inference.marginal.evaluation import GRADIENT, Density, Evaluator
-from rankjax.inference.marginal.importance import Proposal
+from rankjax.inference.marginal.importance import Pilot, Proposal
 from rankjax.inference.marginal.mode import Mode, find_modes, settled
 from rankjax.inference.marginal.nuts import Nuts
 from rankjax.inference.moments import Summary
@@ -69,7 +70,9 @@ class Job:
     structure: dict[str, Any]
     fingerprint: dict[str, list[float]]
     describe: Callable[[Any], dict[str, Any]]
+    #: A run to carry on, and the stored sampler of one on other data, in the same coordinates.
     stored: Snapshot | None
+    earlier: Snapshot | None
     #: The run is left once it expects to take more seconds of one core than this. None never leaves.
     budget: float | None
 
@@ -89,7 +92,7 @@ def sample(job: Job, key: PRNGKeyArray, options: Options) -> Run:
 
 
 class _Runner:
-    """Its attributes change only between evaluations, so that a checkpoint may be written during any."""
+    """A checkpoint may be written between any two evaluations. It holds the run as it last stood between stages."""
 
     def __init__(self, job: Job, key: PRNGKeyArray, options: Options) -> None:
         self.job, self.options = job, options
@@ -102,7 +105,7 @@ class _Runner:
         self.quantities, self.shapes = job.recorder.quantities | {_FREE: INTERNAL}, {_FREE: job.scale.shape}
         self.shapes |= job.recorder.shapes(self.evaluator)
         self.quantities = {name: self.quantities.get(name, Quantity()) for name in self.shapes}
-        self.modes: list[Mode] = []
+        self.modes = [Mode(**mode) for mode in saved.get("modes", ())]
         self._restart()
         #: Whether importance sampling has failed, and otherwise its efficiency.
         self.needs_nuts, self.share = saved.get("needs_nuts", False), 1.0
@@ -123,11 +126,13 @@ class _Runner:
     def finish(self) -> Run:
         options = self.options
         while True:
+            self.kept = self._snapshot()
             if self.sampler is None:
                 self._prepare()
             self._draw()
             if self.sampler is None:
                 continue
+            self.kept = self._snapshot()
             final = bool(options.draws) or self.warmup + self.count + self.trace.period > self.cap
             verdict = judge(self.trace.get, self._judged(), {}, final=final)
             if final or not verdict.problems or verdict.apart:
@@ -145,49 +150,63 @@ class _Runner:
         return {name: quantity for name, quantity in self.quantities.items() if "ranker" not in quantity.axes}
 
     def _prepare(self) -> None:
+        """Choose the sampler, and plan the first round."""
         job, generator = self.job, self._generator(0)
-        self._begin("finding the posterior's mode", GRADIENT * (60 + 4 * len(job.scale)))
-        self.modes = modes = self.modes or find_modes(self.evaluator, job.starts, job.scale)
-        if not modes:
+        earlier = None if job.earlier is None or self.modes or self.needs_nuts else _sampler(job.earlier)
+        if isinstance(earlier, Nuts):
+            position = earlier.position[np.arange(self.chains) % len(earlier.position)]
+            self.sampler, self.warmup = self._warm_up(earlier._replace(position=position), generator)
+        elif earlier and (pilot := self._try(earlier, 64, generator)).usable and pilot.efficiency > 0.5:
+            self.sampler, self.share = earlier, pilot.efficiency
+        else:
+            pilot, typical = self._explore(generator)
+            by_nuts = _nuts_seconds(self.evaluator.density.cost, len(job.scale))
+            quicker = 1000 * self.evaluator.density.cost / pilot.efficiency < by_nuts
+            if pilot.usable and quicker and len(self.modes) == 1 and not self.needs_nuts:
+                self.sampler, self.share = pilot.proposal, pilot.efficiency
+            else:
+                self._expect(by_nuts)
+                near = generator.permutation(typical)[np.arange(self.chains) % len(typical)]
+                near[1 : len(self.modes)] = np.array([mode.position for mode in self.modes])[1 : self.chains]
+                self.sampler, self.warmup = self._warm_up(Nuts(near, self.modes[0].factor, 0.5), generator)
+        dear = isinstance(self.sampler, Proposal) and 1000 * self.evaluator.density.cost / self.share > 2 * _TRIFLE
+        first = min(max((_FIRST_DEAR if dear else _FIRST_CHEAP) * 4 // self.chains, 100), self.cap - self.warmup)
+        self._plan(self.options.draws or first, self.options.draws or 0)
+
+    def _explore(self, generator: np.random.Generator) -> tuple[Pilot, np.ndarray]:
+        """Find the modes, a proposal and some typical points, and refine the integrals until they suit those."""
+        self._begin("finding the posterior's mode", GRADIENT * (60 + 4 * len(self.job.scale)))
+        self.modes = self.modes or find_modes(self.evaluator, self.job.starts, self.job.scale)
+        if not self.modes:
             self._leave()
-            raise FloatingPointError("the posterior's density is not finite at the start; use the method 'gibbs'")
+            raise InputError("the method 'marginal' finds no start within the priors' support; use 'gibbs'")
+        pilot = self._pilot(generator)
         while True:
-            proposal, points, log_weight = self._pilot(modes[0], generator)
-            typical = points[importance.resample(log_weight, 256, generator)]
+            typical = pilot.points[importance.resample(pilot.log_weight, 256, generator)]
             error = self._error(typical, self.evaluator.density.finer())
             # With room to spare, so that the check of the draws seldom undoes them.
             if error <= MAX_ERROR / 2 or not self._refine(typical, error):
-                break
+                return pilot, typical
             if error > 0.5:
-                self.modes = modes = [settled(self.evaluator, mode) for mode in modes]
-        cost, share = self.evaluator.density.cost, importance.efficiency(log_weight)
-        by_weights, by_nuts = 1000 * cost / share, _nuts_seconds(cost, len(job.scale))
-        usable = len(modes) == 1 and not self.needs_nuts and share * len(points) > 30 and importance.trusted(log_weight)
-        if usable and by_weights < by_nuts:
-            self.sampler, self.share = proposal, share
-        else:
-            self._expect(by_nuts)
-            near = generator.permutation(typical)[np.arange(self.chains) % len(typical)]
-            near[1 : len(modes)] = np.array([mode.position for mode in modes])[1 : self.chains]
-            self.sampler, self.warmup = self._warm_up(Nuts(near, modes[0].factor, 0.5), generator)
-        first = _FIRST_DEAR if self.sampler is proposal and by_weights > 2 * _TRIFLE else _FIRST_CHEAP
-        first = min(max(first * 4 // self.chains, 100), self.cap - self.warmup)
-        self._plan(self.options.draws or first, self.options.draws or 0)
+                self.modes = [settled(self.evaluator, mode) for mode in self.modes]
+            pilot = self._pilot(generator) if error > 0.2 else pilot
 
-    def _pilot(self, mode: Mode, generator: np.random.Generator) -> tuple[Proposal, np.ndarray, np.ndarray]:
-        """A proposal and a weighted sample from it. Where evaluations are cheap, a poor one is adapted."""
-        self._begin("trying importance sampling", 200)
-        proposal, cost, tried = Proposal.around(self.evaluator, mode), self.evaluator.density.cost, []
-        count, enough = int(np.clip(0.5 * _TRIFLE / cost, 64, 2048)), 20 * len(mode.position)
-        for _ in range(4):
-            points, log_density = proposal.draw(generator, count)
-            tried.append((proposal, points, log_weight := self.evaluator.values(points) - log_density))
-            good = importance.efficiency(log_weight) > 0.4 and importance.trusted(log_weight)
-            if good or importance.efficiency(log_weight) * max(count, enough) < 5 or len(mode.position) > 60:
+    def _pilot(self, generator: np.random.Generator) -> Pilot:
+        """Around the highest mode. A poor proposal is adapted, if it is not hopeless."""
+        size, cost = len(self.job.scale), self.evaluator.density.cost
+        count, enough = int(np.clip(0.5 * _TRIFLE / cost, 64, 2048)), 20 * size
+        self._begin("trying importance sampling", count + 2 * size)
+        tried = [self._try(Proposal.around(self.evaluator, self.modes[0]), count, generator)]
+        while len(tried) < 4 and size <= 60 and not (tried[-1].usable and tried[-1].efficiency > 0.4):
+            if tried[-1].efficiency * max(count, enough) < 5:
                 break
-            proposal = proposal.adapted(points, log_weight) if count >= enough else proposal
-            count = max(count, enough)
-        return max(tried, key=lambda x: (importance.trusted(x[2]), importance.efficiency(x[2])))
+            proposal = tried[-1].adapted() if len(tried[-1].points) >= enough else tried[-1].proposal
+            tried.append(self._try(proposal, max(count, enough), generator))
+        return max(tried, key=lambda pilot: (pilot.usable, pilot.efficiency))
+
+    def _try(self, proposal: Proposal, count: int, generator: np.random.Generator) -> Pilot:
+        points, log_density = proposal.draw(generator, count)
+        return Pilot(proposal, points, self.evaluator.values(points) - log_density)
 
     def _warm_up(self, state: Nuts, generator: np.random.Generator) -> tuple[Nuts, int]:
         length, seen = warmup_length(self.options), []
@@ -212,6 +231,7 @@ class _Runner:
         each = nuts.USUAL_STEPS * GRADIENT if isinstance(self.sampler, Nuts) else self._oversampling()
         self._begin("sampling", int((self.end - self.count) * self.chains * each))
         while self.count < self.end:
+            self.kept = self._snapshot()
             generator, left = self._generator(1 + self.count), self.end - self.count
             if isinstance(self.sampler, Nuts):
                 state, course = nuts.advance(self.evaluator, self.sampler, min(left, nuts.CALL), generator)
@@ -308,7 +328,7 @@ class _Runner:
     def _tick(self, evaluations: int) -> None:
         self.worked += evaluations
         progress.advance(self.worked, max(self.expected, self.worked))
-        self.options.checkpoint.offer(self.job.placement, lambda: self._snapshot() | {"draws": self.trace.all()})
+        self.options.checkpoint.offer(self.job.placement, lambda: self.kept | {"draws": self.trace.all()})
 
     def _expect(self, seconds: float) -> None:
         if self.job.budget is not None and seconds > self.job.budget:
@@ -321,21 +341,25 @@ class _Runner:
     def _snapshot(self) -> Snapshot:
         """These names are part of the formats of saved fits and of checkpoints."""
         kept = {name: getattr(self, name) for name in _STORED}
-        density = self.evaluator.density if self.sampler is not None else self.job.density
-        return (kept | self.job.describe(density)) | {
+        return (kept | self.job.describe(self.evaluator.density)) | {
             "method": "marginal",
             "may_leave": self.job.budget is not None,
             "structure": self.job.structure,
             "fingerprint": self.job.fingerprint,
             "sampler": None if self.sampler is None else self.sampler._asdict(),
-            "strides": self.trace.strides,
+            "modes": [mode._asdict() for mode in self.modes],
+            "strides": dict(self.trace.strides),
         }
 
     def _restore(self, saved: Snapshot) -> None:
         for name in _STORED:
             setattr(self, name, saved[name])
-        self.sampler = (Nuts if "position" in saved["sampler"] else Proposal)(**saved["sampler"])
+        self.sampler = _sampler(saved["sampler"])
         self.trace.restore(0, self.count, saved["strides"], saved["draws"])
+
+
+def _sampler(stored: Snapshot) -> Any:
+    return (Nuts if "position" in stored else Proposal)(**stored)
 
 
 _STORED = ("seed", "chains", "warmup", "count", "end", "share", "log_weight", "divergences", "needs_nuts")

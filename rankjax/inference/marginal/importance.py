@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from rankjax.inference.marginal.evaluation import Evaluator
-from rankjax.inference.marginal.mode import Mode
+from rankjax.inference.marginal.mode import Mode, triangular
 
 MAX_PARETO_K = 0.7
 # Proposals form Latin hypercubes of this size, which removes most of the error from a mean.
@@ -30,14 +30,6 @@ class Proposal(NamedTuple):
         scales = np.sqrt(2 / np.clip(values[-1] - values[:-1], 0.3, 6)).reshape(2, -1)
         return cls(mode.position, mode.factor, scales, 20.0)
 
-    def adapted(self, points: np.ndarray, log_weight: np.ndarray) -> "Proposal":
-        """With the mean and covariance of a weighted sample, and heavier tails. A few points cannot take over."""
-        ceiling = np.sort(log_weight)[-max(int(len(points) ** 0.5), 3 * len(self.centre))]
-        weight = special.softmax(np.minimum(log_weight, ceiling))
-        centre = weight @ points
-        root = np.sqrt(weight)[:, None] * (points - centre)
-        return Proposal(centre, np.linalg.qr(root, mode="r").T, np.ones_like(self.scales), 6.0)
-
     def draw(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Points, and their log-density up to a constant."""
         shape = (-(-count // _STRATA), _STRATA, len(self.centre))
@@ -48,6 +40,29 @@ class Proposal(NamedTuple):
         size = special.stdtrit(self.freedom, np.where(left, uniform / share, (1 - uniform) / (1 - share)) / 2)
         log_density = -(self.freedom + 1) / 2 * np.log1p(size**2 / self.freedom).sum(axis=1)
         return self.centre + (size * np.where(left, below, -above)) @ self.factor.T, log_density
+
+
+class Pilot(NamedTuple):
+    """A weighted sample from a proposal."""
+
+    proposal: Proposal
+    points: np.ndarray
+    log_weight: np.ndarray
+
+    @property
+    def efficiency(self) -> float:
+        return efficiency(self.log_weight)
+
+    @property
+    def usable(self) -> bool:
+        return self.efficiency * len(self.points) > 30 and trusted(self.log_weight)
+
+    def adapted(self) -> Proposal:
+        """With the sample's mean and covariance, and heavier tails. A few points cannot take over."""
+        ceiling = np.sort(self.log_weight)[-max(int(len(self.points) ** 0.5), 3 * self.points.shape[1])]
+        weight = special.softmax(np.minimum(self.log_weight, ceiling))
+        root = np.sqrt(weight)[:, None] * (self.points - weight @ self.points)
+        return Proposal(weight @ self.points, triangular(root.T), np.ones_like(self.proposal.scales), 6.0)
 
 
 def efficiency(log_weight: np.ndarray) -> float:

@@ -49,7 +49,7 @@ def settled(evaluator: Evaluator, mode: Mode) -> Mode:
         strength, directions = np.linalg.eigh((curvature + curvature.T) / 2)
         root = directions / np.sqrt(np.maximum(np.abs(strength), 1e-3))
         remaining, root = root.T @ slopes[-1], mode.factor @ root
-        mode = Mode(mode.position, _triangular(root), found[-1][0])
+        mode = Mode(mode.position, triangular(root), found[-1][0])
         if remaining @ remaining < 0.1 and 0.003 < strength.min() <= strength.max() < 10:
             return mode._replace(position=mode.position + root @ remaining)
         mode = _climb(evaluator, mode)
@@ -57,7 +57,7 @@ def settled(evaluator: Evaluator, mode: Mode) -> Mode:
 
 
 def _near(mode: Mode, other: Mode) -> bool:
-    distance = linalg.solve_triangular(other.factor, mode.position - other.position, lower=True)
+    distance = linalg.solvetriangular(other.factor, mode.position - other.position, lower=True)
     return bool(distance @ distance < 25 + len(distance))
 
 
@@ -80,9 +80,9 @@ def _climb(evaluator: Evaluator, start: Mode, give_up: Callable[[np.ndarray], bo
     found = optimize.minimize(loss, np.zeros(size), jac=True, method="L-BFGS-B", callback=watch, options=options)
     position, (variance, directions) = start.position + start.factor @ found.x, np.linalg.eigh(found.hess_inv.todense())
     root = start.factor @ directions * np.sqrt(np.clip(variance, 1e-4, 100))
-    return Mode(position, _triangular(root), -np.inf if give_up(position) or not np.isfinite(first[0]) else -found.fun)
+    return Mode(position, triangular(root), -np.inf if give_up(position) or not np.isfinite(first[0]) else -found.fun)
 
 
-def _triangular(root: np.ndarray) -> np.ndarray:
+def triangular(root: np.ndarray) -> np.ndarray:
     """The lower-triangular root of the same covariance."""
     return np.linalg.qr(root.T, mode="r").T

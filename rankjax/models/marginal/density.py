@@ -7,7 +7,7 @@ The last two are integrated by the trapezoid rule, which is accurate beyond any 
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -90,7 +90,8 @@ class Marginal(eqx.Module):
     @property
     def _walks(self) -> float:
         """The seconds for all nodes of all trees."""
-        return float(np.prod(self._shape)) * shared_grid.seconds(self.trees, self.resolution.grid)
+        sides, noises, habits = self._shape
+        return sides * noises * (2 + habits) / 3 * shared_grid.seconds(self.trees, self.resolution.grid)
 
     @property
     def cost(self) -> float:
@@ -135,26 +136,27 @@ class Marginal(eqx.Module):
         mean, scale = shared_mean(posterior.addends(parameters), spreading), jnp.ones(cells)
         if posterior.axes.get("noise") == "item":
             scale = spreading.to_entries(spreading.to_item_groups(jnp.exp(parameters["noise"].values)))
-        signal = (np.array([1.0, 0.0])[: shape[0], None] / noise[None])[:, :, None]
-        kappa: Any = None
+        signal, kappa = (np.array([1.0, 0.0])[: shape[0], None] / noise[None]).ravel(), None
         if "kappa" in parameters:
             own = habit[None] * utility_spread(noise)[:, None] if shape[2] > 1 else 1.0
-            kappa = jnp.broadcast_to(jnp.exp(parameters["kappa"].values[0]) * own / noise[:, None], shape).ravel()
+            kappa = jnp.tile(jnp.exp(parameters["kappa"].values[0]) * own / noise[:, None], (shape[0], 1))
         grid = shared_grid.Grid(self.resolution.grid, narrow=True, single=not self.many)
 
-        def at_node(tree: Tree, signal: Array, kappa: Array | None) -> Array:
-            value, exponent = shared_grid.probabilities(tree, grid, signal * mean, scale, kappa)
-            return value.astype(float) * jnp.exp(exponent.astype(float))
+        def at_noise(tree: Tree, signal: Array, kappas: Array | None) -> Float[Array, "habit ranking"]:
+            def at(kappa: Array | None) -> Array:
+                value, exponent = shared_grid.probabilities(tree, grid, signal * mean, scale, kappa)
+                return value.astype(float) * jnp.exp(exponent.astype(float))
 
-        count, trees = int(np.prod(shape)), len(self.trees.row)
-        batch = max(x for x in (1, shape[1], count) if x == 1 or x * self._walks <= self.room * trees * count)
-        at_node = jax.checkpoint(at_node) if self._walks > self.room else at_node
+            # The habits share all that does not depend on kappa.
+            return jax.vmap(at)(kappas) if shape[2] > 1 else at(None if kappas is None else kappas[0])[None]
+
+        fits = self._walks <= self.room
+        each = at_noise if fits else jax.checkpoint(at_noise)
 
         def at_nodes(tree: Tree) -> Array:
-            nodes = (jnp.broadcast_to(signal, shape).ravel(), kappa)
-            return jax.lax.map(lambda node: at_node(tree, *node), nodes, batch_size=None if batch == 1 else batch)
+            return jax.lax.map(lambda x: each(tree, *x), (signal, kappa), batch_size=len(signal) if fits else None)
 
-        found = jnp.moveaxis(jax.lax.map(at_nodes, self.trees), 0, 1).reshape(*shape, -1)
+        found = jnp.moveaxis(jax.lax.map(at_nodes, self.trees), 0, 2).reshape(*shape, -1)
         return jnp.concatenate([found, jnp.ones((*shape, 1))], axis=-1)[..., self.answers.leaf]
 
 
