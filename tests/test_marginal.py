@@ -92,7 +92,7 @@ def test_a_saved_fit_resumes_and_starts_another(fit, tmp_path, monkeypatch):
     assert_exact(longer)
     with pytest.raises(rj.InputError, match="by the method 'marginal'"):
         rj.fit(rj.Thurstonian(method="gibbs", **FIXED), fit.data, resume=loaded)
-    fewer = rj.fit(MODEL, counted(COUNTS - [1, 0, 0, 0, 0, 0]))  # noqa: RUF005
+    fewer = rj.fit(MODEL, counted(COUNTS - [1, 0, 0, 0, 0, 0]))
     monkeypatch.setattr(driver, "find_modes", None)
     assert_exact(rj.fit(MODEL, fit.data, start=fewer))
 

@@ -23,10 +23,10 @@ def suspected(data: Rankings, may_guess: np.ndarray) -> bool:
     """Whether such rankers, among those who `may_guess`, explain the correlations better than noise alone does."""
     length = len(data.items) if data.below else data.length.mean()
     if not data.survey and (data.weight != 1).any():
-        count = int(min(np.ceil(data.total), _MOST_ENTRIES // length))
-        rows = np.searchsorted(np.cumsum(data.weight), (np.arange(count) + 0.5) / count * data.weight.sum())
+        size = int(min(np.ceil(data.total), _MOST_ENTRIES // length))
+        rows = np.searchsorted(np.cumsum(data.weight), (np.arange(size) + 0.5) / size * data.weight.sum())
         may_guess = may_guess[rankers.ranker_of(data)[rows]]
-        data = replace(data.take(rows), weight=np.ones(count), ranker=None, ranker_names=())
+        data = replace(data.take(rows), weight=np.ones(size), ranker=None, ranker_names=())
     stride = int(np.ceil(len(data) * length / _MOST_ENTRIES))
     data = data.take(rankers.ranker_of(data) % stride == 0) if stride > 1 and data.ranker_count > 100 * stride else data
     may_guess = may_guess if data.ranker is not None or len(data) == len(may_guess) else may_guess[::stride]

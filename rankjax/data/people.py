@@ -1,7 +1,6 @@
 """Which ranker gave each row, for the models that describe rankers."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +13,8 @@ from rankjax.data.rankings import Rankings
 MOST_EXPANDED = 2**22
 
 
-class People(NamedTuple):
+@dataclass(frozen=True)
+class People:
     #: The informative rankings. Where counts are expanded, each row counts once.
     data: Rankings
     #: The ranker of each of those rows, and the number of rankers in the whole data.

@@ -49,8 +49,9 @@ def to_tree(data: Rankings, *, close: bool = False, multiple: int = 1) -> Tree:
     for each, rows in zip(paths, parts, strict=True):
         steps, place = _steps(each.levels, items, widths)
         leaf, size = np.vstack([place[each.leaf[:1]], each.leaf[1:]]), each.members.sum(axis=1)
-        own: Any = (rows, data.weight[rows]) if len(rows) else (order[:1], np.zeros(1))
-        trees.append(Tree(steps, each.members, size, each.tails, leaf, *own, depth, largest))  # type: ignore[arg-type]
+        own = (rows, data.weight[rows]) if len(rows) else (order[:1], np.zeros(1))
+        fields: Any = (steps, each.members, size, each.tails, leaf, *own, depth, largest)
+        trees.append(Tree(*fields))
     return _stacked(trees, items)
 
 

@@ -153,9 +153,11 @@ class Problem:
         evaluations = sum(int(found.evaluations) for found in searches)
         return replace(solution, converged=converged, evaluations=evaluations)
 
-    def _searches(self, penalty: Penalty, start: np.ndarray) -> list[optimiser.Search]:
-        """Where a set has several parts, it first finds the gaps within each under a tenth of the invented upsets, which
-        hardly touch those. Then it moves whole parts under all of them.
+    def _searches(self, penalty: Penalty, start: np.ndarray) -> list[Any]:
+        """One, or two where a set has several parts.
+
+        The first then finds the gaps within each part under a tenth of the invented upsets, which hardly touch those.
+        The second moves whole parts under all of them.
         """
         trees = self._shared is not None
         if not self._anchors:

@@ -107,8 +107,9 @@ def check_ties(blocks: Sequence[Block], passes: Callable[[int], int]) -> None:
     if (total := sum(seconds([block]) * passes(len(block.item)) for block in tied)) > _MAX_TIE_SECONDS:
         raise InputError(
             f"the normal likelihood of these ties, of up to {max(block.members for block in tied)} items, would take "
-            f"{total / 60:,.0f} minutes or more, past the limit of {_MAX_TIE_SECONDS / 60:.0f}, because the rankings do "
-            "not share a few hundred items' parameters; plackett-luce and thurstonian fit such data"
+            f"{total / 60:,.0f} minutes or more, past the limit of {_MAX_TIE_SECONDS / 60:.0f}. Large ties are quick "
+            "only in rankings of up to 100 among 500 items, without features within rankings; plackett-luce and "
+            "thurstonian fit such data"
         )
 
 

@@ -1,8 +1,8 @@
 """Weights for running integrals on an even grid, as matrices.
 
-Between two points a function is taken to be the polynomial through the 2 * HALF_WIDTH nearest ones. The integral of that
-times any kernel g, from a point upwards, is then a weighted sum of the values. A weight more than HALF_WIDTH points
-below is exactly 0, so a tiny integral keeps its relative accuracy.
+Between two points a function is taken to be the polynomial through the 2 * HALF_WIDTH nearest ones. The integral of
+that times any kernel g, from a point upwards, is then a weighted sum of the values. A weight more than HALF_WIDTH
+points below is exactly 0, so a tiny integral keeps its relative accuracy.
 """
 
 from functools import cache

@@ -1,8 +1,8 @@
 """The probabilities of rankings that share their normal utilities' parameters, on one grid and along a `Tree`.
 
-Let U(x) be the probability that a node's tiers are in order and all above x. One more item has the density f(x) U(x) as
-the lowest utility so far, and the next U is the integral of that from x upwards: a product with a matrix. A tie's lowest
-member has the density
+Let U(x) be the probability that a node's tiers are in order and all above x. One more item has the density f(x) U(x)
+as the lowest utility so far, and the next U is the integral of that from x upwards: a product with a matrix. A tie's
+lowest member has the density
 
     integral over z > x of  U(z) exp(-(z - x) / kappa) sum over members i != j of f_i(z) f_j(x) prod over the others of
     (Phi(z) - Phi(x))
@@ -18,7 +18,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
 from rankjax.data.rankings import Rankings
 from rankjax.kernels import product_rules
@@ -72,7 +72,7 @@ def seconds(trees: Tree, level: int) -> float:
 
 
 def probabilities(
-    tree: Tree, grid: Grid, mean: Float[Array, " item"], scale: Float[Array, " item"], kappa: ArrayLike | None = None
+    tree: Tree, grid: Grid, mean: Float[Array, " item"], scale: Float[Array, " item"], kappa: Array | None = None
 ) -> tuple[Float[Array, " ranking"], Float[Array, " ranking"]]:
     """For each leaf of one tree, a value and an exponent: its probability is value * exp(exponent).
 
@@ -132,8 +132,8 @@ def _narrowed(grid: Grid, depth: int, mean: Array, scale: Array, *, even: bool) 
     low, high = jnp.sort(fixed - reach)[len(mean) - 1 - depth], (fixed + reach).max()
     bottom = jnp.maximum(fixed.min(), low)
     core = 2.5 * jnp.exp(jnp.log(reach).mean()) / scales - bottom / 2
-    ends = (low, high) if even else (jnp.arcsinh((end - bottom / 2) / core) for end in (low, high))
-    x, step = jnp.linspace(*ends, POINTS[grid.level], dtype=mean.dtype, retstep=True)
+    low, high = (end if even else jnp.arcsinh((end - bottom / 2) / core) for end in (low, high))
+    x, step = jnp.linspace(low, high, POINTS[grid.level], dtype=mean.dtype, retstep=True)
     x, spacing = (x, step + 0 * x) if even else (bottom / 2 + core * jnp.sinh(x), step * core * jnp.cosh(x))
     return x, spacing, narrowed, ((x[:, None] > (ascending[1:] - gaps / 2)[None]) * excess[None]).sum(axis=1)
 

@@ -29,7 +29,7 @@ from rankjax.runtime.random import draw_seeds, host_generator
 MAX_ERROR = 0.05
 # The draws of each of four chains in the first round, where they are cheap and where they are dear, and the most kept.
 _FIRST_CHEAP, _FIRST_DEAR, _MOST_DRAWS = 400, 180, 2000
-_LEAST_PROPOSALS, _MOST_DIVERGENT, _CAP = 256, 0.01, 20_000
+_LEAST_PROPOSALS, _MOST_FAILURES, _MOST_DIVERGENT, _CAP = 256, 3, 0.01, 20_000
 # The seconds on one core that are not worth saving, and that compiling NUTS takes.
 _TRIFLE, _COMPILING = 1.0, 6.0
 _FREE = "_free"
@@ -107,8 +107,8 @@ class _Runner:
         self.quantities = {name: self.quantities.get(name, Quantity()) for name in self.shapes}
         self.modes = [Mode(**mode) for mode in saved.get("modes", ())]
         self._restart()
-        #: Whether importance sampling has failed, and otherwise its efficiency.
-        self.needs_nuts, self.share = saved.get("needs_nuts", False), 1.0
+        #: How often importance sampling has failed, and its efficiency.
+        self.failures, self.share = saved.get("failures", 0), 1.0
         done = options.resume.snapshot.get("count", 0) if options.resume else 0
         self.cap = done + (options.max_sweeps or _CAP)
         if saved.get("sampler"):
@@ -130,7 +130,7 @@ class _Runner:
             if self.sampler is None:
                 self._prepare()
             self._draw()
-            if self.sampler is None:
+            if self.count < self.end or self.sampler is None:
                 continue
             self.kept = self._snapshot()
             final = bool(options.draws) or self.warmup + self.count + self.trace.period > self.cap
@@ -152,7 +152,7 @@ class _Runner:
     def _prepare(self) -> None:
         """Choose the sampler, and plan the first round."""
         job, generator = self.job, self._generator(0)
-        earlier = None if job.earlier is None or self.modes or self.needs_nuts else _sampler(job.earlier)
+        earlier = None if job.earlier is None or self.modes or self.failures else _sampler(job.earlier)
         if isinstance(earlier, Nuts):
             position = earlier.position[np.arange(self.chains) % len(earlier.position)]
             self.sampler, self.warmup = self._warm_up(earlier._replace(position=position), generator)
@@ -162,7 +162,7 @@ class _Runner:
             pilot, typical = self._explore(generator)
             by_nuts = _nuts_seconds(self.evaluator.density.cost, len(job.scale))
             quicker = 1000 * self.evaluator.density.cost / pilot.efficiency < by_nuts
-            if pilot.usable and quicker and len(self.modes) == 1 and not self.needs_nuts:
+            if pilot.usable and quicker and len(self.modes) == 1 and self.failures < _MOST_FAILURES:
                 self.sampler, self.share = pilot.proposal, pilot.efficiency
             else:
                 self._expect(by_nuts)
@@ -232,7 +232,7 @@ class _Runner:
         self._begin("sampling", int((self.end - self.count) * self.chains * each))
         while self.count < self.end:
             self.kept = self._snapshot()
-            generator, left = self._generator(1 + self.count), self.end - self.count
+            generator, left = self._generator(1 + self.count + 2**32 * self.failures), self.end - self.count
             if isinstance(self.sampler, Nuts):
                 state, course = nuts.advance(self.evaluator, self.sampler, min(left, nuts.CALL), generator)
                 self._record(course.points, None)
@@ -246,12 +246,19 @@ class _Runner:
             values, briefs = map(np.array, zip(*found, strict=True))
             every = np.append(self.log_weight, values - log_density)[-max(wanted, 2**13) :]
             if not importance.trusted(every) and not self.options.resume:
-                self.needs_nuts = True
-                return self._restart()
+                return self._after_failure(Pilot(self.sampler, points, values - log_density))
             chosen = importance.resample(values - log_density, count * self.chains, generator)
             self._record(points[chosen].reshape(self.chains, count, -1), briefs[chosen])
             self.log_weight = every
         return None
+
+    def _after_failure(self, failed: Pilot) -> None:
+        """Begin again, with a proposal that is adapted to the sample that failed. After that, it is left to NUTS."""
+        end, self.failures = self.end, self.failures + 1
+        self._restart()
+        if self.failures < _MOST_FAILURES:
+            self.sampler, self.share = failed.adapted(), min(self.share, 0.6)
+            self._plan(end, self.options.draws or 0)
 
     def _oversampling(self) -> float:
         """The proposals for each draw."""
@@ -362,4 +369,4 @@ def _sampler(stored: Snapshot) -> Any:
     return (Nuts if "position" in stored else Proposal)(**stored)
 
 
-_STORED = ("seed", "chains", "warmup", "count", "end", "share", "log_weight", "divergences", "needs_nuts")
+_STORED = ("seed", "chains", "warmup", "count", "end", "share", "log_weight", "divergences", "failures")

@@ -18,17 +18,20 @@ class Proposal(NamedTuple):
 
     centre: np.ndarray
     factor: np.ndarray
-    #: (2, free).
+    #: (2, free), and (free,).
     scales: np.ndarray
-    freedom: float
+    freedom: np.ndarray
 
     @classmethod
     def around(cls, evaluator: Evaluator, mode: Mode) -> "Proposal":
-        """Each side has the scale of a normal that falls as far as the density does in two standard deviations."""
+        """Each side has the scale of a normal that falls as far as the density does in two standard deviations.
+
+        Where the two differ, the density is skewed, and gets heavier tails.
+        """
         steps = 2 * np.vstack([-mode.factor.T, mode.factor.T, 0 * mode.position])
         values = evaluator.values(mode.position + steps)
         scales = np.sqrt(2 / np.clip(values[-1] - values[:-1], 0.3, 6)).reshape(2, -1)
-        return cls(mode.position, mode.factor, scales, 20.0)
+        return cls(mode.position, mode.factor, scales, np.where(np.abs(np.log(scales)).max(axis=0) > 0.08, 5.0, 30.0))
 
     def draw(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Points, and their log-density up to a constant."""
@@ -38,7 +41,7 @@ class Proposal(NamedTuple):
         (below, above), share = self.scales, self.scales[0] / self.scales.sum(axis=0)
         left = uniform < share
         size = special.stdtrit(self.freedom, np.where(left, uniform / share, (1 - uniform) / (1 - share)) / 2)
-        log_density = -(self.freedom + 1) / 2 * np.log1p(size**2 / self.freedom).sum(axis=1)
+        log_density = -np.log1p(size**2 / self.freedom) @ (self.freedom + 1) / 2
         return self.centre + (size * np.where(left, below, -above)) @ self.factor.T, log_density
 
 
@@ -62,7 +65,8 @@ class Pilot(NamedTuple):
         ceiling = np.sort(self.log_weight)[-max(int(len(self.points) ** 0.5), 3 * self.points.shape[1])]
         weight = special.softmax(np.minimum(self.log_weight, ceiling))
         root = np.sqrt(weight)[:, None] * (self.points - weight @ self.points)
-        return Proposal(weight @ self.points, triangular(root.T), np.ones_like(self.proposal.scales), 6.0)
+        scales, freedom = np.ones_like(self.proposal.scales), np.minimum(self.proposal.freedom, 8.0)
+        return Proposal(weight @ self.points, triangular(root.T), scales, freedom)
 
 
 def efficiency(log_weight: np.ndarray) -> float:

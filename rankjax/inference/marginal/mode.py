@@ -57,7 +57,7 @@ def settled(evaluator: Evaluator, mode: Mode) -> Mode:
 
 
 def _near(mode: Mode, other: Mode) -> bool:
-    distance = linalg.solvetriangular(other.factor, mode.position - other.position, lower=True)
+    distance = linalg.solve_triangular(other.factor, mode.position - other.position, lower=True)
     return bool(distance @ distance < 25 + len(distance))
 
 
@@ -85,4 +85,4 @@ def _climb(evaluator: Evaluator, start: Mode, give_up: Callable[[np.ndarray], bo
 
 def triangular(root: np.ndarray) -> np.ndarray:
     """The lower-triangular root of the same covariance."""
-    return np.linalg.qr(root.T, mode="r").T
+    return np.linalg.qr(root.T).R.T

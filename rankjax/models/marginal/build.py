@@ -13,6 +13,7 @@ from rankjax.data.people import People
 from rankjax.data.rankings import Rankings
 from rankjax.data.to_lattice import LatticeBuilder
 from rankjax.data.to_tree import numbered, to_tree
+from rankjax.inference import sampling
 from rankjax.kernels import shared_grid
 from rankjax.models.gibbs.parts import Posterior
 from rankjax.models.gibbs.settings import Settings
@@ -102,13 +103,14 @@ def build(settings: Settings, structure: Structure, compared: Compared, people: 
     location = location / information
     location -= (np.bincount(compared.set, location) / np.bincount(compared.set))[compared.set]
     # Other terms by item-group trade off with the locations, along lines that the stretch would bend.
-    axis = location / max(np.linalg.norm(location), 1e-12) * (not biased and np.linalg.norm(location) > 1e-6)
+    length = float(np.linalg.norm(location))
+    axis = 0 * location if biased or length < 1e-6 else location / length
     coordinates = Coordinates(posterior, axis, information, group_information)
     many = bool(weight.sum() > _MANY)
     density = Marginal(
         coordinates, trees, item_group, features, answers, Resolution(0, 0), many, 2e-8 * backend.chunk_slots
     )
-    few = Recorder.draws_all(count) and not people.shared_rows
+    few = count <= sampling.SUMMARISED_PAST and not people.shared_rows
     return Built(density, Recorder(posterior, answer, share / total if few else None, settings.standardise), location)
 
 

@@ -68,7 +68,7 @@ class Coordinates(eqx.Module):
                 log_unit = values.mean() if len(values) else centre
             parameters[name] = Parameter(values, hyper)
             terms += [hyper_density, *([prior.log_prob(distribution, values)] if len(values) else [])]
-        self._terms(free, jnp.exp(log_unit), parameters, terms)
+        self._biases(free, jnp.exp(log_unit), parameters, terms)
         self._locations(free, jnp.exp(log_unit), parameters, terms)
         if isinstance(posterior.attention, Careless):
             odds = free["careless_log_odds"]
@@ -78,15 +78,7 @@ class Coordinates(eqx.Module):
             terms.append(Careless.log_prior(odds))
         return parameters, sum(map(jnp.sum, terms), jnp.zeros(()))
 
-    def _terms(self, free: Free, unit: Array, parameters: Parameters, terms: list[Array]) -> None:
-        for term in self.posterior.terms:
-            if isinstance(term, Effects):
-                parameters["effects"] = Parameter(unit * free["effects"])
-                terms.append(jnp.log(unit) - (unit * free["effects"] / term.sd) ** 2 / 2)
-            elif isinstance(term, Trend):
-                along = jnp.exp(parameters["trend_scale"].values[0]) * jnp.sqrt(term.variance) * free["trend"]
-                parameters["trend"] = Parameter(term.basis @ along)
-                terms.append(-(free["trend"] ** 2) / 2)
+    def _biases(self, free: Free, unit: Array, parameters: Parameters, terms: list[Array]) -> None:
         if (index := self.posterior.lattice.item_groups) is not None:
             scale = jnp.exp(parameters["bias_scale"].values)[index.group]
             deviation = _deviation(scale, self.group_information / unit**2)
@@ -105,6 +97,7 @@ class Coordinates(eqx.Module):
         if prior.bounded:
             distribution, hyper_density = prior.at(hyper)
             values, jacobian = prior.constrained(distribution, values)
+            self._other_terms(free, 0 * values, unit, unit, parameters, terms)
         else:
             mean, along = slots.mean_by_set(lattice, values)[lattice.item_set], self.axis @ values
             factor = unit * self.step * jnp.cosh(along)
@@ -113,10 +106,35 @@ class Coordinates(eqx.Module):
             centre, width = (x.mean() for x in prior.rough_normal(distribution))
             values = centre + width * mean + factor * (values - mean + (jnp.tanh(along) - along) * self.axis)
             jacobian = (len(values) - lattice.set_count) * jnp.log(factor) + lattice.set_count * jnp.log(width)
+            self._other_terms(free, values - centre - width * mean, width, unit, parameters, terms)
             nothing = {"location": Parameter(jnp.zeros(len(values)))}
             values -= sum_along(posterior.addends(parameters | nothing), "item")
         parameters["location"] = Parameter(values, hyper)
         terms += [hyper_density, jacobian, prior.log_prob(distribution, values)]
+
+    def _other_terms(
+        self, free: Free, total: Array, width: Array, unit: Array, parameters: Parameters, terms: list[Array]
+    ) -> None:
+        """Those by item are standardised about as they are distributed given the `total` and the locations' width."""
+        for term in self.posterior.terms:
+            if isinstance(term, Effects):
+                features = self.posterior.lattice.features
+                assert features is not None
+                known, values = features.item[:, : features.of_items].astype(float), free["effects"]
+                precision = (known**2).sum(axis=0) / width**2 + term.sd**-2
+                deviation = jnp.concatenate([precision**-0.5, jnp.full(len(values) - len(precision), unit)])
+                fitted = jnp.linalg.solve(
+                    known.T @ known + jnp.eye(len(precision)) * (width / term.sd) ** 2, total @ known
+                )
+                values = jnp.pad(fitted, (0, len(values) - len(fitted))) + deviation * values
+                parameters["effects"], total = Parameter(values), total - known @ values[: len(fitted)]
+                terms.append(jnp.log(deviation) - (values / term.sd) ** 2 / 2)
+            elif isinstance(term, Trend):
+                variance = jnp.exp(2 * parameters["trend_scale"].values[0]) * term.variance
+                share = variance / (variance + width**2)
+                along = share * (total @ term.basis) + jnp.sqrt(share) * width * free["trend"]
+                parameters["trend"] = Parameter(term.basis @ along)
+                terms.append((jnp.log(share * width**2 / variance) - along**2 / variance) / 2)
 
     @property
     def step(self) -> Array:
@@ -135,8 +153,9 @@ class Coordinates(eqx.Module):
             start["location"], scale["location"] = 0.1 * location, 0.3 * error
         elif self.axis.any():
             start["location_hyper"] -= np.log(len(location)) / 2
-        scale["effects"][:], scale["noise_hyper"] = error.mean() / 2, np.full(sizes.get("noise_hyper", 0), error.mean())
-        scale["noise_hyper"] = np.minimum(4 * scale["noise_hyper"], 0.3)
+        if (features := self.posterior.lattice.features) is not None:
+            scale["effects"][features.of_items :] = error.mean() / 2
+        scale.get("noise_hyper", np.zeros(0))[:] = min(4 * error.mean(), 0.3)
         for name, value in (("kappa", -2.0), ("bias_scale", -1.0), ("careless_log_odds", -2.0)):
             start.get(name, np.zeros(0))[:] = value
         return np.concatenate([start[name] for name in sizes]), np.concatenate([scale[name] for name in sizes])

@@ -7,7 +7,7 @@ The last two are integrated by the trapezoid rule, which is accurate beyond any 
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -47,9 +47,9 @@ class Nodes(NamedTuple):
 class Conditional(NamedTuple):
     """What is left to draw, given the parameters."""
 
-    chances: Float[Array, "side noise habit answer"]
-    log_noise: Float[Array, " noise"]
-    log_habit: Float[Array, " habit"]
+    chances: Float[Any, "side noise habit answer"]
+    log_noise: Float[Any, " noise"]
+    log_habit: Float[Any, " habit"]
     #: The mean and variance of the rankers' mean log noise, and of their careless share.
     totals: Float[Array, "2 2"]
 

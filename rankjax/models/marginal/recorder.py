@@ -4,12 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
-from scipy import special
 
 from rankjax.inference.draws import CARELESS_NOISE, Draws, pool
 from rankjax.inference.marginal.evaluation import Evaluator
 from rankjax.inference.moments import Summary
-from rankjax.inference.sampling import SUMMARISED_PAST
 from rankjax.kernels.observation import utility_spread
 from rankjax.models.gibbs import sampler
 from rankjax.models.gibbs.careless import Careless
@@ -20,27 +18,24 @@ from rankjax.models.gibbs.ties import CloseTies, TyingHabits
 from rankjax.models.marginal.coordinates import Coordinates
 from rankjax.models.marginal.density import Conditional
 
-_BATCH = 256
+# Points in a compiled call, and the cells between two nodes from which a ranker is drawn.
+_BATCH, _FINER = 256, 3
 Values = dict[str, np.ndarray]
 
 
 class Recorder:
-    """Up to `SUMMARISED_PAST` rankers, each is drawn at every point, and the unit is the geometric mean of their noises.
+    """The unit is the geometric mean of the rankers' noises.
 
-    Past that, and where a row stands for many, the unit is drawn from its normal limit.
+    Where rankers are few, each is drawn at every point. Otherwise the unit is drawn from its normal limit.
     """
 
     def __init__(self, posterior: Posterior, answer: np.ndarray, share: np.ndarray | None, standardise: bool) -> None:
-        """`answer` is each ranker's, and `share` their weight in the unit and in the careless share, if they are few."""
+        """`answer` is each ranker's. If they are few, `share` is their weight in the unit and the careless share."""
         self.quantities = {name: quantity for part in posterior.parts for name, quantity in part.quantities.items()}
         self._answer, self._share, self._standardise = answer, share, standardise
         self._own = tuple(name for name, quantity in self.quantities.items() if quantity.axes == ("ranker",))
         self.summarised = self._own if share is None else ()
         self._dtype = jnp.result_type(float)
-
-    @staticmethod
-    def draws_all(rankers: int) -> bool:
-        return rankers <= SUMMARISED_PAST
 
     def shapes(self, evaluator: Evaluator) -> dict[str, tuple[int, ...]]:
         found = self._shared(evaluator, np.zeros((1, sum(evaluator.density.coordinates.sizes.values()))), np.zeros(1))  # type: ignore[attr-defined]
@@ -62,9 +57,8 @@ class Recorder:
         def one(at: int, _: float, found: Conditional) -> tuple[np.ndarray, np.ndarray | None]:
             if not wanted[at]:
                 return self.brief(found), None
-            generator, size = np.random.default_rng([*seed, at, 1]), len(self._answer)
-            random = generator.random(size, np.float32), generator.standard_normal((2, size), np.float32)
-            return self.brief(found), _draw(found, self._answer, *random)
+            uniform = np.random.default_rng([*seed, at, 1]).random((2, len(self._answer)), np.float32)
+            return self.brief(found), _draw(found, self._answer, uniform)
 
         results = evaluator.each(points if needed is None else points[needed], one)
         drawn = np.array([results[at][1] for at in place], np.float32).reshape(len(full), 3, len(self._answer))
@@ -88,14 +82,15 @@ class Recorder:
         size = 2 ** int(np.log2(np.clip(2**23 / len(answers), 256, 2**13)))
         count = 2 ** int(np.log2(np.clip(0.5 / evaluator.density.cost, 16, size // 16)))
         chosen, generator = np.linspace(0, len(points) - 1, count).astype(int), np.random.default_rng(0)
-        strata = generator.permuted(np.tile((np.arange(size) + 0.5) / size, (3, 1)), axis=1).reshape(3, count, -1, 1)
-        uniform, normal = strata[0].astype(np.float32), special.ndtri(strata[1:]).astype(np.float32)
+        # Each point gets every count-th stratum, so that its own sample is even too.
+        strata = (np.arange(size, dtype=np.float32).reshape(-1, count).T[generator.permutation(count)] + 0.5) / size
+        uniform = np.stack([strata, generator.permuted(strata, axis=1)])[..., None]
         shared = {name: pool(draws.values[name])[chosen] for name in ("_unit", "kappa") if name in draws.values}
 
         def one(at: int, _: float, found: Conditional) -> Values:
-            drawn = np.moveaxis(_draw(found, answers, uniform[at], normal[:, at]), 0, 1)
+            drawn = np.moveaxis(_draw(found, answers, uniform[:, at]), 0, 1)
             own = self._rankers(drawn, {name: values[at, None] for name, values in shared.items()})
-            return own | {"careless": found.chances[1:, ..., answers].sum(axis=(0, 1, 2))[None]}
+            return own | {"careless": np.sum(found.chances[1:, ..., answers], axis=(0, 1, 2))[None]}
 
         samples, found = evaluator.each(points[chosen], one), {}
         for name in self.summarised:
@@ -130,30 +125,38 @@ class Recorder:
         return {name: found[name] for name in self._own}
 
 
-def _draw(found: Conditional, answer: np.ndarray, uniform: np.ndarray, normal: np.ndarray) -> np.ndarray:
-    """(3, ..., ranker) log noises, sides and log habits of rankers with these answers.
+def _draw(found: Conditional, answer: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """(3, ..., ranker) log noises, sides and log habits of rankers with these answers, from (2, ...) uniforms."""
+    chances, (_, noises, habits, answers) = found.chances, found.chances.shape
+    side, position = _inverse(chances.sum(axis=2), answer, uniform[0])
+    drawn = [np.interp(position, np.arange(noises), found.log_noise), side, np.zeros(side.shape)]
+    if habits > 1:
+        given = (side * noises + position.round().astype(int)) * answers + answer
+        position = _inverse(np.moveaxis(chances, 2, 0).reshape(1, habits, -1), given, uniform[1])[1]
+        drawn[2] = np.interp(position, np.arange(habits), found.log_habit)
+    return np.stack(drawn, dtype=np.float32)
 
-    Each takes a node by its chance, and moves off it at random. The moves would add to the variance, so the result is
-    shrunk towards the mean until that is the nodes' own again.
+
+def _inverse(chances: np.ndarray, column: np.ndarray, uniform: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The side, and the position among the nodes, at these quantiles of (side, node, column) chances.
+
+    Between the nodes, the density is the square of the sinc interpolant of its root. That is positive, and far more
+    accurate than the density's own interpolant, because the root is wider.
     """
-    chances, shape = found.chances, found.chances.shape[:3]
-    node = np.zeros(np.broadcast_shapes(uniform.shape, answer.shape), np.int16)
-    for edge in np.cumsum(chances.reshape(-1, chances.shape[-1]), axis=0)[:-1]:
-        node += edge[answer] < uniform
-    side, rest = np.divmod(node, shape[1] * shape[2])
-    drawn, among = [], side * np.int32(chances.shape[-1]) + answer
-    for own, values, other, move in zip(np.divmod(rest, shape[2]), found[1:3], (2, 1), normal, strict=True):
-        if len(values) == 1:
-            drawn.append(np.zeros(node.shape, np.float32))
-            continue
-        weight, number = chances.sum(axis=other) + 1e-30, np.arange(len(values), dtype=np.float32)[:, None]
-        mean = (weight * number).sum(axis=1) / weight.sum(axis=1)
-        variance = (weight * (number - mean[:, None]) ** 2).sum(axis=1) / weight.sum(axis=1)
-        mean, shrink = mean.take(among), np.sqrt(variance / (variance + 0.25)).take(among)
-        position = mean + shrink * (own + move / 2 - mean)
-        below = np.clip(position.astype(np.int16), 0, len(values) - 2)
-        drawn.append(np.float32(values)[below] + np.float32(np.diff(values))[below] * np.clip(position - below, 0, 1))
-    return np.stack([drawn[0], side, drawn[1]], dtype=np.float32)
+    sides, nodes, columns = chances.shape
+    fine = _FINER * (nodes - 1)
+    sinc = np.sinc((np.arange(fine)[:, None] + 0.5) / _FINER - np.arange(nodes)).astype(np.float32)
+    mass = (sinc @ np.sqrt(chances)).reshape(sides * fine, columns) ** 2 + np.float32(1e-30)
+    edges = np.zeros((2 ** int(np.log2(len(mass)) + 1) + 1, columns), np.float32) + np.float32(np.inf)
+    edges[0] = 0
+    for row, values in enumerate(mass):
+        np.add(edges[row], values, out=edges[row + 1])
+    target = uniform * np.float32(1 - 1e-6) * edges[len(mass), column]
+    place = np.broadcast_to(column, target.shape).astype(np.int64)
+    for step in (2 ** np.arange(int(np.log2(len(mass))) + 1)[::-1] * columns).tolist():
+        place += step * (edges.take(place + step) <= target)
+    side, cell = np.divmod(place // columns, fine)
+    return side, (cell + np.minimum((target - edges.take(place)) / mass.take(place), 1)) / _FINER
 
 
 def _record(coordinates: Coordinates, points: Array, log_unit: Array, standardise: bool) -> tuple[dict, dict]:
