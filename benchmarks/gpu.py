@@ -79,7 +79,7 @@ def against_nuts(rankers: int, chains: int) -> Result:
 
 def recovery(rankers: int, items: int) -> Result:
     truth = rj.simulate(KEY, rankers, items)
-    fit, seconds = timed(lambda: rj.fit(rj.Thurstonian(), truth.data, chains=4))
+    fit, seconds = timed(lambda: rj.fit(rj.Thurstonian(method="gibbs"), truth.data, chains=4))
     unit, noise = np.exp(np.log(truth.noise).mean()), fit.estimate.rankers
     errors = (fit.estimate.location - (truth.location - truth.location.mean()) / unit) / fit.estimate.items[
         "location_sd"

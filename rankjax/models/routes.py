@@ -193,7 +193,7 @@ class Routes:
 
 def _generous(density: Marginal) -> Marginal:
     """Each refinement compiles again, so a small tree starts with more points than it may need."""
-    for seconds in (3e-3, *[1e-3 if density.many else 1.5e-4] * 3):
+    for seconds in (3e-3, *[1e-3 if density.size == "many" else 1.5e-4] * 3):
         finer = density.finer()
         density = finer if finer is not None and finer.cost < seconds else density
     return density

@@ -1,7 +1,7 @@
 """The marginal posterior of some data: which models have one, and building it."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,8 +24,8 @@ from rankjax.models.marginal.recorder import Recorder
 from rankjax.runtime.backend import Backend
 
 MAX_PARAMETERS = 1000
-# Past this many rankings, the rounding of single precision shows in the log-likelihood.
-_MANY = 200_000
+# The entries from which the rounding of single precision shows in the log-likelihood: in the tables, and in the walk.
+_SOME, _MANY = 20_000, 1_000_000
 
 
 class Built(NamedTuple):
@@ -106,9 +106,9 @@ def build(settings: Settings, structure: Structure, compared: Compared, people: 
     length = float(np.linalg.norm(location))
     axis = 0 * location if biased or length < 1e-6 else location / length
     coordinates = Coordinates(posterior, axis, information, group_information)
-    many = bool(weight.sum() > _MANY)
+    size: Any = ("few", "some", "many")[np.searchsorted([_SOME, _MANY], weight @ data.length)]
     density = Marginal(
-        coordinates, trees, item_group, features, answers, Resolution(0, 0), many, 2e-8 * backend.chunk_slots
+        coordinates, trees, item_group, features, answers, Resolution(0, 0), size, 2e-8 * backend.chunk_slots
     )
     few = count <= sampling.SUMMARISED_PAST and not people.shared_rows
     return Built(density, Recorder(posterior, answer, share / total if few else None, settings.standardise), location)

@@ -7,7 +7,7 @@ The last two are integrated by the trapezoid rule, which is accurate beyond any 
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -74,8 +74,8 @@ class Marginal(eqx.Module):
     features: Float[Array | np.ndarray, "feature cell"] | None
     answers: Answers
     resolution: Resolution = eqx.field(static=True)
-    #: Whether single precision is too coarse for so many rankings.
-    many: bool = eqx.field(static=True)
+    #: Rounding adds up over the rankings. So some need the tables by item in double precision, and many the walk too.
+    size: Literal["few", "some", "many"] = eqx.field(static=True)
     #: The work that a device takes on best at once, in the seconds of a core.
     room: float = eqx.field(static=True)
 
@@ -95,7 +95,7 @@ class Marginal(eqx.Module):
 
     @property
     def cost(self) -> float:
-        return 3e-5 + self._walks * (1.8 if self.many else 1)
+        return 3e-5 + self._walks * (1.8 if self.size == "many" else 1)
 
     def finer(self, *, grid: bool = True, nodes: bool = True) -> "Marginal | None":
         level = Resolution(self.resolution.grid + grid, self.resolution.nodes + nodes)
@@ -140,11 +140,14 @@ class Marginal(eqx.Module):
         if "kappa" in parameters:
             own = habit[None] * utility_spread(noise)[:, None] if shape[2] > 1 else 1.0
             kappa = jnp.tile(jnp.exp(parameters["kappa"].values[0]) * own / noise[:, None], (shape[0], 1))
-        grid = shared_grid.Grid(self.resolution.grid, narrow=True, single=not self.many)
+        grid = shared_grid.Grid(self.resolution.grid, narrow=True, single=self.size != "many")
+        dtype = jnp.float32 if self.size == "few" else float
 
         def at_noise(tree: Tree, signal: Array, kappas: Array | None) -> Float[Array, "habit ranking"]:
+            means = (signal * (mean - mean.mean())).astype(dtype)
+
             def at(kappa: Array | None) -> Array:
-                value, exponent = shared_grid.probabilities(tree, grid, signal * mean, scale, kappa)
+                value, exponent = shared_grid.probabilities(tree, grid, means, scale.astype(dtype), kappa)
                 return value.astype(float) * jnp.exp(exponent.astype(float))
 
             # The habits share all that does not depend on kappa.
@@ -172,5 +175,6 @@ def _nodes(prior: Prior, hyper: Array, count: int) -> Nodes:
     centre, width = (jnp.zeros(()), jnp.ones(())) if prior.bounded else prior.rough_normal(distribution)
     free = centre.mean() + jnp.sqrt(jnp.mean(width**2) + centre.var()) * stretched
     values, jacobian = prior.constrained(distribution, free)
-    log_weight = prior.log_prob(distribution, jnp.clip(values, -11, 31)[:, None]) + (jacobian + slope)[:, None]
-    return Nodes(jnp.clip(values, -11, 31), jax.nn.softmax(log_weight, axis=0))
+    values = jnp.clip(values, -11, 31)
+    log_prior = jax.vmap(lambda x: prior.log_prob(distribution, jnp.full(prior.shape or 1, x)))(values)
+    return Nodes(values, jax.nn.softmax(log_prior + (jacobian + slope)[:, None], axis=0))
