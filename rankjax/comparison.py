@@ -14,7 +14,9 @@ from rankjax.data import graph, pairs
 from rankjax.data.errors import FitWarning, InputError, listing
 from rankjax.data.markup import display
 from rankjax.data.rankings import Rankings
+from rankjax.data.shapes import reusing_sizes
 from rankjax.fitting import fit
+from rankjax.inference.convergence import MAX_ERROR
 from rankjax.models import model_named
 from rankjax.models.base import Model
 from rankjax.results import summary
@@ -84,7 +86,8 @@ def compare(
     key, data = jax.random.key(0) if key is None else key, replace(data.normalised(), ties="unordered")
     splits = _splits(data, folds, host_generator(key))
     named, notes, fits, held_out, converged = _named(models), [], {}, {}, {}
-    with warnings.catch_warnings(action="ignore", category=FitWarning), reporting(progress, "comparing"):
+    quietly = warnings.catch_warnings(action="ignore", category=FitWarning)
+    with quietly, reporting(progress, "comparing"), reusing_sizes():
         for number, (name, model) in enumerate(named.items(), 1):
             try:
                 within(f"{name} (model {number} of {len(named)}), all the data")
@@ -167,7 +170,13 @@ class _Fold(NamedTuple):
 
 
 def _fold(model: Model, whole: Fit, train: Rankings, test: Rankings, key: PRNGKeyArray) -> _Fold:
-    if whole.estimate.draws.from_chains:
+    if whole.diagnostics.get("method") == "marginal":
+        found = fit(model, train, key=key, progress=False, chains=2, draws=100)
+        figures = found.diagnostics
+        if not (converged := figures["rhat_max"] < _FOLD_RHAT and figures.get("quadrature_error", 0) <= MAX_ERROR):
+            found = fit(model, train, progress=False, resume=found)
+            converged = found.converged
+    elif whole.estimate.draws.from_chains:
         # Start with a tenth of the sweeps that the whole fit took, and double that until the chains agree.
         sweeps = whole.diagnostics["sweeps"]
         lengths = {"chains": 2, "warmup": max(sweeps // 20, 200), "draws": min(max(sweeps // 10, 400), 4000)}

@@ -12,6 +12,7 @@ from scipy import special
 from rankjax.data import ragged
 from rankjax.data.arrays import RankingArrays
 from rankjax.data.features import centred
+from rankjax.data.shapes import room
 from rankjax.layout.blocks import EMPTY, Block, Blocks
 
 # Up to this many orders of a ranking's ties, summing over them is cheaper than an integral.
@@ -48,7 +49,7 @@ def _features(data: RankingArrays) -> np.ndarray | None:
 
 
 def _padded(data: RankingArrays, rows: np.ndarray) -> tuple[Any, Any]:
-    extra = ragged.padded(len(rows)) - len(rows)
+    extra = room(len(rows), "columns") - len(rows)
     return np.pad(rows, (0, extra), mode="edge").astype(np.int32), np.pad(data.weight[rows], (0, extra))
 
 

@@ -11,6 +11,7 @@ from rankjax.data import ragged, rankers
 from rankjax.data.errors import InputError
 from rankjax.data.ragged import padded
 from rankjax.data.rankings import Rankings
+from rankjax.data.shapes import room
 from rankjax.layout.lattice import RANKER_AXIS, Closeness, Features, ItemGroups, Lattice, Members
 
 # The number of slots that a CPU core works on best at once, because they stay in its cache.
@@ -81,10 +82,11 @@ class LatticeBuilder:
         self._even, each = data.complete and not biased, len(data.item) / (len(self._item_groups) * devices)
         self._run_length = 2 ** round(np.clip(np.log2(min(6 * each, each**2)) / 2, 1, 7))
         if self._even:
-            self._run_length = _cheapest(np.full(len(self._item_groups), math.ceil(each)), range(2, 130, 2), 6)
+            each = room(math.ceil(each), "rankings")
+            self._run_length = _cheapest(np.full(len(self._item_groups), each), range(2, 130, 2), 6)
         self._typical_tiers = 2 ** round(np.log2(np.average(data.tier_count, weights=data.tier_count)))
         sizes = _Sizes(*np.max([self._measure(shard) for shard in self.shards], axis=0).tolist())
-        self._sizes = _Sizes(*(padded(size) if size else 0 for size in sizes))
+        self._sizes = _Sizes(*(room(size, axis) if size else 0 for axis, size in sizes._asdict().items()))
         if not pad_rankers:
             rankings = sizes.rankings if self._one_each else self._sizes.rankings
             self._sizes = self._sizes._replace(rankers=sizes.rankers, rankings=rankings)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from rankjax.data import graph, ragged
 from rankjax.data.rankings import Rankings
+from rankjax.data.shapes import room
 from rankjax.layout.tree import Steps, Tree
 
 # A tree holds about this many entries, where a tied one counts as so many. Its rows then stay in the cache.
@@ -158,8 +159,8 @@ def _stacked(trees: list[Tree], items: int) -> Tree:
     def stack(path: Any, *arrays: np.ndarray) -> np.ndarray:
         name, shape = path[-1].name, np.max([x.shape for x in arrays], axis=0)
         along = -1 if name in ("tails", "leaf") else 0
-        # Any number of steps is cheap to pad but a small one.
-        shape[along] = ragged.padded(8 * int(shape[along])) // 8 if shape[along] else 0
+        # In eighths, so that a few steps are not padded to eight.
+        shape[along] = room(8 * int(shape[along]), name) // 8 if shape[along] else 0
         fill = {"tails": 2 * items + 1, "members": 1, "size": items}.get(name, 0)
         padded = [np.pad(x, [(0, more) for more in shape - x.shape], constant_values=fill) for x in arrays]
         return np.stack(padded).astype({"last": bool, "members": np.float32, "weight": float}.get(name, np.int32))

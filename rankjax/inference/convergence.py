@@ -10,6 +10,9 @@ from rankjax.inference.draws import Quantity
 from rankjax.inference.moments import Summary
 
 MAX_RHAT, MIN_ESS = 1.01, 400
+#: Refining a density's integrals may change its logarithm by a constant, and about that by this standard deviation.
+#: No posterior mean can then be off by more than as many of its own standard deviations.
+MAX_ERROR = 0.05
 
 # Among thousands of quantities, such as the rankers' noises, some miss the limits above by chance. Of those,
 # this share must meet looser limits, and none may be far off.

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from rankjax.data.errors import InputError
-from rankjax.inference.convergence import Verdict, judge
+from rankjax.inference.convergence import MAX_ERROR, Verdict, judge
 from rankjax.inference.draws import INTERNAL, Draws, Quantity, pool
 from rankjax.inference.marginal import importance, nuts
 from rankjax.inference.marginal.evaluation import GRADIENT, Density, Evaluator
@@ -24,9 +24,6 @@ from rankjax.runtime.checkpoint import Snapshot
 from rankjax.runtime.placement import Placement
 from rankjax.runtime.random import draw_seeds, host_generator
 
-#: Refining the integrals may change the log-density by a constant, and about that by this standard deviation. No
-#: posterior mean can then be off by more than as many of its own standard deviations.
-MAX_ERROR = 0.05
 # The draws of each of four chains in the first round, where they are cheap and where they are dear, and the most kept.
 _FIRST_CHEAP, _FIRST_DEAR, _MOST_DRAWS = 400, 180, 2000
 _LEAST_PROPOSALS, _MOST_FAILURES, _MOST_DIVERGENT, _CAP = 256, 3, 0.01, 20_000

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from rankjax.data import blocs, graph, ragged, rankers
+from rankjax.data import blocs, graph, rankers
 from rankjax.data.graph import Compared
 from rankjax.data.people import People
 from rankjax.data.rankings import Rankings
+from rankjax.data.shapes import room
 from rankjax.data.to_lattice import LatticeBuilder
 from rankjax.data.to_tree import numbered, to_tree
 from rankjax.inference import sampling
@@ -116,7 +117,7 @@ def build(settings: Settings, structure: Structure, compared: Compared, people: 
 
 def _padded(count: int) -> np.ndarray:
     """0, 1, ..., with the last repeated so that similar data shares compiled code."""
-    return np.minimum(np.arange(ragged.padded(count)), count - 1)
+    return np.minimum(np.arange(room(count, "answers")), count - 1)
 
 
 def _cells(data: Rankings, *, biased: bool) -> tuple[Rankings, np.ndarray, np.ndarray | None, np.ndarray]:
