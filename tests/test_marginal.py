@@ -13,6 +13,7 @@ from oracles import assert_same_posterior
 from scipy import special, stats
 
 import rankjax as rj
+from rankjax.data import graph
 from rankjax.inference.diagnostics import diagnose
 from rankjax.inference.marginal import driver, importance
 from rankjax.kernels import shared_grid
@@ -73,6 +74,10 @@ def test_nuts_takes_over_where_the_weights_are_not_trusted(monkeypatch):
     assert fit.diagnostics["divergences"] == 0
     assert_exact(fit)
     assert_exact(rj.fit(MODEL, counted(COUNTS), start=fit, draws=1500))
+    with pytest.warns(rj.FitWarning):
+        short = rj.fit(MODEL, fit.data, max_sweeps=220, warmup=200)
+    with pytest.warns(rj.FitWarning):
+        assert rj.fit(MODEL, fit.data, resume=short, max_sweeps=20).diagnostics["draws"] == 40
 
 
 def test_draws_without_their_weights_fail_that_test(monkeypatch):
@@ -134,6 +139,11 @@ def test_the_method_says_why_it_does_not_apply():
         rj.fit(rj.Thurstonian.lee2014(method="marginal"), data)
     with pytest.raises(rj.InputError, match="several rankings each"):
         rj.fit(MODEL, counted(COUNTS, rankers=list("uuvvww")))
+    with pytest.raises(rj.InputError, match="a value for each ranker"):
+        rj.fit(replace(MODEL, noise_prior=dist.Uniform(0.3, np.linspace(1, 3, 67))), data)
+    tied = rj.simulate(jax.random.key(0), 300, 5, kappa=0.3).data
+    with pytest.raises(rj.InputError, match="values of features"):
+        rj.fit(MODEL, tied.with_features({"x": np.random.default_rng(0).random((300, 5))}))
 
 
 @pytest.mark.slow
@@ -173,9 +183,21 @@ def test_coarse_integrals_are_refined_or_else_reported(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("gap", [4.0, 12.0])
+def test_a_ranking_too_improbable_for_the_grid_is_not_passed_over(gap):
+    """Its probability is lost in the grid's error or, across gaps that are narrowed, is a constant that is too large."""
+    orders = np.argsort(-np.random.default_rng(0).normal(-gap * np.arange(12), 1, (3000, 12)), axis=1)
+    counted = graph.distinct(rj.Rankings.from_orders(np.vstack([orders, orders[0, ::-1]])))
+    data = replace(counted, weight=np.where(np.arange(len(counted)) < len(counted) - 1, 1e5, 1) * counted.weight)
+    with pytest.warns(rj.FitWarning, match="refining the integrals"):
+        assert not rj.fit(rj.Thurstonian(noise="shared"), data).converged
+
+
+@pytest.mark.slow
 def test_a_route_that_turns_out_slow_is_left(monkeypatch, tmp_path):
     data = rj.simulate(jax.random.key(0), 1500, 3).data
     monkeypatch.setattr(routes.Routes, "_gibbs_seconds", 0.0)
+    monkeypatch.setattr(routes, "_COMPILING", 0.1)
     monkeypatch.setattr(routes.Routes, "_marginal_seconds", 0.2)
     fits = [rj.fit(rj.Thurstonian(), data, checkpoint=tmp_path / "run") for _ in range(2)]
     assert (fits[0].diagnostics["method"], fits[0].converged) == ("marginal", True)

@@ -31,8 +31,8 @@ from rankjax.runtime.random import draw_seeds, host_generator
 
 #: Past this many parameters, or twice as many under a costly likelihood, the covariance matrix is never formed.
 MAX_DENSE = 3000
-# How far from the optimum a search on trees may end.
-_ON_TREES = 5e-4
+# How far from the optimum a search on trees may end, and the limit there on a log scale that few rankings inform.
+_ON_TREES, _FEW_LIMIT = 5e-4, 2.5
 
 
 @dataclass(frozen=True)
@@ -117,6 +117,10 @@ class Problem:
         self._shared = likelihood.on_trees(data, blocks, self.placement.shards)
         #: Whether the blocks' kernel is too slow even to examine the optimum that was found on the trees.
         self._trees_only = self._shared is not None and self._shared.last_level is not None
+        self._accurate = True
+        if self._trees_only:
+            # A scale that few rankings inform may shrink for ever, and the grid would have to follow it.
+            self.limit = np.where(vector.each(lambda x: x.logarithm) & (self.count < 50), _FEW_LIMIT, self.limit)
         self._shared = self._shared if self._trees_only or not self._anchors else None
         self._objective, self._derived = self._anchored(1.0, trees=self._trees_only), dict[bytes, shared.Derivatives]()
         # The observed information takes a pass for each of a ranking's parameters. With plenty of data for every
@@ -136,8 +140,15 @@ class Problem:
         What is found on trees is checked by the blocks' kernel or on a finer grid, and sought again if it is off.
         """
         searches = self._searches(penalty, start)
-        while self._refine(searches[-1].position):
-            searches = self._searches(penalty, searches[-1].position if searches[-1].converged else start)
+        while self._trees_only:
+            position, size = searches[-1].position, self.vector.size
+            if (run_off := np.abs(position) >= self.limit).any() and not np.asarray(penalty.diagonal)[run_off].any():
+                # Weak penalties come next, so the uncertainty here is not worth its minutes.
+                unknown = Covariance(np.zeros((size, 0)), np.zeros(size), np.zeros((size, 0)), run_off)
+                return Solution(position, np.nan, unknown, run_off, np.zeros(size), converged=False)
+            if not self._refine(position):
+                break
+            searches = self._searches(penalty, position if searches[-1].converged else start)
         solution = self._examine(penalty, searches[-1].position)
         converged = all(found.converged for found in searches)
         if self._shared is not None and not self._trees_only:
@@ -151,7 +162,7 @@ class Problem:
             seen = self._curvature(self._anchored(0.0, trees=self._trees_only), solution.values).value
             solution = replace(solution, log_likelihood=float(seen), remaining=0 * solution.remaining)
         evaluations = sum(int(found.evaluations) for found in searches)
-        return replace(solution, converged=converged, evaluations=evaluations)
+        return replace(solution, converged=converged and self._accurate, evaluations=evaluations)
 
     def _searches(self, penalty: Penalty, start: np.ndarray) -> list[Any]:
         """One, or two where a set has several parts.
@@ -169,11 +180,14 @@ class Problem:
 
     def _refine(self, values: np.ndarray) -> bool:
         """Whether the trees needed a finer grid at these values, which they then have."""
-        finer = self._shared and shared.refined(self._shared, self.vector, self.centred(values), self.placement.backend)
-        if finer is not None:
-            self._shared, self._derived = finer, {}
-            self._objective = self._anchored(1.0, trees=True)
-        return finer is not None
+        if (trees := self._shared) is None or trees.last_level is None:
+            return False
+        self._accurate = shared.is_accurate(trees, self.vector, self.centred(values), self.placement.backend)
+        if self._accurate or trees.level >= trees.last_level:
+            return False
+        self._shared, self._derived = replace(trees, level=trees.level + 1), {}
+        self._objective = self._anchored(1.0, trees=True)
+        return True
 
     def _derivatives(self, values: np.ndarray) -> shared.Derivatives:
         assert self._shared is not None

@@ -49,9 +49,9 @@ class Job:
     structure: dict[str, Any]
     #: The chains to carry on, from `Options.stored_chains`.
     stored: Snapshot | None
-    #: Gives the sweeps of each chain that another route is worth. A run that has taken half as many, and expects to
-    #: need as many again, is left. None never leaves.
-    budget: Callable[[], float] | None = None
+    #: Whether so many sweeps of each chain take longer than another route. A run is left if that holds for twice its
+    #: sweeps so far, and for those that it still expects to need. None never leaves.
+    outweighs: Callable[[float], bool] | None = None
 
     @property
     def slots(self) -> int:
@@ -152,7 +152,7 @@ class _Runner:
             length = int((chains.sweeps - trace.start) * np.clip(1.1 * verdict.shortfall, 1.3, 3))
             self._plan(min(trace.start + length, self.cap), 0)
             needed = trace.start + (chains.sweeps - trace.start) * min(verdict.shortfall, self.cap)
-            if self.job.budget is not None and min(needed - chains.sweeps, 2 * chains.sweeps) > self.job.budget():
+            if self.job.outweighs is not None and self.job.outweighs(min(needed - chains.sweeps, 2 * chains.sweeps)):
                 raise LeaveRouteError
             expected, figures = max(self.ends[-1], min(int(needed), self.cap)), verdict.figures
             remark = f"R-hat {figures['rhat_max']:.3f}, ESS {figures['ess_min']:.0f}; it stops at {self.cap:,}"
@@ -206,7 +206,7 @@ class _Runner:
         """These names are part of the formats of saved fits and of checkpoints."""
         return {
             "method": "gibbs",
-            "may_leave": self.job.budget is not None,
+            "may_leave": self.job.outweighs is not None,
             "structure": self.job.structure,
             "fingerprint": self.chains.fingerprint,
             "seeds": self.seeds,

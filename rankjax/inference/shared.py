@@ -17,8 +17,8 @@ from rankjax.layout.tree import Tree
 from rankjax.runtime import progress
 from rankjax.runtime.backend import Backend, cores, default_device
 
-# Small enough for a curvature to within a part in 1000, and large enough for float32.
-_STEP = 0.03
+# Small enough for standard errors to within about 1%, and large enough for float32.
+_STEP = 0.01
 
 
 class Shared(eqx.Module):
@@ -57,13 +57,9 @@ def log_probs(shared: Shared, vector: Vector, values: np.ndarray, backend: Backe
     return by_row(shared.trees, np.asarray(found, float))
 
 
-def refined(shared: Shared, vector: Vector, values: np.ndarray, backend: Backend) -> Shared | None:
-    """None if a higher level would hardly change the log-probabilities at these values, or is not allowed."""
-    finer = replace(shared, level=shared.level + 1)
-    if shared.last_level is None or finer.level > shared.last_level:
-        return None
-    coarse, fine = (log_probs(each, vector, values, backend) for each in (shared, finer))
-    return None if agree(coarse, fine) else finer
+def is_accurate(shared: Shared, vector: Vector, values: np.ndarray, backend: Backend) -> bool:
+    """Whether a higher level would hardly change the log-probabilities at these values."""
+    return agree(*(log_probs(replace(shared, level=shared.level + x), vector, values, backend) for x in (0, 1)))
 
 
 def agree(coarse: np.ndarray, fine: np.ndarray) -> bool:
@@ -90,7 +86,7 @@ def derivatives(shared: Shared, vector: Vector, values: np.ndarray, backend: Bac
     centre, rows, slopes = at(values), len(weight), []
     progress.begin("finding the standard errors", "parameters")
     with ThreadPoolExecutor(cores()) as pool:
-        for slope in pool.map(lambda x: (at(values + x) - at(values - x)) / (2 * _STEP), _STEP * np.eye(len(values))):
+        for slope in pool.map(lambda x: (at(values + x) - centre) / _STEP, _STEP * np.eye(len(values))):
             slopes.append(slope)
             progress.advance(len(slopes), len(values))
     scores, curvature = np.split(np.transpose(slopes), [rows])

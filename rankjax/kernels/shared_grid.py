@@ -58,9 +58,9 @@ def takes(data: Rankings) -> bool:
     return bool(data.length.max() <= MAX_LENGTH or np.bincount(data.row, ~data.in_tail).max() <= MAX_LENGTH)
 
 
-def usual_level(longest: int) -> int:
+def usual_level(longest: float, *, tied: bool) -> int:
     """For rankings of so many items, whose means and scales are alike."""
-    return int(np.searchsorted(POINTS, min(10 * longest**0.5, POINTS[-2])))
+    return int(np.searchsorted(POINTS, max((14 if tied else 10) * longest**0.5, 3 * longest)))
 
 
 def seconds(trees: Tree, level: int) -> float:
@@ -105,9 +105,9 @@ def probabilities(
 
 
 def log_probabilities(tree: Tree, grid: Grid, mean: Array, scale: Array) -> Float[Array, " ranking"]:
-    """With ties unordered."""
+    """With ties unordered. The floor differs between levels, so that two which both reach it do not seem to agree."""
     value, exponent = probabilities(tree, grid, mean, scale)
-    return jnp.log(jnp.maximum(value, 1e-30)) + exponent
+    return jnp.log(jnp.maximum(value, 1e-30 / 2**grid.level)) + exponent
 
 
 def _take(table: Array, index: Array) -> Array:

@@ -40,7 +40,9 @@ def mixture_log_prob(location: np.ndarray, scale: np.ndarray, data: Rankings) ->
     distinct, copy = graph.merged(data.without_features())
     ordered = (distinct.tier_count > 1) | (distinct.below & (distinct.length < len(data.items)))
     slow = len(location) * normal.seconds(data.blocks.blocks)
-    if slow < 0.5 or (found := _trees(replace(distinct, weight=np.ones(len(distinct))).take(ordered), 1)) is None:
+    if slow < 0.5 or not ordered.any():
+        return None
+    if (found := _trees(replace(distinct, weight=np.ones(len(distinct))).take(ordered), 1)) is None:
         return None
     (trees, level), backend, coarse = found, Backend.default(), None
     wide, device = jax.config.values["jax_enable_x64"], default_device()
@@ -68,11 +70,11 @@ def _trees(data: Rankings, devices: int) -> tuple[Tree, int] | None:
     if data.features is not None or len(data.items) > _MOST_ITEMS or not shared_grid.takes(data):
         return None
     longest = int(data.length.max()) + (min(len(data.items) // 8, 10) if data.below else 0)
-    return to_tree(data, multiple=devices), shared_grid.usual_level(longest * (2 if data.has_ties else 1))
+    return to_tree(data, multiple=devices), shared_grid.usual_level(longest, tied=data.has_ties)
 
 
 def _last_level(trees: Tree, first: int) -> int:
-    levels = range(first + 2, len(shared_grid.POINTS))
+    levels = range(first + 2, len(shared_grid.POINTS) - 1)
     return max([first + 1, *(x for x in levels if shared_grid.seconds(trees, x) < _MOST_FOR_A_TREE * len(trees.row))])
 
 

@@ -84,16 +84,23 @@ class Routes:
             self.people = people(self._given, expand=True)
             self.compared = replace(self.compared, data=self.people.data)
             self.structure = choose(self.settings, self.compared)
-        if self._obstacle:
-            return "gibbs", False
-        cheaper = self._gibbs_seconds > _COMPILING and self._marginal_seconds < self._gibbs_seconds
-        return "marginal" if cheaper else "gibbs", True
+        return "marginal" if self._marginal_beats(self._gibbs_seconds) else "gibbs", True
+
+    def _marginal_beats(self, seconds: float) -> bool:
+        """The quicker tests come first."""
+        if seconds < _COMPILING or self._obstacle:
+            return False
+        return self._least_marginal_seconds < seconds and self._marginal_seconds < seconds
+
+    @cached_property
+    def _least_marginal_seconds(self) -> float:
+        return driver.expected_seconds(marginal.least_cost(self.compared.data), 1, nearly_normal=True)
 
     @cached_property
     def _obstacle(self) -> str:
         if self.options.devices is not None and Placement.of(self.options.devices).mesh is not None:
             return "it runs on one device"
-        return marginal.obstacle(self.settings, self.structure, self.compared.data)
+        return marginal.obstacle(self.settings, self.structure, self.people)
 
     @property
     def _sweep_seconds(self) -> float:
@@ -143,8 +150,8 @@ class Routes:
             own = slice(shards[shard].start, shards[shard].stop)
             points = starting_points(earlier[0], earlier[1], earlier[2][own], posterior) if earlier else {}
             chains.append(Chain(posterior, self.settings.standardise, points))
-        budget = (lambda: self._marginal_seconds / self._sweep_seconds) if may_leave else None
-        job = sampling.Job(chains, placement, list(map(len, shards)), asdict(self.structure), stored, budget)
+        outweighs = (lambda sweeps: self._marginal_beats(sweeps * self._sweep_seconds)) if may_leave else None
+        job = sampling.Job(chains, placement, list(map(len, shards)), asdict(self.structure), stored, outweighs)
         return Sampled(posteriors[0], sampling.sample(job, self.key, options), placement.name, notes)
 
     def _marginal(self, may_leave: bool) -> Sampled:
@@ -183,12 +190,13 @@ class Routes:
         snapshot, own = start.snapshot, self._built.density.coordinates
         if snapshot["method"] != "marginal" or not np.array_equal(start.item, np.arange(len(start.item))):
             return False
+        axis = snapshot["coordinates"]["axis"]
+        # The Jacobian needs an axis that is centred in each set.
+        if len(axis) != len(own.axis) or np.abs(np.bincount(self.compared.set, axis)).max() > 1e-6:
+            return False
         plain = set(snapshot["structure"]["terms"] + self.structure.terms) <= {"location", "effects"}
         same = all(snapshot["structure"][x] == getattr(self.structure, x) for x in ("noise", "close_ties", "habits"))
-        size = len(snapshot["sampler"]["factor"])
-        return (
-            plain and same and size == sum(own.sizes.values()) and len(snapshot["coordinates"]["axis"]) == len(own.axis)
-        )
+        return plain and same and len(snapshot["sampler"]["factor"]) == sum(own.sizes.values())
 
 
 def _generous(density: Marginal) -> Marginal:

@@ -152,7 +152,7 @@ def _allows(structure: Structure, *, vague: bool) -> list[str]:
 
 
 def _advice(run: Run) -> str:
-    if run.verdict.apart:
+    if run.verdict.apart or "modes" in run.verdict.problems:
         return (
             "The chains have settled in different modes: the data supports more than one consensus, as when rankers "
             "fall into camps, and running longer will not help. To count all rankers alike, use --noise shared "

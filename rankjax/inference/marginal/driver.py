@@ -30,6 +30,8 @@ _LEAST_PROPOSALS, _MOST_FAILURES, _MOST_DIVERGENT, _CAP = 256, 3, 0.01, 20_000
 # The seconds on one core that are not worth saving, and that compiling NUTS takes.
 _TRIFLE, _COMPILING = 1.0, 6.0
 _FREE = "_free"
+# The error of an integral that could not be computed.
+_UNKNOWN = 1e9
 
 
 class Recorder(Protocol):
@@ -102,12 +104,14 @@ class _Runner:
         self.quantities, self.shapes = job.recorder.quantities | {_FREE: INTERNAL}, {_FREE: job.scale.shape}
         self.shapes |= job.recorder.shapes(self.evaluator)
         self.quantities = {name: self.quantities.get(name, Quantity()) for name in self.shapes}
+        #: What each refinement so far was meant to remove.
+        self.errors: list[float] = saved.get("errors", [])
         self.modes = [Mode(**mode) for mode in saved.get("modes", ())]
         self._restart()
         #: How often importance sampling has failed, and its efficiency.
         self.failures, self.share = saved.get("failures", 0), 1.0
-        done = options.resume.snapshot.get("count", 0) if options.resume else 0
-        self.cap = done + (options.max_sweeps or _CAP)
+        done, warmed = (options.resume.snapshot[name] if options.resume else 0 for name in ("count", "warmup"))
+        self.cap = done + warmed + (options.max_sweeps or _CAP)
         if saved.get("sampler"):
             self._restore(saved)
             if options.draws and not interrupted:
@@ -184,7 +188,7 @@ class _Runner:
             # With room to spare, so that the check of the draws seldom undoes them.
             if error <= MAX_ERROR / 2 or not self._refine(typical, error):
                 return pilot, typical
-            if error > 0.5:
+            if 0.5 < error < _UNKNOWN:
                 self.modes = [settled(self.evaluator, mode) for mode in self.modes]
             pilot = self._pilot(generator) if error > 0.2 else pilot
 
@@ -275,19 +279,30 @@ class _Runner:
         self.count += count
 
     def _error(self, points: np.ndarray, finer: Density | None) -> float:
-        """The standard deviation, over some of these draws, of what refining changes in the log-density."""
+        """The standard deviation, over some of these draws, of what refining changes in the log-density.
+
+        An integral that is far off may not vary with the draws at all, so a fifth of the largest change counts too.
+        """
         if finer is None:
-            return np.inf
+            return _UNKNOWN
         count = int(np.clip(0.3 * _TRIFLE / finer.cost, 12, 256))
         points = points[np.linspace(0, len(points) - 1, count).astype(int)]
-        with np.errstate(invalid="ignore"):
-            error = np.std(self.evaluator.of(finer).values(points) - self.evaluator.values(points), ddof=1)
-        return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+        coarse, fine = (
+            np.array(evaluator.each(points, lambda _, value, extras: np.append(value, extras.terms)))
+            for evaluator in (self.evaluator, self.evaluator.of(finer))
+        )
+        if not np.isfinite([coarse, fine]).all():
+            return _UNKNOWN
+        return float(max(np.std((fine - coarse)[:, 0], ddof=1), np.abs(fine - coarse)[:, 1:].mean(axis=0).max() / 5))
 
     def _refine(self, points: np.ndarray, error: float) -> bool:
         """Whether it could. Where evaluations are dear, it refines only what is at fault."""
         density = self.evaluator.density
-        if (finer := density.finer()) is None or finer.finer() is None:
+        # Where a ranking is too improbable for the grid, refining hardly helps.
+        hopeless = len(self.errors) > 1 and error > 2 * MAX_ERROR and error >= self.errors[-2] / 2
+        self.errors = [*self.errors, error]
+        if (finer := density.finer()) is None or finer.finer() is None or hopeless:
+            self._leave()
             return False
         if finer.cost * 1000 > 3 * _TRIFLE:
             by_nodes = self._error(points, density.finer(grid=False))
@@ -297,7 +312,7 @@ class _Runner:
         return True
 
     def _finished(self, verdict: Verdict, error: float) -> Run:
-        figures, problems = verdict.figures | {"quadrature_error": min(error, 1e9)}, dict(verdict.problems)
+        figures, problems = verdict.figures | {"quadrature_error": error}, dict(verdict.problems)
         if isinstance(self.sampler, Nuts):
             figures["divergences"] = self.divergences
             if self.divergences > _MOST_DIVERGENT * self.count * self.chains:
@@ -307,7 +322,12 @@ class _Runner:
             if not importance.trusted(self.log_weight):
                 problems["weights"] = f"the importance weights have a Pareto k of {figures['pareto_k']:.2f}"
         if error > MAX_ERROR:
-            problems["integrals"] = f"refining the integrals changes the log-density by {error:.2g}"
+            change = (
+                f"changes the log-density by {error:.2g}" if error < _UNKNOWN else "leaves some too small to compute"
+            )
+            problems["integrals"] = f"refining the integrals {change}"
+        if len(self.modes) > self.chains:
+            problems["modes"] = f"the posterior has {len(self.modes)} modes, and each needs a chain"
         if problems and not (self.options.draws or self.options.max_sweeps):
             self._leave()
         progress.begin("summarising the rankers")
@@ -366,4 +386,4 @@ def _sampler(stored: Snapshot) -> Any:
     return (Nuts if "position" in stored else Proposal)(**stored)
 
 
-_STORED = ("seed", "chains", "warmup", "count", "end", "share", "log_weight", "divergences", "failures")
+_STORED = ("seed", "chains", "warmup", "count", "end", "share", "log_weight", "divergences", "failures", "errors")

@@ -27,7 +27,7 @@ class Density(Protocol):
         """The seconds that one value should take on a core. Decisions rest on this and never on a clock."""
 
     def __call__(self, free: Float[Array, " free"]) -> tuple[Float[Array, ""], Any]:
-        """The log-density, and whatever else its draws need."""
+        """The log-density, and a named tuple of what its draws need. Its `terms` are the integrals' logarithms."""
 
     def finer(self, *, grid: bool = True, nodes: bool = True) -> Self | None:
         """With more points in its integrals, or None if it may have no more."""

@@ -16,6 +16,7 @@ from rankjax.data.to_lattice import LatticeBuilder
 from rankjax.data.to_tree import numbered, to_tree
 from rankjax.inference import sampling
 from rankjax.kernels import shared_grid
+from rankjax.kernels.priors import Prior
 from rankjax.models.gibbs.parts import Posterior
 from rankjax.models.gibbs.settings import Settings
 from rankjax.models.gibbs.structure import Structure, careless_among, parts
@@ -25,6 +26,8 @@ from rankjax.models.marginal.recorder import Recorder
 from rankjax.runtime.backend import Backend
 
 MAX_PARAMETERS = 1000
+# The most numbers in the table of the ties' members.
+_TIE_TABLE = 5e7
 # The entries from which the rounding of single precision shows in the log-likelihood: in the tables, and in the walk.
 _SOME, _MANY = 20_000, 1_000_000
 
@@ -36,17 +39,31 @@ class Built(NamedTuple):
     location: np.ndarray
 
 
-def obstacle(settings: Settings, structure: Structure, data: Rankings) -> str:
+def obstacle(settings: Settings, structure: Structure, people: People) -> str:
     """Why this model has no marginal route for this data, or nothing if it has."""
-    own_terms = structure.noise == "ranker" or "taste" in structure.terms
-    size = len(data.items) * (1 + (structure.noise == "item") + len(data.group_names) * ("bias" in structure.terms))
-    reasons = {
-        "the utilities are bounded": settings.bound is not None,
-        "rankers give several rankings each": own_terms and rankers.repeats(data),
-        f"the model has over {MAX_PARAMETERS:,} parameters": size > MAX_PARAMETERS,
-        f"a ranking orders over {shared_grid.MAX_LENGTH} items": not shared_grid.takes(data),
-    }
-    return next((reason for reason, holds in reasons.items() if holds), "")
+    data, personal, biased = people.data, structure.noise == "ranker", "bias" in structure.terms
+    size = len(data.items) * (1 + (structure.noise == "item") + len(data.group_names) * biased)
+    if settings.bound is not None:
+        return "the utilities are bounded"
+    if (personal or "taste" in structure.terms) and rankers.repeats(data):
+        return "rankers give several rankings each"
+    if size > MAX_PARAMETERS:
+        return f"the model has over {MAX_PARAMETERS:,} parameters"
+    if not shared_grid.takes(data):
+        return f"a ranking orders over {shared_grid.MAX_LENGTH} items"
+    prior = Prior(settings.noise_prior, "noise", positive=True) if personal else None
+    if prior is not None and prior.shape and (prior.bounded or people.shared_rows):
+        return "the noise prior has a value for each ranker, and bounds or rows that stand for several"
+    if data.has_ties:
+        cells = size if data.features is None else len(_cells(data, biased=biased)[1])
+        if cells > MAX_PARAMETERS or (cells > 30 and cells * (len(data.item) - data.tier_count.sum()) > _TIE_TABLE):
+            return "the rankings have ties among too many different items, or values of features"
+    return ""
+
+
+def least_cost(data: Rankings) -> float:
+    """A bound below the cost of a density of this data, which takes far less work than building it."""
+    return 1e-7 * float(data.length[numbered(graph.ranking_hashes(data))[1]].sum())
 
 
 def build(settings: Settings, structure: Structure, compared: Compared, people: People, backend: Backend) -> Built:
@@ -107,9 +124,10 @@ def build(settings: Settings, structure: Structure, compared: Compared, people: 
     length = float(np.linalg.norm(location))
     axis = 0 * location if biased or length < 1e-6 else location / length
     coordinates = Coordinates(posterior, axis, information, group_information)
+    level = shared_grid.usual_level(float(np.average(data.length**2, weights=weight)) ** 0.5, tied=False)
     size: Any = ("few", "some", "many")[np.searchsorted([_SOME, _MANY], weight @ data.length)]
     density = Marginal(
-        coordinates, trees, item_group, features, answers, Resolution(0, 0), size, 2e-8 * backend.chunk_slots
+        coordinates, trees, item_group, features, answers, Resolution(level, level), size, 2e-8 * backend.chunk_slots
     )
     few = count <= sampling.SUMMARISED_PAST and not people.shared_rows
     return Built(density, Recorder(posterior, answer, share / total if few else None, settings.standardise), location)

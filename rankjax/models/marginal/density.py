@@ -52,6 +52,8 @@ class Conditional(NamedTuple):
     log_habit: Float[Any, " habit"]
     #: The mean and variance of the rankers' mean log noise, and of their careless share.
     totals: Float[Array, "2 2"]
+    #: Each answer's log-probability, or NaN if it is too small for the grid.
+    terms: Float[Array, " answer"]
 
 
 class Answers(eqx.Module):
@@ -118,7 +120,8 @@ class Marginal(eqx.Module):
             random = found[1] if len(found) > 1 else jnp.broadcast_to(answers.at_random, found.shape[1:])
             found = jnp.stack([found[0], random]) * jnp.exp(jnp.stack([-total, own - total]))[:, None, None]
         found *= (noise.weight[:, None] * habit.weight[None])[None]
-        log_likelihood = jnp.log(jnp.maximum(found.sum(axis=(0, 1, 2)), 1e-300)) @ answers.weight
+        probability = found.sum(axis=(0, 1, 2))
+        log_probs = jnp.log(jnp.maximum(probability, 1e-300))
 
         chances = jnp.maximum(found, 1e-300)
         chances /= chances.sum(axis=(0, 1, 2), keepdims=True)
@@ -126,7 +129,9 @@ class Marginal(eqx.Module):
         mean = noise.values @ by_noise
         moments = jnp.array([[mean, noise.values**2 @ by_noise - mean**2], [side, side * (1 - side)]])
         totals = (moments * answers.shares).sum(axis=2)
-        return log_prior + log_likelihood, Conditional(chances.astype(jnp.float32), noise.values, habit.values, totals)
+        terms = jnp.where(probability > 1e-300, log_probs, jnp.nan)
+        left = Conditional(chances.astype(jnp.float32), noise.values, habit.values, totals, terms)
+        return log_prior + log_probs @ answers.weight, left
 
     def _probabilities(
         self, parameters: Parameters, noise: Array, habit: Array
