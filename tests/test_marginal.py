@@ -185,7 +185,7 @@ def test_coarse_integrals_are_refined_or_else_reported(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("gap", [4.0, 12.0])
 def test_a_ranking_too_improbable_for_the_grid_is_not_passed_over(gap):
-    """Its probability is lost in the grid's error or, across gaps that are narrowed, is a constant that is too large."""
+    """Its probability is lost in the grid's error or, across gaps that are narrowed, is a constant and too large."""
     orders = np.argsort(-np.random.default_rng(0).normal(-gap * np.arange(12), 1, (3000, 12)), axis=1)
     counted = graph.distinct(rj.Rankings.from_orders(np.vstack([orders, orders[0, ::-1]])))
     data = replace(counted, weight=np.where(np.arange(len(counted)) < len(counted) - 1, 1e5, 1) * counted.weight)

@@ -18,6 +18,11 @@ MEAN, SCALE = np.float32([0.9, -0.3, 0.2, -1.4, 0.5]), np.float32([1.0, 0.7, 1.3
 WEAK_ORDERS = np.array([x for x in product(range(1, 6), repeat=5) if set(x) == set(range(1, max(x) + 1))])
 
 
+@pytest.fixture(params=[True, pytest.param(False, marks=pytest.mark.slow)], ids=["subsets", "whole ties"])
+def _either_layout(request, monkeypatch):
+    monkeypatch.setattr(trees, "_subsets_pay", lambda *_: request.param)
+
+
 @jax.jit(static_argnums=1)
 def _on_trees(forest, grid, *parameters):
     value, exponent = jax.lax.map(lambda tree: probabilities(tree, grid, *parameters), forest)
@@ -29,6 +34,7 @@ def on_trees(data, mean=MEAN, scale=SCALE, kappa=None, level=2):
     return by_row(forest, np.asarray(_on_trees(forest, Grid(level, narrow=True), mean, scale, kappa), float))
 
 
+@pytest.mark.usefixtures("_either_layout")
 @pytest.mark.parametrize(("stretch", "kappa"), [(1, 0.4), (1, 0.003), (1, 30.0), (25, 8.0)])
 def test_close_ties_have_the_chances_that_simulation_gives(stretch, kappa):
     """Stretched, the gaps between the means are narrowed, while the chance of a tie across one must stay."""
@@ -45,6 +51,7 @@ def test_close_ties_have_the_chances_that_simulation_gives(stretch, kappa):
         assert found[0] == pytest.approx(120 * kappa**4 * equal / (2 * np.pi) ** 2.5, rel=2e-3)
 
 
+@pytest.mark.usefixtures("_either_layout")
 def test_unordered_ties_and_tails_match_the_oracle_on_several_trees(monkeypatch):
     monkeypatch.setattr(trees, "_ENTRIES", 30)
     orders = [[0, 1, 2, 3, 4], [3, (0, 1), 2], [(1, 3, 4), (0, 2)], [3], [3, 1], [3, (0, 1)], [2, 0, 4, 1]]
@@ -60,6 +67,7 @@ def test_unordered_ties_and_tails_match_the_oracle_on_several_trees(monkeypatch)
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("_either_layout")
 def test_the_gradient_is_that_of_differences():
     data = rj.Rankings.from_ranks(np.where(WEAK_ORDERS > 3, np.nan, WEAK_ORDERS)[::7], unranked="below")
     forest = to_tree(data, close=True)

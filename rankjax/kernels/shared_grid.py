@@ -7,13 +7,14 @@ lowest member has the density
     integral over z > x of  U(z) exp(-(z - x) / kappa) sum over members i != j of f_i(z) f_j(x) prod over the others of
     (Phi(z) - Phi(x))
 
-where kappa is infinite for unordered ties. Under close ties, each U also has the chance 1 - exp(-gap / kappa) of not
-being tied. A ranking's probability is the integral of its last density times the product of its tail's Phi(x).
+where kappa is infinite for unordered ties. Small ties are instead built up a member at a time, in every order. Under
+close ties, each U also has the chance 1 - exp(-gap / kappa) of not being tied. A ranking's probability is the integral
+of its last density times the product of its tail's Phi(x).
 """
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +26,7 @@ from rankjax.kernels import product_rules
 from rankjax.kernels.likelihood import map_in_chunks
 from rankjax.kernels.truncated import log_cdf
 from rankjax.layout.memory import materialise
-from rankjax.layout.tree import Steps, Tree
+from rankjax.layout.tree import MEMBERS, TAIL, TIER, Steps, Tree
 
 _einsum = partial(jnp.einsum, precision="highest")
 Rows = Float[Array, "row point"]
@@ -51,6 +52,8 @@ class _Operators(NamedTuple):
     density: Float[Array, "item point"]
     ties: Float[Array, "tie upper lower"]
     integral: Float[Array, "upper lower"]
+    #: The map to the U of a subset of a close tie.
+    within: Float[Array, "upper lower"] | None
 
 
 def takes(data: Rankings) -> bool:
@@ -66,8 +69,10 @@ def usual_level(longest: float, *, tied: bool) -> int:
 def seconds(trees: Tree, level: int) -> float:
     """About what one pass over all the trees takes on a core, in single precision."""
     points, (count, _, items) = POINTS[level], trees.members.shape
-    ties = trees.steps.tie.size + trees.size.size * (2 + items / 16) + 12 * count * items * bool(trees.largest_tie)
-    rows = trees.steps.parent.size * (0.6 + points / 128) + trees.row.size + trees.tails.size / 2
+    steps = trees.steps
+    ties = (steps.tie.size + trees.size.size * (2 + items / 16) + 12 * count * items) * bool(trees.largest_tie)
+    rows = 0.6 * steps.parent.size + (steps.item.size + steps.follows.size) * points / 128
+    rows += trees.row.size + trees.tails.size / 2
     return 1.1e-9 * points * (rows + points * ties / 2 + count * (10 * items + 2 * points))
 
 
@@ -94,9 +99,10 @@ def probabilities(
     if tree.largest_tie:
         kind = product_rules.tie_kind(tree.size, tree.largest_tie, kappa is not None)
         ties = _ties(tree.members.astype(dtype), weights.astype(dtype), kind, standard, log_density, log_below)
-    rows, exponent = _walk(_Operators(density, ties, integral.astype(dtype)), tree.steps)
+    nothing, within = jnp.zeros((1, points), dtype), None if kappa is None else weights[0].astype(dtype)
+    operators = _Operators(materialise(jnp.concatenate([density, nothing])), ties, integral.astype(dtype), within)
+    rows, exponent = _walk(operators, tree.steps)
 
-    nothing = jnp.zeros((1, points), dtype)
     terms = materialise(jnp.concatenate([log_below, -log_below, log_below.sum(axis=0)[None], nothing]))
     tails = materialise(jnp.exp(_take(terms, tree.tails).sum(axis=0)))
     factors = rows, materialise(jnp.concatenate([density, nothing + 1])), tails
@@ -165,32 +171,44 @@ def _ties(members: Array, weights: Array, kind: Array, standard: Rows, log_densi
 _PAIRS = ((slice(None), slice(None), None), (slice(None), None))
 
 
-def _step(operators: _Operators, step: Steps, above: Rows) -> Rows:
+def _step(operators: _Operators, step: Steps, share: Float[Array, "tied fan"], above: Rows) -> Rows:
+    """From the parents' rows. `share` brings those of one node to a common exponent."""
     singles = len(step.item)
     density = above[:singles] * _take(operators.density, step.item)
     if not len(step.tie):
         return _einsum("rz,zx->rx", density, operators.integral)
-    tied = _einsum("rz,rzx->rx", above[singles:], _take(operators.ties, step.tie))
-    density = jnp.concatenate([density, tied])
-    last = jnp.pad(step.last, (singles, 0))[:, None]
-    return jnp.where(last, density, _einsum("rz,zx->rx", density, operators.integral))
+    if len(operators.ties):
+        tied = _einsum("rz,rzx->rx", above[singles:], _take(operators.ties, step.tie[:, 0]))
+    else:
+        tied = (above[singles:].reshape(*share.shape, -1) * _take(operators.density, step.tie) * share[..., None]).sum(
+            1
+        )
+    found, own = _einsum("rz,zx->rx", jnp.concatenate([density, tied]), operators.integral), tied
+    if operators.within is not None and not len(operators.ties):
+        own = jnp.where(step.follows[:, None] == MEMBERS, _einsum("rz,zx->rx", tied, operators.within), tied)
+    apart = step.follows == TAIL if operators.within is None else step.follows != TIER
+    return jnp.where(jnp.pad(apart, (singles, 0))[:, None], jnp.pad(own, ((singles, 0), (0, 0))), found)
 
 
 def _forward(operators: _Operators, steps: Steps) -> tuple[tuple[Rows, Array], tuple]:
     """Each row is divided by its size, whose logarithm is carried apart, so that nothing underflows."""
-    (count, width), dtype = steps.parent.shape, operators.density.dtype
+    (count, singles), dtype = steps.item.shape, operators.density.dtype
+    width = singles + steps.follows.shape[1]
 
-    def put(carry: tuple[Rows, Array], turn: tuple[Array, Steps]) -> tuple[tuple[Rows, Array], Array]:
+    def put(carry: tuple[Rows, Array], turn: tuple[Array, Steps]) -> tuple[Any, tuple[Array, Array]]:
         (rows, exponent), (start, step) = carry, turn
-        found = _step(operators, step, _take(rows, step.parent))
-        size = jnp.abs(found).max(axis=1) if len(step.tie) else jnp.abs(found[:, 0])
-        size = materialise(jax.lax.stop_gradient(size + 1e-30))
-        more = (found * materialise(1 / size)[:, None], exponent[step.parent] + jnp.log(size))
-        return tuple(map(partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=0), carry, more)), size  # type: ignore[return-value]
+        exponent = exponent[step.parent]
+        tied = exponent[singles:].reshape(step.tie.shape)
+        share, exponent = jnp.exp(tied - tied.max(axis=1)[:, None]), jnp.append(exponent[:singles], tied.max(axis=1))
+        found = _step(operators, step, materialise(share), _take(rows, step.parent))
+        size = materialise(1e-30 + (jnp.abs(found).max(axis=1) if len(step.tie) else jnp.abs(found[:, 0])))
+        more = (found * materialise(1 / size)[:, None], exponent + jnp.log(size))
+        update = partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=0)
+        return tuple(map(update, carry, more)), (share, size)
 
     first = jnp.ones((1 + count * width, operators.density.shape[1]), dtype), jnp.zeros(1 + count * width, dtype)
-    found, sizes = jax.lax.scan(put, first, (1 + width * jnp.arange(count), steps))
-    return found, (operators, steps, found[0], sizes)
+    found, (shares, sizes) = jax.lax.scan(put, first, (1 + width * jnp.arange(count), steps))
+    return found, (operators, steps, found[0], shares, sizes)
 
 
 @jax.custom_vjp
@@ -200,18 +218,17 @@ def _walk(operators: _Operators, steps: Steps) -> tuple[Rows, Array]:
 
 def _backward(saved: tuple, cotangents: tuple[Rows, Array]) -> tuple[_Operators, None]:
     """From the leaves to the root. Left to itself, JAX would add a whole table of rows in every step."""
-    operators, steps, rows, sizes = saved
-    count, width = steps.parent.shape
+    operators, steps, rows, shares, sizes = saved
+    (count, width), above = sizes.shape, _take(rows, steps.parent)
 
-    def lift(pulls: Rows, turn: tuple[Array, Steps, Array]) -> tuple[Rows, Rows]:
-        start, step, size = turn
+    def lift(pulls: Rows, turn: tuple[Array, Steps, Array, Array]) -> tuple[Rows, Rows]:
+        start, step, share, size = turn
         own = materialise(jax.lax.dynamic_slice_in_dim(pulls, start, width) / size[:, None])
-        (above,) = jax.linear_transpose(partial(_step, operators, step), own)(own)
-        return pulls.at[step.parent].add(materialise(above), mode="promise_in_bounds"), own
+        (lifted,) = jax.linear_transpose(partial(_step, operators, step, share), above[0])(own)
+        return pulls.at[step.parent].add(materialise(lifted), mode="promise_in_bounds"), own
 
-    _, pulls = jax.lax.scan(lift, cotangents[0], (1 + width * jnp.arange(count), steps, sizes), reverse=True)
-    above = _take(rows, steps.parent)
-    return jax.vjp(lambda each: jax.vmap(partial(_step, each))(steps, above), operators)[1](pulls)[0], None
+    _, pulls = jax.lax.scan(lift, cotangents[0], (1 + width * jnp.arange(count), steps, shares, sizes), reverse=True)
+    return jax.vjp(lambda each: jax.vmap(partial(_step, each))(steps, shares, above), operators)[1](pulls)[0], None
 
 
 _walk.defvjp(_forward, _backward)

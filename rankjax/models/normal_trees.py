@@ -28,8 +28,8 @@ def for_fitting(data: Rankings, blocks: tuple[Block, ...], devices: int) -> Shar
     slow = normal.seconds(blocks)
     if slow > _LEAST and (found := _trees(data, devices)) is not None:
         trees, level = found
-        tied = slow > 0.02 and slow > 12 * shared_grid.seconds(trees, level) and bool(trees.largest_tie)
-        if tied or slow > 3 * shared_grid.seconds(trees, level):
+        tied = slow > 0.02 and bool(trees.steps.tie.size)
+        if slow > 3 * shared_grid.seconds(trees, level):
             return Shared(trees, _kernel, level, _last_level(trees, level) if tied else None)
     normal.check_ties(blocks, lambda slots: 100 + 8 * slots)
     return None
@@ -70,7 +70,8 @@ def _trees(data: Rankings, devices: int) -> tuple[Tree, int] | None:
     if data.features is not None or len(data.items) > _MOST_ITEMS or not shared_grid.takes(data):
         return None
     longest = int(data.length.max()) + (min(len(data.items) // 8, 10) if data.below else 0)
-    return to_tree(data, multiple=devices), shared_grid.usual_level(longest, tied=data.has_ties)
+    level = shared_grid.usual_level(longest, tied=data.has_ties)
+    return to_tree(data, shared_grid.POINTS[level], multiple=devices), level
 
 
 def _last_level(trees: Tree, first: int) -> int:

@@ -322,9 +322,7 @@ class _Runner:
             if not importance.trusted(self.log_weight):
                 problems["weights"] = f"the importance weights have a Pareto k of {figures['pareto_k']:.2f}"
         if error > MAX_ERROR:
-            change = (
-                f"changes the log-density by {error:.2g}" if error < _UNKNOWN else "leaves some too small to compute"
-            )
+            change = f"changes the log-density by {error:.2g}" if error < _UNKNOWN else "leaves some too small"
             problems["integrals"] = f"refining the integrals {change}"
         if len(self.modes) > self.chains:
             problems["modes"] = f"the posterior has {len(self.modes)} modes, and each needs a chain"

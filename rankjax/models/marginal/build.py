@@ -9,11 +9,12 @@ from scipy import special
 
 from rankjax.data import blocs, graph, rankers
 from rankjax.data.graph import Compared
+from rankjax.data.paths import numbered
 from rankjax.data.people import People
 from rankjax.data.rankings import Rankings
 from rankjax.data.shapes import room
 from rankjax.data.to_lattice import LatticeBuilder
-from rankjax.data.to_tree import numbered, to_tree
+from rankjax.data.to_tree import to_tree
 from rankjax.inference import sampling
 from rankjax.kernels import shared_grid
 from rankjax.kernels.priors import Prior
