@@ -52,17 +52,18 @@ def kinds() -> None:
 
 def sparse() -> None:
     short = rj.simulate(KEY, 100_000, 10_000, shown=5)
-    long = np.argsort(-np.random.default_rng(0).normal(short.location[:1000]))
+    # A long ranking without a mistake is the hardest, because it ties the locations to its ranker's utilities.
+    long = np.argsort(-short.location[:1000])
     data = rj.Rankings.from_orders([*short.data.item.reshape(-1, 5).tolist(), long.tolist()], unranked="absent")
-    # This many sweeps fill the store of draws, past which memory does not grow.
     with warnings.catch_warnings(action="ignore", category=rj.FitWarning):
-        fit = rj.fit(rj.Thurstonian(), data, max_sweeps=2400)
+        fit, seconds = timed(lambda: rj.fit(rj.Thurstonian(), data))
     fit.to_dict()
-    table("data", "converged", "sweeps", "peak GB")
+    table("data", "converged", "sweeps", "seconds", "peak GB")
     row(
         "100,000 x 5 of 10,000, and one of 1000",
         fit.converged,
         fit.diagnostics["sweeps"],
+        seconds,
         resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
     )
 

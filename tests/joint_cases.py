@@ -38,6 +38,8 @@ class Case:
     structure: dict = field(default_factory=dict)
     #: Whether a bloc gives the items in their own order.
     bloc: bool = False
+    #: The rankings that get the moves for long ones, which are exact at any length.
+    long: tuple = ()
 
 
 def default_prior(items, noises, groups=0):
@@ -212,6 +214,14 @@ CASES = {
         rankers=[0, 0, 1, 1, 2, 2],
         structure={"terms": ["trend", "location", "taste"]},
     ),
+}
+CASES |= {
+    f"{name}, as if long": replace(CASES[name], long=long)
+    for name, long in {
+        "bounded": (0, 2),
+        "ties, tails, absences, groups and repeated rankers": (0, 3),
+        "careless rankers under own priors": (0, 1),
+    }.items()
 }
 
 

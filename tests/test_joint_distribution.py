@@ -17,7 +17,7 @@ from joint_cases import CASES, rankings_of, simulate
 from rankjax import functional
 from rankjax.data import graph
 from rankjax.data.to_lattice import LatticeBuilder
-from rankjax.kernels import ranker_noise, utilities
+from rankjax.kernels import long_noise, ranker_noise, utilities
 from rankjax.kernels.priors import Parameter
 from rankjax.models.gibbs import scale, structure
 from rankjax.models.gibbs.careless import Careless
@@ -103,6 +103,11 @@ def replicates(name):
     options["pad_rankers"] = "noise" not in posterior.priors or posterior.priors["noise"].shape == ()
     item_set = case.item_set and np.array(case.item_set, np.int32)
     first = LatticeBuilder(rankings_of(case, world["ranks"][0]), item_set, **options).lattice()
+    if case.long:
+        columns = np.arange(first.tier_columns)
+        ranking = columns if first.ranking is None else first.ranking[columns]
+        long = np.flatnonzero(np.isin(ranking, case.long) & first.follows.any(axis=0))
+        first = replace(first, long=np.append(long, first.tier_columns))
     posterior = replace(posterior, lattice=replace(reordered(first, world["ranks"]), strip=case.strip))
     if chosen.careless:
         present = posterior.lattice.present
@@ -179,6 +184,13 @@ def update_noise(sweep):
     sweep.posterior.noise.update(sweep)
 
 
+def move_long_noise(sweep):
+    priors = (sweep.posterior.priors["noise"], sweep.posterior.priors["location"])
+    given = (sweep.latent - sweep.mean, sweep.attention, priors, sweep["noise"], sweep["location"])
+    noise, location = long_noise.update(sweep.stream, sweep.lattice, *given)
+    sweep.set(noise=noise, location=location)
+
+
 def redraw(sweep):
     sweep.set(
         latent=utilities.redraw(sweep.stream, sweep.lattice, sweep.latent, sweep.mean, sweep.noise, sweep.observation)
@@ -201,6 +213,8 @@ def test_each_move_alone_keeps_the_joint_distribution(name):
     updates = {"utilities": redraw} | ({} if posterior.observation.bound else {"scale": scale.update_scale})
     if not posterior.priors["location"].joint:
         updates["collapsed"] = lambda sweep: [term.prepare(sweep) for term in sweep.posterior.terms]
+    if posterior.lattice.long is not None:
+        updates["long noise"] = move_long_noise
     for at, part in enumerate(posterior.parts):
         if part is not posterior.observation or part.priors:
             updates[type(part).__name__] = lambda sweep, at=at: sweep.posterior.parts[at].update(sweep)

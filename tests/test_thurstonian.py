@@ -8,6 +8,7 @@ import pytest
 from scipy import special, stats
 
 import rankjax as rj
+from rankjax.data.to_lattice import LatticeBuilder
 from rankjax.models import priors
 
 KEY = jax.random.key(0)
@@ -204,3 +205,13 @@ def test_no_chain_runs_past_the_cap(monkeypatch):
     assert rj.fit(rj.Thurstonian(), data, resume=fits[-1], max_sweeps=9).diagnostics["sweeps"] == 5008
     with pytest.raises(rj.InputError, match="at least 108"):
         rj.fit(rj.Thurstonian(), data, warmup=100, max_sweeps=50)
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_only_rankings_that_are_far_longer_than_most_get_the_moves_for_long_ones(devices):
+    pairs = [[at % 100, (at + 1) % 100] for at in range(2000)]
+    builder = LatticeBuilder(rj.Rankings.from_orders([*pairs, range(100)], unranked="absent"), devices=devices)
+    *others, last = (builder.lattice(shard) for shard in range(devices))
+    assert last.item_group[:, last.long[last.long < last.tier_columns]].T.ravel().tolist() == list(range(100))
+    assert all(np.array_equal(x.long, np.full_like(last.long, x.tier_columns)) for x in others)
+    assert LatticeBuilder(rj.Rankings.from_orders([range(100)] * 7)).lattice().long is None

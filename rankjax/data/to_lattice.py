@@ -15,6 +15,8 @@ from rankjax.layout.lattice import RANKER_AXIS, Closeness, Features, ItemGroups,
 
 # The number of slots that a CPU core works on best at once, because they stay in its cache.
 STRIP_SLOTS = 2**15
+# A long ranking has over so many tiers, which no column holds, and over so many times the typical number.
+_LONG, _LONG_RATIO = 64, 4
 
 
 class _Sizes(NamedTuple):
@@ -23,6 +25,7 @@ class _Sizes(NamedTuple):
     tier_columns: int
     member_columns: int
     runs: int
+    long_columns: int
 
 
 class Shard(NamedTuple):
@@ -91,7 +94,7 @@ class LatticeBuilder:
         if not self._wrapped:
             self._sizes = self._sizes._replace(tier_columns=self._sizes.rankings)
 
-        self._strip, (_, _, columns, members, _) = 0, self._sizes
+        self._strip, (_, _, columns, members, *_) = 0, self._sizes
         if not self._wrapped and not members and columns * self._height > 4 * STRIP_SLOTS:
             # The number of columns is padded, so it has a large power of two as a factor.
             strip = math.gcd(columns, 2 ** round(np.log2(max(STRIP_SLOTS / self._height, columns / 2**13, 16))))
@@ -105,7 +108,11 @@ class LatticeBuilder:
         columns = (int((-(-lengths // self._height)).sum()) for lengths in (data.tier_count, _large_tiers(data)))
         count, length = len(self._item_groups), self._run_length
         runs = count * -(-len(data) // length) if self._even else len(data.item) // length + count
-        return _Sizes(len(data), len(shard.rankers), next(columns), next(columns), runs)
+        return _Sizes(len(data), len(shard.rankers), next(columns), next(columns), runs, len(self._long_columns(data)))
+
+    def _long_columns(self, data: Rankings) -> np.ndarray:
+        long = data.tier_count > max(_LONG, _LONG_RATIO * self._typical_tiers)
+        return np.flatnonzero(np.repeat(long, -(-data.tier_count // self._height)))
 
     def lattice(self, index: int = 0) -> Lattice:
         shard, sizes, height, items = self.shards[index], self._sizes, self._height, len(self._item_set)
@@ -166,6 +173,7 @@ class LatticeBuilder:
             item_groups=item_groups,
             features=features,
             ranker_item=ranker_item,
+            long=_pad(self._long_columns(data), sizes.long_columns, sizes.tier_columns) if sizes.long_columns else None,
             axis=RANKER_AXIS if len(self.shards) > 1 else None,
             strip=self._strip,
             set_count=int(self._item_set.max()) + 1,
@@ -178,7 +186,7 @@ class LatticeBuilder:
         self, data: Rankings, slot: np.ndarray, first_tier: np.ndarray, ranking: np.ndarray, follows: np.ndarray
     ) -> tuple[Members, Closeness | None]:
         """Give the members of ties and tails columns of their own, by changing the three arrays in place."""
-        height, (_, _, tier_columns, member_columns, _) = self._height, self._sizes
+        height, (_, _, tier_columns, member_columns, *_) = self._height, self._sizes
         columns, size = tier_columns + member_columns, data.tier_sizes()
         several, head = size > 1, ragged.starts(size)[:-1]
         tier, tier_slot = data.tier[head], slot[head] // columns * tier_columns + slot[head] % columns

@@ -20,12 +20,16 @@ from rankjax.kernels.observation import Observation, untied_probability
 from rankjax.kernels.truncated import between
 from rankjax.layout import slots
 from rankjax.layout.lattice import Lattice, Slots, Tiers
-from rankjax.layout.memory import materialised
+from rankjax.layout.memory import materialise, materialised
 
 #: Values of the even tiers, and of the odd ones.
 Halves = tuple[Tiers, Tiers]
+#: The least and the greatest shift of each tier, if anything but its neighbours binds it.
+Limits = tuple[Tiers, Tiers] | None
 
 _MAX_REFLECTIONS = 16
+# Rankings that are far longer than most hold few of the slots, so they can afford more.
+_LONG_REFLECTIONS = 64
 
 
 class Uniforms(NamedTuple):
@@ -38,6 +42,8 @@ class Uniforms(NamedTuple):
     members: Float[Array, "use member_column"] | None
     #: Decides which of two neighbouring tiers of members is redrawn.
     turn: Float[Array, ""] | None
+    #: Like `tiers`, for the second pass over the long rankings.
+    long: Float[Array, "4 half_height long_column"] | None
 
 
 def uniforms(uniform: Callable[..., Array], lattice: Lattice) -> Uniforms:
@@ -48,6 +54,7 @@ def uniforms(uniform: Callable[..., Array], lattice: Lattice) -> Uniforms:
         tiers=uniform(4 if _reflections(lattice) else 2, height // 2, columns),
         members=None if members is None else uniform(height + 2 if close else height, len(members.slot)),
         turn=None if members is None else uniform(),
+        long=None if lattice.long is None else uniform(4, height // 2, len(lattice.long)),
     )
 
 
@@ -72,7 +79,10 @@ def sweep(u: Uniforms, lattice: Lattice, latent: Slots, mean: Slots, noise: Slot
         # The members of unordered ties are redrawn freely below, so only tiers of one item are shifted.
         reach = jnp.where(lattice.filled[:, : lattice.tier_columns], jnp.inf, 0.0)
         limits = (-reach, reach) if limits is None else (jnp.maximum(limits[0], -reach), jnp.minimum(limits[1], reach))
-    shift = _shift_tiers(u.tiers, lattice, gap, residual, jnp.broadcast_to(scale, gap.shape), limits)
+    scale = jnp.broadcast_to(scale, gap.shape)
+    shift = _shift_tiers(u.tiers, lattice, gap, residual, scale, limits, _reflections(lattice))
+    if u.long is not None:
+        shift = _shift_long_tiers(u.long, lattice, gap, residual, scale, limits, shift)
 
     moved = latent[:, : lattice.tier_columns] + shift
     if lattice.members is not None:
@@ -121,8 +131,23 @@ def _halves(values: Tiers) -> Halves:
     return values[0::2], values[1::2]
 
 
+def _shift_long_tiers(
+    u: Array, lattice: Lattice, gap: Tiers, residual: Tiers, scale: Tiers, limits: Limits, shift: Tiers
+) -> Tiers:
+    """`shift`, after a second pass over the long rankings alone."""
+
+    def own(values: Tiers, padding: float = 0.0) -> Tiers:
+        return materialise(values.at[:, lattice.long].get(mode="fill", fill_value=padding))
+
+    done = own(shift)
+    gap = jnp.maximum(own(gap, jnp.inf) + slots.above(lattice, done) - done, 0.0)
+    limits = None if limits is None else (own(limits[0]) - done, own(limits[1]) - done)
+    more = _shift_tiers(u, lattice, gap, own(residual) + done, own(scale, 1.0), limits, _LONG_REFLECTIONS)
+    return shift.at[:, lattice.long].add(more, mode="drop")
+
+
 def _shift_tiers(
-    u: Array, lattice: Lattice, gap: Tiers, residual: Tiers, scale: Tiers, limits: tuple[Tiers, Tiers] | None
+    u: Array, lattice: Lattice, gap: Tiers, residual: Tiers, scale: Tiers, limits: Limits, reflections: int
 ) -> Tiers:
     """How far each tier moves."""
     gaps, residuals, scales = _halves(gap), _halves(residual), _halves(scale)
@@ -145,7 +170,7 @@ def _shift_tiers(
 
     shifts = alternate(draw, (jnp.zeros_like(gaps[0]),) * 2, box)
 
-    if reflections := _reflections(lattice):
+    if reflections:
         # Under a slice of the normal density a tier is uniform on an interval, and may be mirrored within it.
         # Mirroring swaps neighbouring gaps, which carries them along a ranking instead of diffusing them.
         radius = [jnp.sqrt((residuals[p] + shifts[p]) ** 2 - 2 * scales[p] ** 2 * jnp.log(u[2 + p])) for p in (0, 1)]

@@ -87,6 +87,8 @@ class Lattice(eqx.Module):
     features: Features | None
     #: For each slot, the flat index of one slot that stands for all those of its ranker and item. None if not needed.
     ranker_item: Int[Array, "height column"] | None
+    #: The tier columns of rankings that are far longer than most, if there are any. Padding points past the end.
+    long: Int[Array, " long_column"] | None
     #: The axis of devices between which the rankers are split. Each then has a lattice of the same shape.
     axis: str | None = eqx.field(static=True)
     #: If not 0, each ranking has one column, and on a CPU heavy moves take so many at a time, to stay in the cache.
