@@ -118,6 +118,7 @@ def _counted(pairs: Entries, counts: np.ndarray, found: dict[str, Any]) -> tuple
     entries = replace(
         pairs,
         rankings=kinds * rows,
+        length=None,
         row=np.concatenate([pairs.row + kind * rows for kind in range(kinds)]),
         item=np.tile(pairs.item, kinds),
         rank=rank,
