@@ -101,7 +101,9 @@ class Answers:
         for name, values in self.estimate.items.items():
             table[name] = values[order]
         if self.estimate.draws:
-            low, high = np.quantile(self.ranks, [0.025, 0.975], axis=0, method="inverted_cdf")[:, order]
+            # Small whole numbers are sorted several times as fast as `quantile` partitions them.
+            ends = np.quantile(np.arange(len(self.ranks)), [0.025, 0.975], method="inverted_cdf")
+            low, high = np.sort(self.ranks, axis=0)[ends.astype(int)][:, order]
             table["rank_low"], table["rank_high"] = np.minimum(low, rank), np.maximum(high, last)
         elif (last > rank).any():
             table["rank_low"], table["rank_high"] = rank, last

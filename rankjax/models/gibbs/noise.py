@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from rankjax.data.graph import Compared
 from rankjax.inference.draws import CARELESS_NOISE, INTERNAL, ITEM_NOISE, Draws, Quantity, pool
-from rankjax.kernels import ranker_noise
+from rankjax.kernels import long_noise, ranker_noise
 from rankjax.kernels.priors import Parameter, Prior
 from rankjax.kernels.utilities import shift_rankings
 from rankjax.layout import slots
@@ -18,6 +18,7 @@ from rankjax.layout.lattice import Lattice, Slots
 from rankjax.models.gibbs.parts import Noise, Posterior, Rescaled, Rescaling, Sweep, Units
 from rankjax.models.gibbs.priors import rescaled, started
 from rankjax.models.gibbs.state import Parameters, State, Tuning
+from rankjax.runtime.backend import Backend
 from rankjax.runtime.random import Stream, draw_seeds
 
 
@@ -129,6 +130,18 @@ class RankerNoise(Noise):
             sweep.adaptation,
         )
         sweep.set(latent=latent, noise=noise)
+        # That move leaves out the likelihood of ties, so kappa must not depend on the noise.
+        if sweep.lattice.long is not None and not sweep.observation.follows_noise:
+            noise, location = long_noise.update(
+                sweep.stream,
+                sweep.lattice,
+                sweep.latent - sweep.mean,
+                sweep.attention,
+                (self.prior, sweep.posterior.priors["location"]),
+                noise,
+                sweep["location"],
+            )
+            sweep.set(noise=noise, location=location)
 
     def rescale(self, state: State, lattice: Lattice, change: Rescaling) -> Rescaled:
         moved = rescaled(state, "noise", self.prior, change.log_noise_factor)
@@ -155,7 +168,7 @@ class RankerNoise(Noise):
         if self.new_from_prior:
             # Padded, so that runs of different lengths share the compiled code.
             hypers = np.pad(samples.values["_noise_hyper"], ((0, -count % 8192), (0, 0)))
-            noises = _sample_noises(draw_seeds(generator), self.prior, hypers)
+            noises = Backend.default().compile(_sample_noises)(draw_seeds(generator), self.prior, hypers)
             return (np.asarray(noises)[:count] / samples.values["_unit"])[:, None]
         rows = np.flatnonzero(data.with_tails().tier_count > 1)
         ranker = generator.choice(rows if data.ranker is None else np.unique(data.ranker[rows]), count)
@@ -169,7 +182,6 @@ def _shift_rankings(sweep: Sweep) -> None:
     sweep.set(latent=shift_rankings(stream, sweep.lattice, sweep.latent, sweep.mean, sweep.noise, sweep.observation))
 
 
-@eqx.filter_jit
 def _sample_noises(seed: Array | np.ndarray, prior: Prior, hypers: Array | np.ndarray) -> Array:
     def one(key: PRNGKeyArray, hyper: Array) -> Array:
         noise_key, ranker_key = jax.random.split(key)
