@@ -40,7 +40,7 @@ def simulated() -> Iterator[tuple[str, rj.Rankings]]:
     ranks = rj.simulate(KEY, 45_000, 12, spread=0.5).data.to_ranks()
     length = np.where(generator.random(len(ranks)) < 0.08, 12, 1 + generator.poisson(3, len(ranks)))
     ballots = np.where(ranks <= length[:, None], ranks, np.nan)
-    yield "45,000 ballots over 12", rj.Rankings.from_ranks(ballots, unranked="below")
+    yield "45,000 ballots over 12", rj.Rankings.from_ranks(ballots, list("ABCDEFGHIJKL"), unranked="below")
     yield "300 ballots of 3 among 200", rj.simulate(KEY, 300, 200, top=3).data
 
 

@@ -80,6 +80,7 @@ def test_nuts_takes_over_where_the_weights_are_not_trusted(monkeypatch):
         assert rj.fit(MODEL, fit.data, resume=short, max_sweeps=20).diagnostics["draws"] == 40
 
 
+@pytest.mark.slow
 def test_draws_without_their_weights_fail_that_test(monkeypatch):
     draw = importance.Proposal.draw
     monkeypatch.setattr(importance.Proposal, "draw", lambda *x: ((found := draw(*x))[0], 0.6 * found[1]))
@@ -87,6 +88,7 @@ def test_draws_without_their_weights_fail_that_test(monkeypatch):
         assert_exact(rj.fit(MODEL, counted(COUNTS)))
 
 
+@pytest.mark.slow
 def test_a_saved_fit_resumes_and_starts_another(fit, tmp_path, monkeypatch):
     fit.save(tmp_path / "fit")
     loaded = rj.load(tmp_path / "fit")
@@ -102,7 +104,8 @@ def test_a_saved_fit_resumes_and_starts_another(fit, tmp_path, monkeypatch):
     assert_exact(rj.fit(MODEL, fit.data, start=fewer))
 
 
-@pytest.mark.parametrize("trusted", [True, pytest.param(False, marks=pytest.mark.slow)], ids=["weights", "nuts"])
+@pytest.mark.slow
+@pytest.mark.parametrize("trusted", [True, False], ids=["weights", "nuts"])
 def test_ctrl_c_after_every_stage_loses_nothing(trusted, tmp_path, monkeypatch):
     monkeypatch.setattr(importance, "trusted", lambda _: trusted)
     whole, offer, seen = rj.fit(MODEL, counted(COUNTS)), Checkpoint.offer, set()

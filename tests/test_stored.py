@@ -25,6 +25,10 @@ FITS, CHECKPOINTS = (range(1, migrations.latest(kind) + 1) for kind in ("saved f
 pytestmark = pytest.mark.filterwarnings("ignore::rankjax.FitWarning")
 
 
+def quick_at_the_ends(versions):
+    return [pytest.param(x, marks=() if x in (versions[0], versions[-1]) else pytest.mark.slow) for x in versions]
+
+
 def narrow_locations():
     return dist.Normal(0.0, 0.01)
 
@@ -77,7 +81,7 @@ def assert_posterior_with_every_term(fit):
         np.testing.assert_allclose(values.std(axis=(0, 1)), expected["sd"], rtol=0.15, err_msg=name)
 
 
-@pytest.mark.parametrize("version", FITS[1:])
+@pytest.mark.parametrize("version", quick_at_the_ends(FITS[1:]))
 def test_a_stored_fit_carries_on_under_the_model_that_it_recorded(version):
     earlier = rj.load(SAVED / f"format{version}" / "every-term.fit")
     fit = rj.fit(Later(), earlier.data, resume=earlier, draws=3000)
@@ -89,7 +93,7 @@ def test_a_stored_fit_carries_on_under_the_model_that_it_recorded(version):
     assert shapes[0] == shapes[1]
 
 
-@pytest.mark.parametrize("version", CHECKPOINTS)
+@pytest.mark.parametrize("version", quick_at_the_ends(CHECKPOINTS))
 def test_a_checkpoint_carries_on_under_the_model_that_it_recorded(version, tmp_path):
     data = rj.load(SAVED / "format2" / "every-term.fit").data
     path = shutil.copy(SAVED / f"checkpoint{version}" / "every-term", tmp_path)
@@ -111,7 +115,7 @@ def test_stored_utilities_are_in_the_order_of_the_entries(version):
     assert (utility[:, :, None] >= utility[:, None] - 1e-5)[:, earlier].all()
 
 
-@pytest.mark.parametrize("version", CHECKPOINTS)
+@pytest.mark.parametrize("version", quick_at_the_ends(CHECKPOINTS))
 @pytest.mark.parametrize(("name", "model"), [("plackett-luce", rj.PlackettLuce()), ("mcem", rj.NormalRUM("mcem"))])
 def test_the_checkpoint_of_a_likelihood_fit_is_used(version, name, model, tmp_path, monkeypatch):
     data = rj.load(SAVED / "format2" / "thurstonian.fit").data
@@ -186,6 +190,19 @@ def test_stored_chains_carry_on_with_careless_rankers_habits_tastes_and_a_trend(
     assert {"careless", "ranker_kappa", "ranker_effect_0", "taste_scale", "trend_scale"} < fit.draws.keys()
     for name, values in earlier.draws.items():
         np.testing.assert_allclose(fit.draws[name][:, :10], values, rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_marginal_fits_and_checkpoints_carry_on(tmp_path):
+    model, fits = rj.Thurstonian(method="marginal"), [rj.load(SAVED / f"format4/{x}.fit") for x in ("importance", "nuts")]
+    data, path = fits[0].data, shutil.copy(SAVED / "checkpoint3" / "marginal", tmp_path)
+    longer = [rj.fit(model, data, resume=earlier, draws=1000) for earlier in fits]
+    for earlier, fit in zip(fits, longer, strict=True):
+        assert np.array_equal(fit.draws["location"][:, :20], earlier.draws["location"])
+        assert fit.diagnostics.keys() == earlier.diagnostics.keys()
+    expected = rj.fit(rj.Thurstonian(method="gibbs"), data)
+    for fit in (*longer, rj.fit(model, data, checkpoint=path)):
+        assert_same_posterior(fit, expected, ["location", "noise", "diversity"])
 
 
 def test_a_checkpoint_that_took_fractional_weights_for_counts_carries_on_so(tmp_path):

@@ -32,7 +32,7 @@ from rankjax.runtime.random import draw_seeds, host_generator
 #: Past this many parameters, or twice as many under a costly likelihood, the covariance matrix is never formed.
 MAX_DENSE = 3000
 # How far from the optimum a search on trees may end, and the limit there on a log scale that few rankings inform.
-_ON_TREES, _FEW_LIMIT = 5e-4, 2.5
+_ON_TREES, _FEW_LIMIT = 1e-3, 2.5
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from rankjax.data import graph, ragged
 from rankjax.data.errors import InputError, check_choice
+from rankjax.data.first_guess import first_guess
 from rankjax.data.graph import Compared
 from rankjax.data.rankings import Rankings
 from rankjax.data.to_lattice import LatticeBuilder
@@ -74,7 +75,9 @@ class NormalRUM(Model):
                 raise InputError("Monte Carlo EM cannot start from an earlier fit; use the method 'exact'")
             latents = self._latents(problem.compared, problem.placement)
             solve = None if problem.divisions else partial(_by_em, problem, problem.placement.put_data(latents))
-        found = optimum.estimate(problem, optimum.find(problem, solve))
+        # With few rankings of each item, their mean ranks mislead more than they help.
+        guess = first_guess(problem.compared.data)[0] if np.median(problem.count) > 100 else None
+        found = optimum.estimate(problem, optimum.find(problem, solve, guess))
         if self.method == "mcem" and solve is None:
             found.notes.append("Monte Carlo EM needs an optimum to approach, so this fit used the method 'exact'.")
         scale = found.items.setdefault("scale", np.ones(problem.vector.items))

@@ -28,9 +28,9 @@ _QUANTITIES = {
 }
 
 
-def find(problem: Problem, solve: Solver | None = None) -> PenalisedSolution:
-    """Maximise, from an earlier fit's locations and scales if the options name one."""
-    start, earlier = {}, problem.options.start
+def find(problem: Problem, solve: Solver | None = None, guess: np.ndarray | None = None) -> PenalisedSolution:
+    """Maximise, from an earlier fit's locations and scales if the options name one, or else from a `guess`."""
+    start, earlier = {} if guess is None else {"location": guess}, problem.options.start
     if earlier is not None:
         location, scale = earlier.draws.location.mean(axis=(0, 1)), earlier.draws.of("noise", "item")
         log_scale = np.zeros_like(location) if scale is None else np.log(scale).mean(axis=(0, 1))

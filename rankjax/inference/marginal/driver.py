@@ -25,7 +25,7 @@ from rankjax.runtime.placement import Placement
 from rankjax.runtime.random import draw_seeds, host_generator
 
 # The draws of each of four chains in the first round, where they are cheap and where they are dear, and the most kept.
-_FIRST_CHEAP, _FIRST_DEAR, _MOST_DRAWS = 400, 180, 2000
+_FIRST_CHEAP, _FIRST_DEAR, _MOST_DRAWS = 400, 204, 2000
 _LEAST_PROPOSALS, _MOST_FAILURES, _MOST_DIVERGENT, _CAP = 256, 3, 0.01, 20_000
 # The seconds on one core that are not worth saving, and that compiling NUTS takes.
 _TRIFLE, _COMPILING = 1.0, 6.0

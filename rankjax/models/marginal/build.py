@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from rankjax.data import blocs, graph, rankers
+from rankjax.data.first_guess import first_guess
 from rankjax.data.graph import Compared
 from rankjax.data.paths import numbered
 from rankjax.data.people import People
@@ -116,7 +116,7 @@ def build(settings: Settings, structure: Structure, compared: Compared, people: 
     posterior = Posterior(lattice, terms, noise, observation, attention)
 
     cell_item = item_group if lattice.item_groups is None else lattice.item_groups.item[item_group]
-    location, information = _first_guess(distinct)
+    location, information = first_guess(distinct)
     group_information = np.bincount(item_group, information)
     information, location = (np.bincount(cell_item, x) for x in (information, information * location))
     location = location / information
@@ -154,14 +154,3 @@ def _cells(data: Rankings, *, biased: bool) -> tuple[Rankings, np.ndarray, np.nd
     cells = replace(data.without_features(), item=cell.astype(np.int32), items=("",) * len(example))
     covering = np.unique(data.row[numbered(item_group)[1]])
     return cells, item_group[example], None if data.features is None else data.features[example], covering
-
-
-def _first_guess(data: Rankings) -> tuple[np.ndarray, np.ndarray]:
-    """For each item, a location from the mean normal score of its ranks, and about how much the data says of it."""
-    items, weight = len(data.items), data.weight[data.row]
-    offered = np.full(len(data), items) if data.below else data.length
-    score = -special.ndtri((data.midranks() - 0.5) / offered[data.row])
-    unlisted = -np.bincount(data.row, score) / np.maximum(offered - data.length, 1) * (offered > data.length)
-    total = np.bincount(data.item, weight * (score - unlisted[data.row]), items) + data.weight @ unlisted
-    listed = np.bincount(data.item, weight, items)
-    return 1.3 * total / (data.weight.sum() if data.below else listed), 0.6 * listed + 1e-3

@@ -71,9 +71,12 @@ class Coordinates(eqx.Module):
         self._biases(free, jnp.exp(log_unit), parameters, terms)
         self._locations(free, jnp.exp(log_unit), parameters, terms)
         if isinstance(posterior.attention, Careless):
+            # The odds of guessing are often near 0, and linear in this coordinate once they can be told from that.
             odds = free["careless_log_odds"]
-            terms.append(jax.nn.log_sigmoid(-odds[0]))
-            odds = odds.at[0].set(np.log(MOST_ODDS) + jax.nn.log_sigmoid(odds[0]))
+            rate = self.step / 6 * jax.nn.softplus(odds[0])
+            share = jnp.log(-jnp.expm1(-rate))
+            terms.append(jax.nn.log_sigmoid(odds[0]) - rate - share)
+            odds = odds.at[0].set(np.log(MOST_ODDS) + share)
             parameters["careless_log_odds"] = Parameter(odds)
             terms.append(Careless.log_prior(odds))
         return parameters, sum(map(jnp.sum, terms), jnp.zeros(()))
@@ -158,6 +161,8 @@ class Coordinates(eqx.Module):
         scale.get("noise_hyper", np.zeros(0))[:] = min(4 * error.mean(), 0.3)
         for name, value in (("kappa", -2.0), ("bias_scale", -1.0), ("careless_log_odds", -2.0)):
             start.get(name, np.zeros(0))[:] = value
+        if "careless_log_odds" in sizes:
+            start["careless_log_odds"][0], scale["careless_log_odds"][0] = 2.0, 1.0
         return np.concatenate([start[name] for name in sizes]), np.concatenate([scale[name] for name in sizes])
 
 
