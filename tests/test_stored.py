@@ -194,7 +194,10 @@ def test_stored_chains_carry_on_with_careless_rankers_habits_tastes_and_a_trend(
 
 @pytest.mark.slow
 def test_marginal_fits_and_checkpoints_carry_on(tmp_path):
-    model, fits = rj.Thurstonian(method="marginal"), [rj.load(SAVED / f"format4/{x}.fit") for x in ("importance", "nuts")]
+    model, fits = (
+        rj.Thurstonian(method="marginal"),
+        [rj.load(SAVED / f"format4/{x}.fit") for x in ("importance", "nuts")],
+    )
     data, path = fits[0].data, shutil.copy(SAVED / "checkpoint3" / "marginal", tmp_path)
     longer = [rj.fit(model, data, resume=earlier, draws=1000) for earlier in fits]
     for earlier, fit in zip(fits, longer, strict=True):

@@ -195,7 +195,7 @@ def _forward(operators: _Operators, steps: Steps) -> tuple[tuple[Rows, Array], t
     (count, singles), dtype = steps.item.shape, operators.density.dtype
     width = singles + steps.follows.shape[1]
 
-    def put(carry: tuple[Rows, Array], turn: tuple[Array, Steps]) -> tuple[Any, tuple[Array, Array]]:
+    def put(carry: Any, turn: Any) -> tuple[Any, tuple[Array, Array]]:
         (rows, exponent), (start, step) = carry, turn
         exponent = exponent[step.parent]
         tied = exponent[singles:].reshape(step.tie.shape)
@@ -207,8 +207,8 @@ def _forward(operators: _Operators, steps: Steps) -> tuple[tuple[Rows, Array], t
         return tuple(map(update, carry, more)), (share, size)
 
     first = jnp.ones((1 + count * width, operators.density.shape[1]), dtype), jnp.zeros(1 + count * width, dtype)
-    found, (shares, sizes) = jax.lax.scan(put, first, (1 + width * jnp.arange(count), steps))
-    return found, (operators, steps, found[0], shares, sizes)
+    found, kept = jax.lax.scan(put, first, (1 + width * jnp.arange(count), steps))
+    return found, (operators, steps, found[0], *kept)
 
 
 @jax.custom_vjp

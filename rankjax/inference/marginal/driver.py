@@ -106,6 +106,8 @@ class _Runner:
         self.quantities = {name: self.quantities.get(name, Quantity()) for name in self.shapes}
         #: What each refinement so far was meant to remove.
         self.errors: list[float] = saved.get("errors", [])
+        #: Whether the integrals are beyond refining. One short round then gives a result to warn of.
+        self.unsound = False
         self.modes = [Mode(**mode) for mode in saved.get("modes", ())]
         self._restart()
         #: How often importance sampling has failed, and its efficiency.
@@ -134,12 +136,12 @@ class _Runner:
             if self.count < self.end or self.sampler is None:
                 continue
             self.kept = self._snapshot()
-            final = bool(options.draws) or self.warmup + self.count + self.trace.period > self.cap
+            final = self.unsound or bool(options.draws) or self.warmup + self.count + self.trace.period > self.cap
             verdict = judge(self.trace.get, self._judged(), {}, final=final)
             if final or not verdict.problems or verdict.apart:
                 progress.begin("checking the integrals")
                 error = self._error(pool(self.trace.get(_FREE)), self.evaluator.density.finer())
-                if error <= MAX_ERROR or not self._refine(pool(self.trace.get(_FREE)), error):
+                if error <= MAX_ERROR or self.unsound or not self._refine(pool(self.trace.get(_FREE)), error):
                     return self._finished(verdict, error)
                 self._restart()
             else:
@@ -163,8 +165,9 @@ class _Runner:
             pilot, typical = self._explore(generator)
             by_nuts = _nuts_seconds(self.evaluator.density.cost, len(job.scale))
             quicker = 1000 * self.evaluator.density.cost / pilot.efficiency < by_nuts
-            if pilot.usable and quicker and len(self.modes) == 1 and self.failures < _MOST_FAILURES:
-                self.sampler, self.share = pilot.proposal, pilot.efficiency
+            usable = pilot.usable and quicker and len(self.modes) == 1 and self.failures < _MOST_FAILURES
+            if usable or self.unsound:
+                self.sampler, self.share = pilot.proposal, 1.0 if self.unsound else pilot.efficiency
             else:
                 self._expect(by_nuts)
                 near = generator.permutation(typical)[np.arange(self.chains) % len(typical)]
@@ -187,6 +190,7 @@ class _Runner:
             error = self._error(typical, self.evaluator.density.finer())
             # With room to spare, so that the check of the draws seldom undoes them.
             if error <= MAX_ERROR / 2 or not self._refine(typical, error):
+                self.unsound = error > 2 * MAX_ERROR
                 return pilot, typical
             if 0.5 < error < _UNKNOWN:
                 self.modes = [settled(self.evaluator, mode) for mode in self.modes]
@@ -246,7 +250,7 @@ class _Runner:
             found = self.evaluator.each(points, lambda _, value, extras: (value, self.job.recorder.brief(extras)))
             values, briefs = map(np.array, zip(*found, strict=True))
             every = np.append(self.log_weight, values - log_density)[-max(wanted, 2**13) :]
-            if not importance.trusted(every) and not self.options.resume:
+            if not importance.trusted(every) and not (self.options.resume or self.unsound):
                 return self._after_failure(Pilot(self.sampler, points, values - log_density))
             chosen = importance.resample(values - log_density, count * self.chains, generator)
             self._record(points[chosen].reshape(self.chains, count, -1), briefs[chosen])
@@ -321,7 +325,7 @@ class _Runner:
             figures["pareto_k"] = importance.pareto_k(self.log_weight)
             if not importance.trusted(self.log_weight):
                 problems["weights"] = f"the importance weights have a Pareto k of {figures['pareto_k']:.2f}"
-        if error > MAX_ERROR:
+        if error > MAX_ERROR or self.unsound:
             change = f"changes the log-density by {error:.2g}" if error < _UNKNOWN else "leaves some too small"
             problems["integrals"] = f"refining the integrals {change}"
         if len(self.modes) > self.chains:
@@ -384,4 +388,16 @@ def _sampler(stored: Snapshot) -> Any:
     return (Nuts if "position" in stored else Proposal)(**stored)
 
 
-_STORED = ("seed", "chains", "warmup", "count", "end", "share", "log_weight", "divergences", "failures", "errors")
+_STORED = (
+    "seed",
+    "chains",
+    "warmup",
+    "count",
+    "end",
+    "share",
+    "log_weight",
+    "divergences",
+    "failures",
+    "errors",
+    "unsound",
+)

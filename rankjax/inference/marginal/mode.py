@@ -63,24 +63,31 @@ def _near(mode: Mode, other: Mode) -> bool:
 
 def _climb(evaluator: Evaluator, start: Mode, give_up: Callable[[np.ndarray], bool] = lambda _: False) -> Mode:
     """By L-BFGS, in the coordinates in which the start's covariance is the identity."""
-    first: list[float] = []
+    first, slope = evaluator.gradient(start.position)
+    if not np.isfinite(first):
+        return start._replace(value=-np.inf)
+    # Its first step has length 1, and with millions of rankings the mode may be thousands of standard deviations away.
+    newton = slope @ start.factor
+    reach = max(np.linalg.norm(newton) / max(2 * np.abs(start.factor @ newton).max(), 1), 1)
 
-    def loss(standard: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = evaluator.gradient(start.position + start.factor @ standard)
-        first.append(value)
+    def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = (
+            evaluator.gradient(start.position + reach * start.factor @ step) if step.any() else (first, slope)
+        )
         # The line search needs a finite value to retreat from.
-        return -value if np.isfinite(value) else 1e3 - first[0], -gradient @ start.factor
+        return (first - value) / reach**2 if np.isfinite(value) else 1e3, -gradient @ start.factor / reach
 
-    def watch(standard: np.ndarray) -> None:
-        if give_up(start.position + start.factor @ standard):
+    def watch(step: np.ndarray) -> None:
+        if give_up(start.position + reach * start.factor @ step):
             raise StopIteration
 
     size = len(start.position)
-    options = {"gtol": 0.1, "ftol": 1e-13, "maxcor": 30, "maxfun": 80 + size, "maxls": 6}
+    options = {"gtol": 0.1 / reach, "ftol": 1e-15, "maxcor": 30, "maxfun": 80 + size, "maxls": 10}
     found = optimize.minimize(loss, np.zeros(size), jac=True, method="L-BFGS-B", callback=watch, options=options)
-    position, (variance, directions) = start.position + start.factor @ found.x, np.linalg.eigh(found.hess_inv.todense())
+    position = start.position + reach * start.factor @ found.x
+    variance, directions = np.linalg.eigh(found.hess_inv.todense())
     root = start.factor @ directions * np.sqrt(np.clip(variance, 1e-4, 100))
-    return Mode(position, triangular(root), -np.inf if give_up(position) or not np.isfinite(first[0]) else -found.fun)
+    return Mode(position, triangular(root), -np.inf if give_up(position) else first - found.fun * reach**2)
 
 
 def triangular(root: np.ndarray) -> np.ndarray:

@@ -131,7 +131,9 @@ def build(settings: Settings, structure: Structure, compared: Compared, people: 
         coordinates, trees, item_group, features, answers, Resolution(level, level), size, 2e-8 * backend.chunk_slots
     )
     few = count <= sampling.SUMMARISED_PAST and not people.shared_rows
-    return Built(density, Recorder(posterior, answer, share / total if few else None, settings.standardise), location)
+    own = share / total if few else None
+    recorder = Recorder(posterior, answer, own, settings.standardise, shared_rows=people.shared_rows)
+    return Built(density, recorder, location)
 
 
 def _padded(count: int) -> np.ndarray:

@@ -29,12 +29,21 @@ class Recorder:
     Where rankers are few, each is drawn at every point. Otherwise the unit is drawn from its normal limit.
     """
 
-    def __init__(self, posterior: Posterior, answer: np.ndarray, share: np.ndarray | None, standardise: bool) -> None:
+    def __init__(
+        self,
+        posterior: Posterior,
+        answer: np.ndarray,
+        share: np.ndarray | None,
+        standardise: bool,
+        *,
+        shared_rows: bool,
+    ) -> None:
         """`answer` is each ranker's. If they are few, `share` is their weight in the unit and the careless share."""
         self.quantities = {name: quantity for part in posterior.parts for name, quantity in part.quantities.items()}
         self._answer, self._share, self._standardise = answer, share, standardise
         self._own = tuple(name for name, quantity in self.quantities.items() if quantity.axes == ("ranker",))
         self.summarised = self._own if share is None else ()
+        self._shared_rows = shared_rows
         self._dtype = jnp.result_type(float)
 
     def shapes(self, evaluator: Evaluator) -> dict[str, tuple[int, ...]]:
@@ -53,11 +62,16 @@ class Recorder:
         full = full if self._share is None else np.arange(len(points))
         needed, place = (full, np.arange(len(full))) if briefs is not None or self._share is not None else (None, full)
         wanted = np.isin(np.arange(len(points)), full) if needed is None else np.ones(len(full), bool)
+        strata = np.zeros(len(wanted), np.float32)
+        strata[place] = np.random.default_rng([*seed, 0, 3]).permutation(len(place))
 
         def one(at: int, _: float, found: Conditional) -> tuple[np.ndarray, np.ndarray | None]:
             if not wanted[at]:
                 return self.brief(found), None
             uniform = np.random.default_rng([*seed, at, 1]).random((2, len(self._answer)), np.float32)
+            if self._shared_rows:
+                # A row's few draws stand for all of its rankers, so each takes a stratum of its own.
+                uniform[0] = (strata[at] + uniform[0]) / max(len(full), 1)
             return self.brief(found), _draw(found, self._answer, uniform)
 
         results = evaluator.each(points if needed is None else points[needed], one)
