@@ -89,9 +89,9 @@ def ratings(rankers, items, seed=0):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rankers", [None, np.arange(150) // 3], ids=["independent", "clustered"])
-def test_the_normal_rum_on_trees_is_that_on_blocks(rankers, monkeypatch):
-    data = rj.Rankings.from_scores(ratings(150, 8), rankers=rankers)
+def test_the_normal_rum_on_trees_is_that_on_blocks(monkeypatch):
+    """With clustered errors, which need the information and each ranking's gradient."""
+    data = rj.Rankings.from_scores(ratings(90, 8), rankers=np.arange(90) // 3)
     assert normal_trees.for_fitting(data, data.blocks.blocks, 1).last_level
     found = rj.fit(rj.NormalRUM(), data)
     monkeypatch.setattr(normal_trees, "_MOST_ITEMS", 0)

@@ -267,7 +267,8 @@ def _tied(tiers: int, members: int, points: int, location: BlockValues, scale: B
         )
         value = below[0][None, :-1] + rise * t + t * (1 - t) * (a * (1 - t) + b * t)
         # The slope's own logarithm is nearly quadratic even where G has levelled off, unlike the cubic's slope.
-        log_slope = jnp.log(jnp.maximum(below[1], 1e-30))
+        # The floor's square must not underflow, or second derivatives would be NaN.
+        log_slope = jnp.log(jnp.maximum(below[1], 1e-18))
         return (value + _interpolate(x, log_slope, t)).reshape(y.shape)
 
     @jax.checkpoint
