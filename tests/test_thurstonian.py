@@ -148,7 +148,7 @@ def test_all_ties_and_too_few_untied_pairs_are_explained():
     with pytest.raises(rj.InputError, match="two neighbouring pairs"):
         rj.fit(rj.Thurstonian.johnson2002(), rj.Rankings.from_ranks([[1, 1, 1], [1, 1, 3]]))
     with pytest.raises(rj.InputError, match="whole counts"):
-        rj.fit(rj.Thurstonian(), rj.Rankings.from_ranks([[1, 2, 3]], weights=[1.5]))
+        rj.fit(rj.Thurstonian(method="gibbs"), rj.Rankings.from_ranks([[1, 2, 3]], weights=[1.5]))
 
 
 def test_a_count_is_that_many_rankers_even_if_they_compare_nothing():

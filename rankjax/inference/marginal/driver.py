@@ -188,8 +188,8 @@ class _Runner:
         while True:
             typical = pilot.points[importance.resample(pilot.log_weight, 256, generator)]
             error = self._error(typical, self.evaluator.density.finer())
-            # With room to spare, so that the check of the draws seldom undoes them.
-            if error <= MAX_ERROR / 2 or not self._refine(typical, error):
+            # With room to spare while that is easily had, so that the check of the draws seldom undoes them.
+            if error <= MAX_ERROR * (0.5 if len(self.errors) < 2 else 0.9) or not self._refine(typical, error):
                 self.unsound = error > 2 * MAX_ERROR
                 return pilot, typical
             if 0.5 < error < _UNKNOWN:

@@ -103,4 +103,5 @@ class Evaluator:
     def gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """Outside the support, the value is minus infinity and the gradient 0."""
         value, gradient = self.call(_gradient, point)
-        return (float(value), gradient) if np.isfinite(value + gradient.sum()) else (-np.inf, np.zeros_like(point))
+        finite = np.isfinite(value) and np.isfinite(gradient).all()
+        return (float(value), gradient) if finite else (-np.inf, np.zeros_like(point))

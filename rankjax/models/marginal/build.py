@@ -26,7 +26,8 @@ from rankjax.models.marginal.density import Answers, Marginal, Resolution
 from rankjax.models.marginal.recorder import Recorder
 from rankjax.runtime.backend import Backend
 
-MAX_PARAMETERS = 1000
+#: Past so many rankings, even double precision rounds the log-likelihood too coarsely.
+MAX_RANKINGS, MAX_PARAMETERS = 10**10, 1000
 # The most numbers in the table of the ties' members.
 _TIE_TABLE = 5e7
 # The entries from which the rounding of single precision shows in the log-likelihood: in the tables, and in the walk.
@@ -48,6 +49,8 @@ def obstacle(settings: Settings, structure: Structure, people: People) -> str:
         return "the utilities are bounded"
     if (personal or "taste" in structure.terms) and rankers.repeats(data):
         return "rankers give several rankings each"
+    if data.total > MAX_RANKINGS:
+        return f"there are over {MAX_RANKINGS:,} rankings"
     if size > MAX_PARAMETERS:
         return f"the model has over {MAX_PARAMETERS:,} parameters"
     if not shared_grid.takes(data):
