@@ -122,7 +122,8 @@ def assert_agree(found, expected):
         error = np.sqrt((shares[1] * (1 - shares[1]) + 0.01) * sum(1 / diagnose(x * 1.0).ess_bulk for x in below))
         assert (abs(shares[0] - shares[1]) < 4.7 * error).all(), name
     assert list(found.rankers) == list(expected.rankers)
-    for name in found.rankers.columns[1:]:
+    # The mean of a precision is too heavy-tailed to compare.
+    for name in found.rankers.columns.drop(["ranker", "precision"], errors="ignore"):
         first, second = (x.rankers[name] if name == "careless" else np.log(x.rankers[name]) for x in (found, expected))
         # In units of a 95% interval's width, where the Monte Carlo error of its end is about 0.04.
         low, high = (name.removesuffix("_low").removesuffix("_high") + end for end in ("_low", "_high"))

@@ -42,9 +42,11 @@ class Prior(eqx.Module):
     #: Whether the values, as they are held, are normal; and whether their support is less than all real numbers.
     normal: bool = eqx.field(static=True)
     bounded: bool = eqx.field(static=True)
+    #: Whether it was given while JAX was in double precision.
+    wide: bool = eqx.field(static=True)
 
     def __init__(self, source: PriorSource, name: str, *, positive: bool) -> None:
-        self.source, self.positive = source, positive
+        self.source, self.positive, self.wide = source, positive, jax.config.values["jax_enable_x64"]
         found: list[Any] = []
 
         def inspect() -> None:
@@ -68,12 +70,27 @@ class Prior(eqx.Module):
 
     def at(self, hyper: Array) -> tuple[dist.Distribution, Array]:
         """The members' distribution, and the log-density of the unconstrained hyperparameters."""
-        distribution, log_density, _, _ = _run(self.source, hyper)
+        distribution, log_density, _, _ = self._run(hyper)
         return distribution, log_density
 
     def named(self, hyper: Array) -> dict[str, Array]:
         """The hyperparameters and deterministic sites, by name."""
-        return _run(self.source, hyper)[2]
+        return self._run(hyper)[2]
+
+    def _run(self, hyper: Array) -> tuple[dist.Distribution, Array, dict[str, Array], int]:
+        """A user's function runs in the precision that it was given in.
+
+        JAX remembers the type of a NumPy array that a trace closed over, and would fail on it in the other precision.
+        """
+        own = isinstance(self.source, dist.Distribution) or getattr(self.source, "__module__", "").startswith(
+            "rankjax."
+        )
+        if own or self.wide or not jax.config.values["jax_enable_x64"]:
+            return _run(self.source, hyper)
+        hyper = hyper.astype(jnp.float32)
+        with jax.enable_x64(False):
+            distribution, *rest = _run(self.source, hyper)
+            return jax.tree.map(jnp.asarray, distribution), *rest  # type: ignore[return-value]
 
     def log_prob(self, distribution: dist.Distribution, values: Array) -> Array:
         """The log-density of values as they are held, that is, of the logarithms of positive ones."""
