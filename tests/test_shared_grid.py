@@ -104,7 +104,7 @@ def test_the_normal_rum_on_trees_is_that_on_blocks(monkeypatch):
 @pytest.mark.slow
 def test_a_search_on_too_coarse_a_grid_is_noticed(monkeypatch):
     generator = np.random.default_rng(0)
-    data = rj.Rankings.from_scores(generator.normal(np.linspace(-3, 3, 9), np.geomspace(0.15, 4, 9), (3000, 9)))
+    data = rj.Rankings.from_scores(generator.normal(np.linspace(-1, 1, 9), np.geomspace(0.25, 5, 9), (3000, 9)))
     assert normal_trees.for_fitting(data, data.blocks.blocks, 1) is not None
     found = rj.fit(rj.NormalRUM(), data)
     monkeypatch.setattr(normal_trees, "_MOST_ITEMS", 0)

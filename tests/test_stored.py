@@ -156,7 +156,7 @@ def test_a_start_outside_the_priors_support_is_not_taken():
     """The last draws of a fit of format 1 are in the reported units, not in those of the prior."""
     model, data = rj.Thurstonian(noise_prior=dist.Uniform(5.0, 10.0)), rj.example("planets")
     earlier = rj.fit(model, data)
-    snapshot = migrations._last_draws(earlier.draws)
+    snapshot = migrations._last_draws(earlier.draws) | migrations._BY_GIBBS
     fit = rj.fit(model, data, resume=replace(earlier, estimate=replace(earlier.estimate, snapshot=snapshot)))
     assert fit.converged
     assert_same_posterior(fit, earlier, ["location", "noise"])
