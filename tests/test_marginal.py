@@ -223,7 +223,7 @@ def test_survey_weights_move_the_consensus_and_widen_its_intervals(tmp_path):
     data = survey(0, 400, 5).data
     data = replace(data, weight=np.ceil(2 * data.weight))
     weighted, scaled, counts = (
-        rj.fit(rj.Thurstonian(method="marginal"), x)
+        rj.fit(rj.Thurstonian(method="marginal", careless=False), x)
         for x in (data, replace(data, weight=data.weight / 64), replace(data, survey=False))
     )
     assert weighted.to_dict() == scaled.to_dict()
