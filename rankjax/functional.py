@@ -1,7 +1,6 @@
 """The pure layer under `fit`. All of it but `stack` works inside `jit`, `vmap` and `scan`."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import equinox as eqx
 import jax
@@ -32,10 +31,8 @@ __all__ = [
     "truncated_normal",
 ]
 
-Data = TypeVar("Data")
 
-
-def stack(data_sets: Sequence[Data]) -> Data:
+def stack[Data](data_sets: Sequence[Data]) -> Data:
     """Rankings, posteriors or MC-EM latents of one shape, with a first axis to `vmap` over."""
     data_sets = with_like_attention(data_sets)
     arrays, rest = zip(*(eqx.partition(each, eqx.is_array) for each in data_sets), strict=True)

@@ -3,7 +3,7 @@
 import inspect
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 import equinox as eqx
 import jax
@@ -21,7 +21,6 @@ from rankjax.distributions import NormalRanking, PlackettLuce
 __all__ = ["Lists", "Training", "log_prob", "train"]
 
 LikelihoodName = Literal["normal", "plackett-luce"]
-Network = TypeVar("Network", bound=eqx.Module)
 
 
 class Lists(eqx.Module):
@@ -55,7 +54,7 @@ class Lists(eqx.Module):
 
 
 @dataclass(frozen=True)
-class Training(Generic[Network]):
+class Training[Network: eqx.Module]:
     #: In inference mode. With validation lists, the network of the epoch that did best on them.
     network: Network
     #: For each epoch, minus the mean log-probability of a ranking.
@@ -91,7 +90,7 @@ def log_prob(
     return ranking(*values, top=top, offered=lists.offered, validate_args=False).log_prob(order)
 
 
-def train(
+def train[Network: eqx.Module](
     network: Network,
     lists: Lists,
     optimiser: optax.GradientTransformation,

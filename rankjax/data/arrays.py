@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -251,4 +251,3 @@ class RankingArrays:
 
 
 #: For functions that return the same kind of rankings as they are given.
-Data = TypeVar("Data", bound=RankingArrays)

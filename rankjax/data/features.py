@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rankjax.data.arrays import Data, RankingArrays
+from rankjax.data.arrays import RankingArrays
 from rankjax.data.cells import labels
 from rankjax.data.entries import as_frame, feature_values
 from rankjax.data.errors import InputError, listing
@@ -45,7 +45,7 @@ def item_table(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
     return numbers
 
 
-def with_item_features(data: Data, table: Any) -> Data:
+def with_item_features[Data: RankingArrays](data: Data, table: Any) -> Data:
     numbers = item_table(table)
     if isinstance(numbers.index, pd.RangeIndex):
         if len(numbers) != len(data.items):
@@ -60,7 +60,7 @@ def with_item_features(data: Data, table: Any) -> Data:
     return _adding(data, tuple(numbers.columns), numbers.loc[list(data.items)].to_numpy(), "item_feature")
 
 
-def with_tables(data: Data, tables: Mapping[str, Any]) -> Data:
+def with_tables[Data: RankingArrays](data: Data, tables: Mapping[str, Any]) -> Data:
     data, columns = data.with_tails(), []
     for name, table in tables.items():
         frame = as_frame(table)
@@ -76,7 +76,9 @@ def with_tables(data: Data, tables: Mapping[str, Any]) -> Data:
     return with_entry_features(data, labels(tables.keys()), np.stack(columns, axis=1), data.row)
 
 
-def with_entry_features(data: Data, names: tuple[str, ...], values: np.ndarray, source: np.ndarray) -> Data:
+def with_entry_features[Data: RankingArrays](
+    data: Data, names: tuple[str, ...], values: np.ndarray, source: np.ndarray
+) -> Data:
     """Add (entry, feature) values. One that depends on the item alone is an item feature."""
     if data.below and not data.complete:
         raise InputError(
@@ -92,7 +94,7 @@ def with_entry_features(data: Data, names: tuple[str, ...], values: np.ndarray, 
     return _adding(data, tuple(kept[~fixed]), values[:, ~fixed], "feature")
 
 
-def _adding(data: Data, names: tuple[str, ...], values: np.ndarray, kind: str) -> Data:
+def _adding[Data: RankingArrays](data: Data, names: tuple[str, ...], values: np.ndarray, kind: str) -> Data:
     if not names:
         return data
     every = pd.Index([*data.item_feature_names, *data.feature_names, *names])
@@ -132,7 +134,7 @@ class Standardisation:
     centre: np.ndarray
 
 
-def standardised(data: Data, item_set: np.ndarray) -> tuple[Data, Standardisation | None]:
+def standardised[Data: RankingArrays](data: Data, item_set: np.ndarray) -> tuple[Data, Standardisation | None]:
     """The data with features of mean 0 and variance 1, within each set or ranking. Refuses useless ones."""
     names = np.array(data.item_feature_names + data.feature_names, object)
     if not len(names):

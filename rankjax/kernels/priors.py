@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -17,7 +17,7 @@ from rankjax.data.errors import InputError
 from rankjax.runtime.random import Stream
 
 #: A distribution, or a NumPyro model without arguments that samples hyperparameters and returns one.
-PriorSource: TypeAlias = dist.Distribution | Callable[[], dist.Distribution]
+type PriorSource = dist.Distribution | Callable[[], dist.Distribution]
 
 # The logarithms of positive values stay where float32 resolves the utilities and holds the precisions.
 _LOG_RANGE = (-10.0, 30.0)
@@ -82,9 +82,8 @@ class Prior(eqx.Module):
 
         JAX remembers the type of a NumPy array that a trace closed over, and would fail on it in the other precision.
         """
-        own = isinstance(self.source, dist.Distribution) or getattr(self.source, "__module__", "").startswith(
-            "rankjax."
-        )
+        module = getattr(self.source, "__module__", None) or ""
+        own = isinstance(self.source, dist.Distribution) or module.startswith("rankjax.")
         if own or self.wide or not jax.config.values["jax_enable_x64"]:
             return _run(self.source, hyper)
         hyper = hyper.astype(jnp.float32)

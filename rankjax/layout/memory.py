@@ -2,13 +2,9 @@
 
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import ParamSpec, TypeVar
 
 import jax
 from jaxtyping import Array
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 @partial(jax.jit, inline=True)
@@ -21,7 +17,7 @@ def materialise(values: Array) -> Array:
     return jax.lax.platform_dependent(values, cpu=jax.lax.optimization_barrier, default=lambda same: same)
 
 
-def materialised(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def materialised[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """`function`, with `materialise` applied to each array that it returns."""
 
     @wraps(function)

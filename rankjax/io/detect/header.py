@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 
 from rankjax.data.cells import label, labels, parse_number
 from rankjax.data.errors import InputError, Remedy, joined, listing
-from rankjax.io.detect.headings import is_usual, place_of, tag_of
+from rankjax.io.detect.headings import common_start, is_usual, place_of, tag_of
 from rankjax.io.options import CHOICES, several
 from rankjax.io.plan import Plan
 from rankjax.io.table import SAMPLE, Grid, Table, code, is_number, mostly_numbers, texts
@@ -282,7 +281,7 @@ def _with_spaced_dashes(names: list[str], rows: list[list[str]]) -> list[str]:
     """Qualtrics once wrote `question-item`. Either may hold hyphens, so one after punctuation is preferred."""
     tags = pd.Series([tag_of(rows, at) for at in range(len(names))])
     for tag, members in tags.groupby(tags).indices.items():
-        shared = commonprefix([names[at] for at in members])  # noqa: RUF071 - these are headings, not paths
+        shared = common_start([names[at] for at in members])
         cut = re.fullmatch(r"(.*[?.:!)])-.*", shared) or re.fullmatch(r"(.+)-.*", shared)
         for at in members if tag and cut and " - " not in shared else ():
             names[at] = f"{shared[: cut.end(1)]} - {names[at][cut.end(1) + 1 :]}"  # type: ignore[union-attr]

@@ -1,7 +1,7 @@
 """What a column's heading says about it."""
 
 import re
-from os.path import commonprefix
+from itertools import takewhile
 
 from rankjax.data.cells import ORDINALS, plain
 from rankjax.data.roles import headed
@@ -134,10 +134,14 @@ def tag_of(header: list[list[str]], column: int) -> str:
     return match[1] if match else ""
 
 
+def common_start(texts: list[str]) -> str:
+    return "".join(same[0] for same in takewhile(lambda at: len(set(at)) == 1, zip(*texts, strict=False)))
+
+
 def item_names(table: Table, columns: list[int]) -> list[str]:
     """The headings, less any question that they all share."""
     names = [table.names[column] for column in columns]
-    shared = commonprefix(names)  # noqa: RUF071 - these are headings, not paths
+    shared = common_start(names)
     if not table.header:
         return [str(number + 1) for number in range(len(names))]
     if all(name.endswith("]") and "[" in name for name in names):
