@@ -3,6 +3,7 @@
 import hashlib
 import json
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,8 @@ from rankjax.io.atomic import PathLike
 from rankjax.models import MODELS, model_named
 from rankjax.models.base import Model
 from rankjax.results.fit import Fit
-from rankjax.runtime.backend import idle_gpu_notes
+from rankjax.runtime import idle
+from rankjax.runtime.backend import default_device, unasked_device
 from rankjax.runtime.checkpoint import Checkpoint
 from rankjax.runtime.placement import explaining_memory
 from rankjax.runtime.progress import reporting
@@ -62,7 +64,8 @@ def fit(
         start: an earlier fit of this model to other data, whose parameters are the starting point.
         resume: an earlier fit of this model to this data, whose chains go on. `draws` and `max_sweeps` then
             count what is added.
-        devices: "all", a number or a list of JAX's devices, or a mesh with axes "chains" and "rankers".
+        devices: "all", a number or a list of JAX's devices, or a mesh with axes "chains" and "rankers". By
+            default a large fit takes the first accelerator, and a small one the CPU.
         checkpoint: a file that keeps the work done so far. The same call then carries on from it.
         checkpoint_interval: the seconds between its writes; 60 by default, or more if they are slow.
     """
@@ -106,11 +109,17 @@ def _fit(
         _claim(kept, model, data, settings)
     options = replace(options, **earlier)
 
-    with options.checkpoint.catching_signals(), explaining_memory():
+    small = options.devices is None and not model.gains_from_accelerator(part, options)
+    device = unasked_device() if small else default_device()
+    # A setting that is made only where it changes something leaves JAX's caches, and other threads, as they are.
+    placed = nullcontext() if device == default_device() else jax.default_device(device)
+    with options.checkpoint.catching_signals(), explaining_memory(), placed:
         estimate = model.estimate(part, key, options)
     if len(data.group_names) > 1 and not estimate.biases:
         estimate.notes.append(f"This {model.name} fit does not use the groups; thurstonian gives items a bias in each.")
-    estimate.notes.extend(idle_gpu_notes() if "device" in estimate.diagnostics else ())
+    if used := estimate.diagnostics.get("device"):
+        chosen = options.devices is not None or jax.config.values["jax_default_device"] is not None
+        estimate.notes.extend(idle.notes(chosen=chosen, on_cpu=used.startswith("CPU")))
     return Fit(model.name, settings, data, part.items, part.set, estimate)
 
 

@@ -9,6 +9,9 @@ from rankjax.cli import main
 
 os.environ["MPLBACKEND"] = "agg"
 jax.config.update("jax_numpy_rank_promotion", "raise")
+if jax.default_backend() != "cpu":
+    # Small fits would otherwise stay on the CPU.
+    jax.config.update("jax_default_device", jax.devices()[0])
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

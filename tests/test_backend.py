@@ -1,10 +1,12 @@
 """What differs between a CPU and an accelerator, with the accelerator's programs lowered here and run on the CPU."""
 
 import re
+from functools import cache
 from types import SimpleNamespace
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 import on_devices
 import pytest
@@ -12,15 +14,31 @@ from oracles import assert_same_posterior
 
 import rankjax as rj
 from rankjax import functional
-from rankjax.data import to_lattice
+from rankjax.cli import main
+from rankjax.data import graph, to_lattice
 from rankjax.inference import maximum_likelihood
-from rankjax.runtime import backend
+from rankjax.inference.options import Options
+from rankjax.kernels.log_sums import running_log_sum
+from rankjax.kernels.slice_sampling import slice_sample
+from rankjax.layout import slots
+from rankjax.layout.memory import shaped
+from rankjax.runtime import backend, idle
 from rankjax.runtime.backend import ACCELERATOR, CPU, Backend
 from rankjax.runtime.placement import Placement
 from rankjax.runtime.random import Stream
 
 KEY = jax.random.key(0)
 pytestmark = pytest.mark.filterwarnings("ignore::rankjax.FitWarning")
+
+
+@cache
+def for_accelerators(function):
+    return shaped(function, on_cpu=False)
+
+
+def both_ways(function, *arguments):
+    """The results of the programs that are shaped for a CPU and for an accelerator."""
+    return [eqx.filter_jit(shaped(function, on_cpu=on_cpu))(*arguments) for on_cpu in (True, False)]
 
 
 def lowered(function, *arguments, platforms=("cuda", "tpu")):
@@ -41,10 +59,10 @@ def accelerator(monkeypatch, request):
         def call(*arguments):
             names = tuple(x.__name__ for x in jax.tree.leaves(arguments) if hasattr(x, "__name__"))
             if names not in texts:
-                texts[names] = lowered(function, *arguments)
+                texts[names] = lowered(for_accelerators(function), *arguments)
             if getattr(request, "param", None) in names:
                 raise InterruptedError
-            return compile(CPU, function, **options)(*arguments)
+            return compile(CPU, for_accelerators(function), **options)(*arguments)
 
         assert self is ACCELERATOR
         return call
@@ -81,8 +99,103 @@ def test_only_the_program_for_a_cpu_has_its_barriers_and_strips(monkeypatch):
     cpu, cuda = lowered(functional.gibbs_step, KEY, state, posterior, platforms=("cpu", "cuda"))
     whole, strip = r"optimization_barrier.*tensor<10x128xf32>", r"tensor<10x16xf32>"
     assert (strip in cpu, strip in cuda) == (True, False)
-    # An accelerator keeps only the barriers around random numbers and accepted moves.
-    assert len(re.findall(whole, cuda)) <= 1 < len(re.findall(whole, cpu))
+    # An accelerator keeps only the one in the collapsed move.
+    assert len(re.findall(whole, cuda)) == 1 < len(re.findall(whole, cpu))
+
+
+def test_a_slice_is_sampled_alike_in_turn_and_at_once():
+    def update(key, step):
+        def log_density(x):
+            return -(x[0] ** 2) / 2, jnp.where(x[1] > 0, -x[1] * jnp.exp(x[0]), -jnp.inf)
+
+        return slice_sample(Stream(key), log_density, jnp.array([0.3, 0.01]), step, 0.5)
+
+    # The widest steps sometimes use up all tries.
+    steps = np.float32(np.geomspace([0.01, 0.01], [300, 300], 500))
+    in_turn, at_once = both_ways(jax.vmap(update), jax.random.split(KEY, 500), steps)
+    np.testing.assert_allclose(at_once, in_turn, rtol=1e-3, atol=1e-4)
+    assert 0 < np.mean(at_once[0][:, 0] == np.float32(0.3)) < 0.1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make", [on_devices.plain, on_devices.votes])
+def test_a_sweep_is_the_same_in_either_shape(make):
+    def sweep(posterior):
+        return functional.gibbs_step(KEY, functional.gibbs_init(jax.random.key(1), posterior), posterior, 0.5)
+
+    for first, second in zip(*map(jax.tree.leaves, both_ways(sweep, rj.Thurstonian().posterior(make()))), strict=True):
+        # Rounding may turn the odd decision of one ranker.
+        assert np.isclose(first, second, rtol=3e-3, atol=3e-3).sum() >= 0.98 * first.size
+
+
+@pytest.mark.parametrize("rows", [1, 2, 12, 13, 40, 145, 300])
+def test_running_sums_of_logarithms_keep_every_scale(rows):
+    terms = np.random.default_rng(rows).normal(0, [1, 300], (rows, 2))
+    np.testing.assert_allclose(jax.jit(running_log_sum)(terms), np.logaddexp.accumulate(terms), rtol=1e-5, atol=1e-5)
+
+
+def test_a_sum_that_is_spread_over_copies_is_the_same():
+    rng = np.random.default_rng(0)
+    values, index = rng.normal(size=5001), rng.choice(4, 5001, p=[0.9, 0, 0.05, 0.05])
+    for found in both_ways(lambda *given: slots.add_up(*given, 5), values, index):
+        np.testing.assert_allclose(found, np.bincount(index, values, 5), atol=1e-3)
+
+
+@pytest.mark.parametrize("tied", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_likelihoods_and_their_gradients_are_the_same_in_either_shape(tied):
+    scores = np.random.default_rng(0).normal(size=(600, 9 if tied else 4))
+    data = rj.Rankings.from_scores(np.round(scores / 2) if tied else scores).take(slice(4 if tied else None))
+
+    def totals(values, data):
+        normal = functional.normal_log_prob(values[0], jnp.exp(values[1] / 8), data)
+        return jnp.stack([normal.mean(), functional.plackett_luce_log_prob(values[0], data).mean()])
+
+    values = np.float32(np.random.default_rng(1).normal(0, 3, (2, scores.shape[1])))
+    on_cpu, elsewhere = both_ways(lambda *given: (totals(*given), jax.jacrev(totals)(*given)), values, data)
+    np.testing.assert_allclose(elsewhere[0], on_cpu[0], rtol=1e-5)
+    np.testing.assert_allclose(elsewhere[1], on_cpu[1], rtol=2e-3, atol=2e-3)
+
+
+@pytest.fixture
+def cards(monkeypatch):
+    """JAX appears to have as many GPUs as are put in this list, and the CPU."""
+    cards, cpu = [SimpleNamespace(platform="gpu", process_index=0, device_kind="A card")], jax.devices("cpu")[:1]
+    monkeypatch.setattr(jax, "local_devices", lambda backend=None: cpu if backend == "cpu" else cards)
+    monkeypatch.setitem(jax.config.values, "jax_platforms", None)
+    with jax.default_device(None):
+        yield cards
+
+
+@pytest.mark.parametrize("model", [rj.Thurstonian(), rj.PlackettLuce(), rj.NormalRUM()], ids=lambda x: x.name)
+def test_a_small_fit_stays_on_the_cpu_and_a_large_one_does_not(model, cards):
+    data = on_devices.plain()
+    fit = rj.fit(model, data)
+    assert fit.diagnostics["device"].startswith("CPU")
+    assert "ran on the CPU, which should be quicker for it than the A card" in fit.warnings[-1]
+    assert not rj.fit(model, data, devices=jax.devices("cpu")[:1]).warnings
+    large = graph.compared(data.take(np.arange(5_000_000 if model.name == "plackett-luce" else 200_000) % 100))
+    assert model.gains_from_accelerator(large, Options())
+
+
+def test_many_chains_or_draws_are_worth_an_accelerator():
+    part = graph.compared(on_devices.plain())
+    assert rj.Thurstonian().gains_from_accelerator(part, Options(chains=1024, draws=5000))
+    assert not rj.Thurstonian(method="marginal").gains_from_accelerator(part, Options(chains=1024, draws=5000))
+
+
+def test_a_lone_slurm_task_takes_all_its_gpus_or_says_so(monkeypatch, cards):
+    asked = []
+    monkeypatch.setattr(jax.distributed, "initialize", lambda local_device_ids: asked.append(local_device_ids))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
+    monkeypatch.setenv("SLURM_STEP_NUM_NODES", "2")
+    for tasks in ("8", "2"):
+        monkeypatch.setenv("SLURM_NTASKS", tasks)
+        assert main(["fit", "absent.csv", "--distributed"]) == 2
+    assert asked == [None, [0, 1, 2, 3]]
+    assert "Slurm gave this task 4 GPUs, and JAX took 1" in idle.notes(chosen=True, on_cpu=False)[0]
+    cards *= 4
+    assert "one of 4 devices" in idle.notes(chosen=False, on_cpu=False)[0]
+    assert not idle.notes(chosen=True, on_cpu=False)
 
 
 def test_a_compiler_option_that_xla_has_dropped_is_left_out(monkeypatch):
@@ -146,7 +259,7 @@ def test_an_accelerator_runs_many_short_chains_that_agree_with_four_long_ones(ac
 
 def test_an_idle_gpu_and_a_full_device_are_explained(monkeypatch, tmp_path):
     data = on_devices.plain()
-    monkeypatch.setattr(backend, "_DEVICE_FILES", tmp_path)
+    monkeypatch.setattr(idle, "_DEVICE_FILES", tmp_path)
     assert not rj.fit(rj.PlackettLuce(), data).warnings
     (tmp_path / "nvidia0").touch()
     if Backend.default().is_host and not jax.config.values["jax_platforms"]:

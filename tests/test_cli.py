@@ -69,7 +69,7 @@ def test_the_command_line_overrides_the_config(run):
 )
 def test_the_shipped_configs_run(run, config, monkeypatch):
     joined = []
-    monkeypatch.setattr("jax.distributed.initialize", lambda: joined.append(True))
+    monkeypatch.setattr("jax.distributed.initialize", lambda **_: joined.append(True))
     run("simulate --out data.csv")
     Path("ballots.csv").write_text("Choice 1,Choice 2\na,a\nb,a\nc,b\n")
     file = {"johnson2002": ROOT / "rankjax/data/primates.csv", "ballots": "ballots.csv"}.get(config.stem, "data.csv")

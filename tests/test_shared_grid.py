@@ -13,6 +13,7 @@ from rankjax.data.to_tree import by_row, to_tree
 from rankjax.kernels.shared_grid import Grid, probabilities
 from rankjax.models import normal_trees
 from rankjax.models.predictive import ranks_of
+from rankjax.runtime.placement import Placement
 
 MEAN, SCALE = np.float32([0.9, -0.3, 0.2, -1.4, 0.5]), np.float32([1.0, 0.7, 1.3, 1.0, 0.9])
 WEAK_ORDERS = np.array([x for x in product(range(1, 6), repeat=5) if set(x) == set(range(1, max(x) + 1))])
@@ -92,7 +93,7 @@ def ratings(rankers, items, seed=0):
 def test_the_normal_rum_on_trees_is_that_on_blocks(monkeypatch):
     """With clustered errors, which need the information and each ranking's gradient."""
     data = rj.Rankings.from_scores(ratings(90, 8), rankers=np.arange(90) // 3)
-    assert normal_trees.for_fitting(data, data.blocks.blocks, 1).last_level
+    assert normal_trees.for_fitting(data, data.blocks.blocks, Placement(jax.devices("cpu")[0])).last_level
     found = rj.fit(rj.NormalRUM(), data)
     monkeypatch.setattr(normal_trees, "_MOST_ITEMS", 0)
     expected = rj.fit(rj.NormalRUM(), data)
@@ -105,7 +106,7 @@ def test_the_normal_rum_on_trees_is_that_on_blocks(monkeypatch):
 def test_a_search_on_too_coarse_a_grid_is_noticed(monkeypatch):
     generator = np.random.default_rng(0)
     data = rj.Rankings.from_scores(generator.normal(np.linspace(-1, 1, 9), np.geomspace(0.25, 5, 9), (3000, 9)))
-    assert normal_trees.for_fitting(data, data.blocks.blocks, 1) is not None
+    assert normal_trees.for_fitting(data, data.blocks.blocks, Placement(jax.devices("cpu")[0])) is not None
     found = rj.fit(rj.NormalRUM(), data)
     monkeypatch.setattr(normal_trees, "_MOST_ITEMS", 0)
     np.testing.assert_allclose(found.items["location"], rj.fit(rj.NormalRUM(), data).items["location"], atol=0.004)

@@ -1,5 +1,6 @@
 """What each command does. Each returns the exit status."""
 
+import os
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -22,6 +23,7 @@ from rankjax.io.plan import Plan
 from rankjax.io.read import read_names, read_with_plan
 from rankjax.models import model_named
 from rankjax.results import summary
+from rankjax.runtime import idle
 from rankjax.runtime.progress import reporting
 from rankjax.truth import measure
 
@@ -119,8 +121,9 @@ def _read(arguments: Namespace) -> tuple[rj.Rankings, Plan]:
 def _join_hosts() -> None:
     # That service takes SIGTERM for a notice, and lets the process run on.
     jax.config.update("jax_enable_preemption_service", False)
+    gpus = 0 if "JAX_LOCAL_DEVICE_IDS" in os.environ else idle.gpus_of_lone_task()
     try:
-        jax.distributed.initialize()
+        jax.distributed.initialize(local_device_ids=list(range(gpus)) if gpus > 1 else None)
     except (ValueError, RuntimeError) as error:
         raise InputError(
             f"--distributed needs a cluster that JAX knows, such as Slurm or a TPU slice ({error})"

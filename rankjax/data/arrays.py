@@ -106,6 +106,11 @@ class RankingArrays:
         return len(self.item) == len(self) * len(self.items)
 
     @property
+    def entries_with_tails(self) -> int:
+        """The number of entries in `with_tails()`, each of which has a latent utility."""
+        return len(self) * len(self.items) if self.below else len(self.item)
+
+    @property
     def total(self) -> int | float:
         """The number of rankings, counting repeats."""
         total = float(len(self) if self.survey else self.weight.sum())
@@ -248,6 +253,3 @@ class RankingArrays:
         """Each entry's rank, where tied items share the mean of their places."""
         size = self.tier_sizes()
         return ragged.positions(self.length) - ragged.positions(size) + (np.repeat(size, size) + 1) / 2
-
-
-#: For functions that return the same kind of rankings as they are given.

@@ -160,4 +160,4 @@ def _opposition(others: Rankings, own: Rankings, honest: float) -> tuple[float, 
     fitted = optimize.isotonic_regression(score[order], weights=precision[order])
     misfit, pooled = precision[order] @ (score[order] - fitted.x) ** 2, len(items) + 1 - len(fitted.blocks)
     contradicted = special.chdtrc(max(pooled, 1), misfit) < _LEVEL or special.ndtr(-against.max()) < _LEVEL / len(items)
-    return np.count_nonzero(against > 0) / max(ahead.sum(), 1), bool(contradicted)
+    return np.count_nonzero(against > 0) / max(int(ahead.sum()), 1), bool(contradicted)

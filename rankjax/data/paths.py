@@ -105,7 +105,7 @@ def _tails(data: Rankings, rows: np.ndarray, count: np.ndarray, unlisted: np.nda
     term = np.concatenate([(item + items * unlisted[tail])[kept], other, np.full(len(whole), 2 * items)])
     owner = np.concatenate([tail[kept], np.flatnonzero(named)[which], whole])
     order, length = np.argsort(owner, kind="stable"), np.bincount(owner, minlength=len(rows))
-    table = np.full((max(length.max(), 1), len(rows)), 2 * items + 1)
+    table = np.full((int(length.max(initial=1)), len(rows)), 2 * items + 1)
     table[ragged.positions(length), owner[order]] = term[order]
     return table
 

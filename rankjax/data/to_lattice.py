@@ -213,6 +213,8 @@ class LatticeBuilder:
 
     def _runs(self, data: Rankings, slot: np.ndarray, end: int) -> tuple[Any, Any]:
         """Index arrays that turn a sum by item-group into a gather and a reduction, which beats a scatter."""
+        if self._even:
+            return self._even_runs(data, slot, end)
         count, length = np.bincount(data.item, minlength=len(self._item_groups)), self._run_length
         runs = -(-count // length)
         by_item_group = np.argsort(data.item.astype(np.min_scalar_type(len(count))), kind="stable")
@@ -223,6 +225,19 @@ class LatticeBuilder:
         order = np.argsort(by_item_group[ragged.starts(taken)[:-1]])
         slots[: len(taken)] = slots[order]
         return slots, _pad(ragged.owners(runs)[order], self._sizes.runs)
+
+    def _even_runs(self, data: Rankings, slot: np.ndarray, end: int) -> tuple[Any, Any]:
+        """The same without a sort, where every ranking holds every item."""
+        items, length = len(self._item_groups), self._run_length
+        # The run of an entry is that of its item, among those of its block of rankings.
+        ranking = np.arange(len(data), dtype=np.int64)[:, None]
+        first = ranking // length * items * length + ranking % length
+        slots = np.full(self._sizes.runs * length, end, np.int32)
+        item, slot = data.item.reshape(-1, items), slot.reshape(-1, items)
+        for rows in range(0, len(data), step := max(STRIP_SLOTS // items, 1)):
+            part = slice(rows, rows + step)
+            slots[first[part] + item[part] * length] = slot[part]
+        return slots.reshape(-1, length), _pad(np.arange(self._sizes.runs) % items, self._sizes.runs)
 
 
 def _split_features(data: Rankings) -> tuple[Rankings, Any]:

@@ -105,7 +105,7 @@ def _stacked(trees: list[Tree], items: int) -> Tree:
         # In eighths, so that a few steps are not padded to eight.
         shape[along] = room(8 * int(shape[along]), name) // 8 if shape[along] else 0
         fill = {"tails": 2 * items + 1, "members": 1, "size": items}.get(name, 0)
-        padded = [np.pad(x, [(0, more) for more in shape - x.shape], constant_values=fill) for x in arrays]
+        padded = [np.pad(x, np.outer(shape - x.shape, [0, 1]), constant_values=fill) for x in arrays]
         return np.stack(padded).astype({"members": np.float32, "weight": float}.get(name, np.int32))
 
     return jax.tree_util.tree_map_with_path(stack, *trees)

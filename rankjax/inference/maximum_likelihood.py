@@ -48,8 +48,8 @@ class Likelihood:
     cost: float = 1
     #: Whether a tie counts as a win for each side, when asking if an item never loses or never wins.
     ties_link: bool = False
-    #: Given rankings, their blocks and a number of devices: the same likelihood on trees, if that is faster.
-    on_trees: Callable[[Rankings, tuple[Block, ...], int], Shared | None] = lambda *_: None
+    #: Given rankings, their blocks and the devices: the same likelihood on trees, if that is faster.
+    on_trees: Callable[[Rankings, tuple[Block, ...], Placement], Shared | None] = lambda *_: None
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Problem:
         self.placement = Placement.of(options.devices)
         self._dense = vector.size <= MAX_DENSE * (2 if likelihood.cost > 1 else 1)
         self._blocks, self._shift_groups = blocks, len(by_item) * sets + 1
-        self._shared = likelihood.on_trees(data, blocks, self.placement.shards)
+        self._shared = likelihood.on_trees(data, blocks, self.placement)
         #: Whether the blocks' kernel is too slow even to examine the optimum that was found on the trees.
         self._trees_only = self._shared is not None and self._shared.last_level is not None
         self._accurate = True

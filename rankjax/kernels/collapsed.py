@@ -6,6 +6,7 @@ lies between its neighbours'. Utilities of alternate tiers are independent given
 this move conditions on. It costs as much as a sweep, so it runs as often as warm-up found it to pay.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -42,7 +43,7 @@ def update(
     stream: Stream,
     lattice: Lattice,
     latent: Slots,
-    mean: Slots,
+    means: Callable[[], Slots],
     noise: Slots,
     attention: Slots,
     observation: Observation,
@@ -51,13 +52,13 @@ def update(
     tuning: Steps,
     adaptation: ArrayLike,
     batch: str | None,
-) -> tuple[Slots, Slots, Float[Array, " item"], Steps]:
-    """New utilities, means, locations and tuning. A location enters each mean times its `attention`."""
+) -> tuple[Slots, Float[Array, " item"], Steps]:
+    """New utilities, locations and tuning. `means()` gives the means, in which a location counts times `attention`."""
     coin = stream.uniform(2)
     parity = (coin[0] < 0.5).astype(int)
 
-    def move(latent: Slots, mean: Slots, values: Array, tuning: Steps) -> tuple[Slots, Slots, Array, Steps]:
-        shared, (distribution, _) = stream.fork(), prior.at(location.hyper)
+    def move(latent: Slots, values: Array, tuning: Steps) -> tuple[Slots, Array, Steps]:
+        shared, mean, (distribution, _) = stream.fork(), means(), prior.at(location.hyper)
         # Steps are in units of a learnt spread. A fixed spread may be vague, so it counts as 1 at most.
         unit = jnp.minimum(prior.rough_normal(distribution)[1], jnp.inf if prior.hyper_size else 1.0)
         u = shared.uniform(2, len(values))
@@ -78,19 +79,21 @@ def update(
 
         def redraw(
             own: Stream, lattice: Lattice, mean: Slots, noise: Slots, attention: Slots, *interval: Slots
-        ) -> tuple[Slots, Slots]:
+        ) -> Slots:
             mean += attention * slots.from_items(lattice, change)
-            return between(own.uniform(*mean.shape), mean, noise, *interval), mean
+            return between(own.uniform(*mean.shape), mean, noise, *interval)
 
         ratios, *interval = in_strips(shared, lattice, weigh, latent, mean, noise, attention)
+        # Were the utilities still read as the new ones are written, XLA would copy them whenever it skips the move.
+        interval = jax.lax.optimization_barrier(interval)
         prior_ratio = prior.log_prob(distribution, values + proposal) - prior.log_prob(distribution, values)
         accept = slots.sum_by_item(lattice, materialise(ratios)) + prior_ratio > jnp.log(u[1])
         change = jnp.where(accept, proposal, 0.0)
-        latent, mean = in_strips(shared, lattice, redraw, mean, noise, attention, *interval)
+        latent = in_strips(shared, lattice, redraw, mean, noise, attention, *interval)
         step = adapted(tuning.step[parity], accept, adaptation)
         gain = jnp.max((unit * step) ** 2 * slots.sum_by_item(lattice, attention * noise**-2)) / 6
         tuning = Steps(tuning.step.at[parity].set(step), tuning.gain * (gain / tuning.gain) ** (adaptation / 4))
-        return latent, mean, values + change, tuning
+        return latent, values + change, tuning
 
     rate = jnp.where(jnp.asarray(adaptation) > 0, 1.0, jnp.maximum((tuning.gain - 3) / 30, _LEAST_RATE))
-    return sometimes(coin[1], rate, batch, move, latent, mean, location.values, tuning)
+    return sometimes(coin[1], rate, batch, move, latent, location.values, tuning)

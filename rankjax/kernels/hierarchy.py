@@ -1,6 +1,7 @@
 """Moves of values that share a prior, and of that prior's hyperparameters. Each also returns its adapted step sizes."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -92,11 +93,11 @@ def update_values(
     """Random-walk steps for values whose likelihood has a factor for each."""
     distribution, _ = prior.at(parameter.hyper)
 
-    def log_density(position: Array) -> tuple[Array, Array]:
-        values = position.reshape(parameter.values.shape)
+    def log_density(position: Any) -> tuple[Array, Array]:
+        values = position if prior.joint else position[0]
         return prior.log_prob(distribution, values), log_likelihood(values)
 
-    position = parameter.values if prior.joint else parameter.values[None]
+    position: Any = parameter.values if prior.joint else (parameter.values,)
     directions = np.eye(len(step)) if prior.joint else np.ones((len(step), 1))
     position, step = metropolis(stream.uniform(2, *step.shape), log_density, position, directions, step, adaptation)
-    return Parameter(position.ravel(), parameter.hyper), step
+    return Parameter(position if prior.joint else position[0], parameter.hyper), step

@@ -10,7 +10,7 @@ keep an exponential margin between them. A tie has an edge an exponential distan
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -36,8 +36,9 @@ class Uniforms(NamedTuple):
     """All the random numbers of one sweep, uniform on (0, 1). None where the lattice has no use for them."""
 
     margins: Tiers | None
-    #: For the even and the odd tiers' draws, and then for their slices if there are reflections.
-    tiers: Float[Array, "use half_height tier_column"]
+    #: For the even and the odd tiers' draws, and then for their slices if there are reflections. Cut from one
+    #: array, they would pass through an accelerator's memory.
+    tiers: tuple[Float[Array, "half_height tier_column"], ...]
     #: For the members of ties and tails, and then, under close ties, for the two edges of each tie.
     members: Float[Array, "use member_column"] | None
     #: Decides which of two neighbouring tiers of members is redrawn.
@@ -51,7 +52,7 @@ def uniforms(uniform: Callable[..., Array], lattice: Lattice) -> Uniforms:
     (height, columns), members, close = lattice.follows.shape, lattice.members, lattice.closeness is not None
     return Uniforms(
         margins=uniform(height, columns) if close else None,
-        tiers=uniform(4 if _reflections(lattice) else 2, height // 2, columns),
+        tiers=tuple(uniform(height // 2, columns) for _ in range(4 if _reflections(lattice) else 2)),
         members=None if members is None else uniform(height + 2 if close else height, len(members.slot)),
         turn=None if members is None else uniform(),
         long=None if lattice.long is None else uniform(4, height // 2, len(lattice.long)),
@@ -87,7 +88,7 @@ def sweep(u: Uniforms, lattice: Lattice, latent: Slots, mean: Slots, noise: Slot
     moved = latent[:, : lattice.tier_columns] + shift
     if lattice.members is not None:
         ceiling = top + gap + slots.above(lattice, shift)
-        floor = bottom + slots.below(lattice, shift - gap)
+        floor = bottom + slots.below(lattice, shift - gap, -jnp.inf)
         if bound is not None:
             floor, ceiling = jnp.maximum(floor, -bound), jnp.minimum(ceiling, bound)
         ends = (floor, bottom + shift, top + shift, ceiling)
@@ -105,7 +106,7 @@ def intervals(
     top, bottom = slots.edges(lattice, latent)
     gap = _free_gaps(margins, lattice, top, bottom, observation)
     limit = jnp.inf if observation.bound is None else observation.bound
-    floor = slots.from_tiers(lattice, jnp.maximum(bottom - slots.below(lattice, gap), -limit))
+    floor = slots.from_tiers(lattice, jnp.maximum(bottom - slots.below(lattice, gap, jnp.inf), -limit))
     ceiling = slots.from_tiers(lattice, jnp.minimum(top + gap, limit))
     tied = False if lattice.closeness is None else slots.from_tiers(lattice, lattice.closeness.tied)
     return floor, ceiling, lattice.filled & jnp.logical_not(tied)
@@ -147,11 +148,11 @@ def _shift_long_tiers(
 
 
 def _shift_tiers(
-    u: Array, lattice: Lattice, gap: Tiers, residual: Tiers, scale: Tiers, limits: Limits, reflections: int
+    u: Any, lattice: Lattice, gap: Tiers, residual: Tiers, scale: Tiers, limits: Limits, reflections: int
 ) -> Tiers:
     """How far each tier moves."""
     gaps, residuals, scales = _halves(gap), _halves(residual), _halves(scale)
-    gaps_below = (gaps[1], slots.below(lattice, gaps[0]))
+    gaps_below = (gaps[1], slots.below(lattice, gaps[0], jnp.inf))
     box = None if limits is None else (_halves(limits[0]), _halves(limits[1]))
 
     def alternate(move: Callable[..., Tiers], shifts: Halves, box: tuple[Halves, Halves] | None) -> Halves:

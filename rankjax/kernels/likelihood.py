@@ -1,6 +1,7 @@
 """What the likelihoods share: from parameters to a block's slots, and from its columns back to rankings."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Float
 from rankjax.data.rankings import Rankings
 from rankjax.kernels.mean import feature_sum
 from rankjax.layout.blocks import Block, BlockValues, gather
+from rankjax.layout.memory import by_device
 
 
 def with_effects(location: BlockValues, effects: Float[Array, "feature #column"], block: Block) -> BlockValues:
@@ -61,8 +63,16 @@ def over_orders(kernel: Callable[..., Array], block: Block, *values: BlockValues
     return logsumexp(log_probs, axis=0, where=jnp.arange(count)[:, None] < block.order_count[None])
 
 
-def map_in_chunks(function: Callable[..., Array], size: int, *arrays: Array) -> Float[Array, "column ..."]:
-    """`function` of at most `size` columns at a time, so that its intermediate values stay in the cache."""
+def map_in_chunks(
+    function: Callable[..., Array], on_cpu: int, elsewhere: int, *arrays: Array
+) -> Float[Array, "column ..."]:
+    """`function` of at most so many columns at a time: what a CPU's cache holds, or an accelerator's memory."""
+    if arrays[0].shape[-1] <= on_cpu:
+        return function(*arrays)
+    return by_device(*(partial(_in_chunks, function, size) for size in (on_cpu, max(on_cpu, elsewhere))), *arrays)
+
+
+def _in_chunks(function: Callable[..., Array], size: int, *arrays: Array) -> Float[Array, "column ..."]:
     columns = arrays[0].shape[-1]
     count = -(-columns // size)
     if count == 1:

@@ -10,10 +10,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from rankjax.data.rankings import Rankings
 from rankjax.kernels.likelihood import map_in_chunks, over_orders, per_ranking
+from rankjax.kernels.log_sums import NOTHING, running_log_sum
 from rankjax.layout.blocks import Block, BlockValues
-
-# Stands for the logarithm of 0, whose gradient would be NaN.
-_NOTHING = -1e30
+from rankjax.layout.memory import by_device
 
 
 def plackett_luce_log_prob(
@@ -33,16 +32,11 @@ def block_log_prob(block: Block, location: BlockValues) -> Float[Array, " column
         return jax.nn.log_sigmoid(location[0] - location[1])
 
     def log_prob(location: BlockValues, filled: Array) -> Array:
-        (ranked, rest), (present, _) = block.split(jnp.where(filled, location, _NOTHING)), block.split(filled)
+        (ranked, rest), (present, _) = block.split(jnp.where(filled, location, NOTHING)), block.split(filled)
         worth = ranked[:, 0] if block.members == 1 else logsumexp(ranked, axis=1)
-        behind = logsumexp(rest, axis=0) if len(rest) else jnp.full_like(location[0], _NOTHING)
+        behind = logsumexp(rest, axis=0) if len(rest) else jnp.full_like(location[0], NOTHING)
 
-        def add(behind: Array, worth: Array) -> tuple[Array, Any]:
-            larger = jax.lax.stop_gradient(jnp.maximum(behind, worth))
-            total = larger + jnp.log(jnp.exp(behind - larger) + jnp.exp(worth - larger))
-            return total, (behind, total)
-
-        behind, remaining = jax.lax.scan(add, behind, worth, reverse=True)[1]
+        behind, remaining = by_device(_remaining_in_turn, _remaining_at_once, behind, worth)
         terms = jnp.where(present[:, 0], worth - remaining, 0.0)
         if block.members > 1:
             tied = present[:, 1]
@@ -52,7 +46,25 @@ def block_log_prob(block: Block, location: BlockValues) -> Float[Array, " column
 
     if block.members == 1:
         return log_prob(location, block.filled)
-    return map_in_chunks(jax.checkpoint(log_prob), max(2**11 // len(location), 16), location, block.filled)
+    return map_in_chunks(
+        jax.checkpoint(log_prob), max(2**11 // len(location), 16), 2**18 // len(location), location, block.filled
+    )
+
+
+def _remaining_in_turn(rest: Array, worth: Float[Array, "tier column"]) -> tuple[Array, Array]:
+    """The log of the total worth behind each tier, and of that with the tier's own."""
+
+    def add(behind: Array, worth: Array) -> tuple[Array, Any]:
+        larger = jax.lax.stop_gradient(jnp.maximum(behind, worth))
+        total = larger + jnp.log(jnp.exp(behind - larger) + jnp.exp(worth - larger))
+        return total, (behind, total)
+
+    return jax.lax.scan(add, rest, worth, reverse=True)[1]
+
+
+def _remaining_at_once(rest: Array, worth: Float[Array, "tier column"]) -> tuple[Array, Array]:
+    totals = running_log_sum(jnp.concatenate([worth, rest[None]])[::-1])[::-1]
+    return totals[1:], totals[:-1]
 
 
 def _tie_log_prob(relative: Float[Array, "tier member column"], present: Bool[Array, "tier member column"]) -> Array:

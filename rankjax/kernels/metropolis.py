@@ -1,11 +1,14 @@
 """Random-walk Metropolis, for whatever has no exact draw."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
+
+from rankjax.layout.memory import materialise, scan
 
 # Jumps are never tiny, which beats a Gaussian walk by half and is best near this rate (Yang and Rodriguez, 2013).
 _ACCEPTANCE = 0.33
@@ -21,47 +24,42 @@ def adapted(step: Array, accepted: Array, adaptation: ArrayLike) -> Array:
     return step * (1 + adaptation * (accepted - _ACCEPTANCE))
 
 
-def metropolis(
+def metropolis[Position: Array | tuple[Array, ...]](
     u: Float[Array, "2 direction *batch"],
-    log_density: Callable[[Array], Any],
-    position: Float[Array, "dimension *batch"],
+    log_density: Callable[[Position], Any],
+    position: Position,
     directions: Float[ArrayLike, "direction dimension"],
     step: Float[Array, "direction *batch"],
     adaptation: Float[ArrayLike, ""],
     axis: str | None = None,
-) -> tuple[Float[Array, "dimension *batch"], Float[Array, "direction *batch"]]:
+) -> tuple[Position, Float[Array, "direction *batch"]]:
     """One step along each direction in turn. Returns the new position and the adapted step sizes.
 
-    With a batch axis, its elements are independent problems and `log_density` gives a value for each.
-    Without one, it gives any tree of terms. These are subtracted before they are summed, which keeps
+    With a batch axis, its elements are independent problems, the position is a tuple with an array for each
+    dimension, and `log_density` gives a value for each element. Without one, the position is a vector and
+    `log_density` gives any tree of terms. These are subtracted before they are summed, which keeps
     float32 accurate over millions of them. A density of NaN is a rejection. With `axis`, each device gives
     its own terms; see `counted_once`.
     """
-    batch = position.shape[1:]
-    lengths, thresholds = jax.lax.optimization_barrier((jumps(u[0], step), jnp.log(u[1])))
-    directions = jnp.asarray(directions, float).reshape(len(step), -1, *(1,) * len(batch))
+    joint, along = step.ndim == 1, jnp.asarray(directions, float)
+    lengths, thresholds = materialise((jumps(u[0], step), jnp.log(u[1])))
     log_density = jax.jit(log_density, inline=True)
 
     # A first jump of zero, always accepted, evaluates the start, so that the density is compiled only once.
-    def update(turn: Array, carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
-        position, terms, accepted = carry
+    def update(carry: tuple[Any, ...], _: None) -> tuple[tuple[Any, ...], None]:
+        turn, position, terms, accepted = carry
         index = jnp.maximum(turn - 1, 0)
-        direction, jump, threshold = jax.lax.optimization_barrier(
-            (directions[index] * (turn > 0), lengths[index], thresholds[index])
-        )
-        proposal = position + direction * jump[None]
-        proposed = jax.lax.optimization_barrier(log_density(proposal))
-        accept = (turn == 0) | (log_ratio(proposed, terms, axis, joint=not batch) > threshold)
-        accept = jax.lax.optimization_barrier(accept.astype(float))
-        terms = jax.tree.map(lambda new, old: jnp.where(accept > 0, new, old), proposed, terms)
-        return (
-            jnp.where(accept[None] > 0, proposal, position),
-            terms,
-            jax.lax.dynamic_update_index_in_dim(accepted, accept, index, 0),
-        )
+        direction, jump, threshold = materialise((along[index] * (turn > 0), lengths[index], thresholds[index]))
+        proposal = jax.tree.map(lambda x, part: x + part * jump, position, direction if joint else tuple(direction))
+        proposed = materialise(log_density(proposal))
+        accept = materialise(((turn == 0) | (log_ratio(proposed, terms, axis, joint=joint) > threshold)).astype(float))
+        kept = jax.tree.map(partial(jnp.where, accept > 0), (proposal, proposed), (position, terms))
+        return (turn + 1, *kept, jax.lax.dynamic_update_index_in_dim(accepted, accept, index, 0)), None
 
-    blank = zero_terms(log_density, position)
-    position, _, accepted = jax.lax.fori_loop(0, len(step) + 1, update, (position, blank, jnp.zeros_like(step)))
+    first = (0, position, zero_terms(log_density, position), jnp.zeros_like(step))
+    # A joint prior takes a step for each value, too many to unroll.
+    loop: Any = scan if len(step) <= 4 else jax.lax.scan
+    (_, position, _, accepted), _ = loop(update, first, length=len(step) + 1)
     return position, adapted(step, accepted, adaptation)
 
 
@@ -70,7 +68,8 @@ def sometimes(u: Array, rate: Array, batch: str | None, move: Callable[..., Any]
     if batch is not None:
         # A batch computes both branches of a condition that differs within it, so its chains decide together.
         u, rate = jax.lax.psum(counted_once(u, batch), batch), jax.lax.pmean(rate, batch)
-    return jax.lax.cond(u < rate, move, lambda *same: same, *state)
+    # XLA spares only the last branch a copy of what it passes on.
+    return jax.lax.cond(u >= rate, lambda *same: same, move, *state)
 
 
 def counted_once(term: Array, axis: str | None) -> Array:
@@ -85,5 +84,5 @@ def log_ratio(proposed: Any, terms: Any, axis: str | None, *, joint: bool) -> Ar
     return gain if axis is None else jax.lax.psum(gain, axis)
 
 
-def zero_terms(log_density: Callable[[Array], Any], position: Array) -> Any:
+def zero_terms(log_density: Callable[[Any], Any], position: Any) -> Any:
     return jax.tree.map(jnp.zeros_like, jax.eval_shape(log_density, position))

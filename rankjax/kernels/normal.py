@@ -23,6 +23,7 @@ from rankjax.kernels.likelihood import map_in_chunks, over_orders, per_ranking
 from rankjax.kernels.quadrature import Curve
 from rankjax.kernels.truncated import log_cdf
 from rankjax.layout.blocks import Block, BlockValues
+from rankjax.layout.memory import scan
 
 #: log G, and its slope.
 Below = tuple[Curve, Curve]
@@ -61,10 +62,12 @@ def block_log_prob(
     location += _gap_closing_shifts(block, *jax.lax.stop_gradient((location, scale)))
     points = points or _default_points(block)
     if block.members == 1:
-        size = max(min(512, 2**22 // (points * len(filled))), 16)
-        return map_in_chunks(partial(_strict, block.tiers, points), size, location, scale, filled)
+        size = points * len(filled)
+        sizes = max(min(512, 2**22 // size), 16), 2**27 // size
+        return map_in_chunks(partial(_strict, block.tiers, points), *sizes, location, scale, filled)
     tied = jax.checkpoint(partial(_tied, block.tiers, block.members, points))
-    return map_in_chunks(tied, max(2**19 // (points**2 * block.members), 1), location, scale, filled)
+    size = points**2 * block.members
+    return map_in_chunks(tied, max(2**19 // size, 1), 2**25 // size, location, scale, filled)
 
 
 def _gap_closing_shifts(block: Block, location: BlockValues, scale: BlockValues) -> BlockValues:
@@ -76,8 +79,8 @@ def _gap_closing_shifts(block: Block, location: BlockValues, scale: BlockValues)
     def before(extreme: Array, own: Array) -> tuple[Array, Array]:
         return jnp.maximum(extreme, own), extreme
 
-    lowest, above = jax.lax.scan(before, jnp.full_like(rest, -jnp.inf), low[0].max(axis=1))
-    _, below = jax.lax.scan(before, rest, high[0].max(axis=1), reverse=True)
+    lowest, above = scan(before, jnp.full_like(rest, -jnp.inf), low[0].max(axis=1))
+    _, below = scan(before, rest, high[0].max(axis=1), reverse=True)
     gaps = -jnp.concatenate([above + jnp.maximum(below, high[0].max(axis=1)), (lowest + rest)[None]])
     shift = jnp.cumsum(jnp.where((gaps > 0) & (gaps < jnp.inf), gaps, 0.0), axis=0)
     shift = shift[np.minimum(np.arange(len(location)) // block.members, block.tiers)]
@@ -136,9 +139,7 @@ def _strict_grid(tiers: int, points: int, location: BlockValues, scale: BlockVal
             return (total, moment, jnp.maximum(carry[2], edge)), None
 
         zero = jnp.zeros_like(location[0])
-        (total, _, edge), _ = jax.lax.scan(
-            pool, (zero, zero, zero - jnp.inf), (precision, location[:tiers]), reverse=sign < 0
-        )
+        (total, _, edge), _ = scan(pool, (zero, zero, zero - jnp.inf), (precision, location[:tiers]), reverse=sign < 0)
         return sign * edge, jax.lax.rsqrt(total)
 
     (low, _), (high, pooled) = extreme(-1.0), extreme(1.0)

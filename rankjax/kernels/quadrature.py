@@ -5,9 +5,15 @@ cubic that matches its values and slopes at both ends. The linear part is integr
 positive and accurate however steep the integrand is, and needs only enough points to follow the curvature.
 """
 
+from operator import itemgetter
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
+
+from rankjax.kernels.log_sums import running_log_sum
+from rankjax.layout.memory import by_device, scan
 
 Curve = Float[Array, "point column"]
 #: A point, and the log-integrand's value and slope there.
@@ -37,7 +43,7 @@ def grid(
     start = (jnp.array(0), low, jnp.zeros_like(low))
     _, reached, steps = jax.lax.while_loop(lambda c: (c[1] < high).any() & (c[0] < 8 * points), measure, start)
     pace = 1.03 * (steps + jnp.maximum(high - reached, 0.0) / spacing(reached)) / (points - 1)
-    last, others = jax.lax.scan(lambda x, _: (x + pace * spacing(x), x), low, length=points - 1)
+    last, others = scan(lambda x, _: (x + pace * spacing(x), x), low, length=points - 1)
     return jnp.concatenate([others, jnp.maximum(last, high)[None]])
 
 
@@ -50,7 +56,19 @@ def bends(start: Node, end: Node) -> tuple[Array, Array, Array, Array]:
 def running_integral(x: Curve, value: Curve, slope: Curve) -> Curve:
     """The logarithm of the integral of exp(value) from minus infinity to each point."""
 
-    # Computing all panels at once would be plainer, but XLA then fails to vectorise it: four times slower.
+    # Below the grid the integrand falls off about exponentially.
+    first = value[0] - jnp.log(jnp.maximum(slope[0], 1 / (x[-1] - x[0])))
+    return by_device(_panels_in_turn, _panels_at_once, first, (x, value, slope))
+
+
+def _panels_at_once(first: Array, nodes: Node) -> Curve:
+    peak, mass = _panel(*(jax.tree.map(itemgetter(part), nodes) for part in np.s_[:-1, 1:]))
+    return running_log_sum(jnp.concatenate([first[None], peak + jnp.log(jnp.maximum(mass, 1e-18))]))
+
+
+def _panels_in_turn(first: Array, nodes: Node) -> Curve:
+    """Four times as fast on a CPU, where XLA fails to vectorise the other. The first panel has no width."""
+
     def add(carry: tuple[Array, Node], end: Node) -> tuple[tuple[Array, Node], Array]:
         total, start = carry
         peak, mass = _panel(start, end)
@@ -59,9 +77,7 @@ def running_integral(x: Curve, value: Curve, slope: Curve) -> Curve:
         total = jnp.where(rising, peak, total) + jnp.log(jnp.where(rising, ratio + mass, 1 + ratio * mass))
         return (total, end), total
 
-    # Below the grid the integrand falls off about exponentially. The first panel then has no width.
-    first = value[0] - jnp.log(jnp.maximum(slope[0], 1 / (x[-1] - x[0])))
-    return jax.lax.scan(add, (first, (x[0], value[0], slope[0])), (x, value, slope))[1]
+    return jax.lax.scan(add, (first, jax.tree.map(itemgetter(0), nodes)), nodes)[1]
 
 
 def _panel(start: Node, end: Node) -> tuple[Array, Array]:

@@ -22,15 +22,23 @@ from rankjax.kernels.hierarchy import update_hyper
 from rankjax.kernels.metropolis import metropolis
 from rankjax.kernels.observation import ROUNDING, Observation, tie_log_prob, utility_spread
 from rankjax.kernels.priors import Parameter, Prior
-from rankjax.kernels.utilities import shift_rankings
+from rankjax.kernels.utilities import draw_shifts
 from rankjax.layout import slots
 from rankjax.layout.lattice import Lattice, Slots
 from rankjax.layout.memory import materialise
 from rankjax.runtime.random import Stream
 from rankjax.runtime.strips import in_strips
 
-#: Each ranking's mean of the means, and of the residuals.
-Centres = tuple[Array, ...]
+#: For each ranker, the logarithms of the factors on the noise, the signal and the scatter.
+_Position = tuple[Array, ...]
+
+
+class _Centres(NamedTuple):
+    """Per ranking: the mean of the means and of the residuals, and a shift that the utilities are yet to get."""
+
+    mean: Array
+    residual: Array
+    shift: Array
 
 
 def directions(lattice: Lattice) -> np.ndarray:
@@ -54,10 +62,9 @@ class _Moments(NamedTuple):
 class _Moved(NamedTuple):
     """What the rankers' own moves leave for the move of their hyperparameters."""
 
-    latent: Slots
     moments: _Moments
-    centres: Centres
-    position: Float[Array, "3 ranker"]
+    centres: _Centres
+    position: _Position
     step: Float[Array, "direction ranker"]
 
 
@@ -78,35 +85,38 @@ def update_noises(
     """
 
     def move(stream: Stream, lattice: Lattice, latent: Slots, mean: Slots, start: Array, step: Array) -> _Moved:
-        latent = shift_rankings(stream, lattice, latent, mean, slots.from_rankers(lattice, jnp.exp(start)), observation)
-        moments, centres = _moments(lattice, latent, mean)
+        moments, centres, size = _moments(lattice, latent, mean)
+        scale = slots.take(jnp.exp(start), lattice.ranker) * jax.lax.rsqrt(size)
+        centres = centres._replace(shift=draw_shifts(stream, lattice, latent, -centres.residual, scale, observation))
         log_likelihood = _likelihood(lattice, latent, mean, moments, centres, start, observation)
+        keeps_order = _order_check(lattice, latent, mean)
         distribution, _ = prior.at(noise.hyper)
 
-        def log_density(position: Array) -> Array:
-            return prior.log_prob(distribution, start + position[0]) + log_likelihood(position, lattice.members is None)
+        def log_density(position: _Position) -> Array:
+            value = prior.log_prob(distribution, start + position[0]) + log_likelihood(position)
+            return jnp.where(keeps_order(position), value, -jnp.inf)
 
         # Steps follow the prior's width, or the noises would freeze whenever the hyperparameters pull them together.
         unit = jax.lax.rsqrt(prior.rough_normal(distribution)[1] ** -2 + 1 + moments.freedom / 4)[None]
-        u, origin = stream.uniform(2, *step.shape), jnp.zeros((3, len(start)))
+        u, origin = stream.uniform(2, *step.shape), (jnp.zeros_like(start),) * 3
         position, tuned = metropolis(u, log_density, origin, directions(lattice), step * unit, adaptation)
-        return _Moved(latent, moments, centres, position, jnp.where(jnp.asarray(adaptation) > 0, tuned / unit, step))
+        return _Moved(moments, centres, position, jnp.where(jnp.asarray(adaptation) > 0, tuned / unit, step))
 
     # Strips of columns are strips of rankers only where each gave one ranking and all have the same prior.
     separate = lattice.ranker is None and not prior.shape
-    latent, moments, centres, position, step = in_strips(
+    moments, centres, position, step = in_strips(
         stream, lattice if separate else replace(lattice, strip=0), move, latent, mean, noise.values, steps[0]
     )
     log_likelihood = _likelihood(lattice, latent, mean, moments, centres, noise.values, observation)
-    position = jnp.where(lattice.present[None], position, 0.0)
+    position = tuple(jnp.where(lattice.present, x, 0.0) for x in position)
     log_noise = noise.values + position[0]
 
     # The hyperparameters carry the noises along the last direction, which keeps every utility / noise. So it keeps
     # this sum of (utility / noise) * mean too, and the log-likelihood is alignment / noise - mm / (2 noise^2).
     alignment = jnp.exp(position[1] - log_noise) * moments.mm + jnp.exp(position[2] - log_noise) * moments.mr
 
-    def carried(values: Array) -> Array:
-        return position + (values - log_noise)[None]
+    def carried(values: Array) -> _Position:
+        return tuple(x + (values - log_noise) for x in position)
 
     def score(values: Array) -> tuple[Array, Array]:
         sharpness = jnp.exp(-values)
@@ -118,17 +128,18 @@ def update_noises(
         prior,
         Parameter(log_noise, noise.hyper),
         steps[1],
-        lambda values: log_likelihood(carried(values), False),
+        lambda values: log_likelihood(carried(values)),
         score,
         adaptation,
         lattice.present,
         lattice.axis,
     )
-    moved, _, _ = _rescaled(lattice, latent, mean, centres, jnp.exp(carried(noise.values)))
+    moved, _ = _rescaled(lattice, latent, mean, centres, jax.tree.map(jnp.exp, carried(noise.values)))
     return slots.masked(lattice, moved), noise, (step, hyper_step)
 
 
-def _moments(lattice: Lattice, latent: Slots, mean: Slots) -> tuple[_Moments, Centres]:
+def _moments(lattice: Lattice, latent: Slots, mean: Slots) -> tuple[_Moments, _Centres, Array]:
+    """Also the size of each ranking, or 1 in padding."""
     residual, filled = latent - mean, lattice.filled
     size = slots.sum_by_ranking(lattice, filled * 1.0)
     centres = [slots.sum_by_ranking(lattice, x) / jnp.maximum(size, 1) for x in (mean, residual)]
@@ -138,17 +149,37 @@ def _moments(lattice: Lattice, latent: Slots, mean: Slots) -> tuple[_Moments, Ce
         for x, c in zip((mean, residual), centres, strict=True)
     )
     centred = (jnp.maximum(size - 1, 0), *(slots.sum_by_ranking(lattice, x) for x in (m**2, m * r, r**2)))
-    return _Moments(*(slots.sum_by_ranker(lattice, values) for values in centred)), tuple(centres)
+    moments = _Moments(*(slots.sum_by_ranker(lattice, values) for values in centred))
+    return moments, _Centres(centres[0], centres[1], jnp.zeros_like(size)), jnp.maximum(size, 1)
+
+
+def _order_check(lattice: Lattice, latent: Slots, mean: Slots) -> Callable[[_Position], ArrayLike]:
+    """Whether each ranker's utilities are still in order at a position.
+
+    A gap becomes scatter * (gap + excess * the gap between the means), where excess = signal / scatter - 1. That is
+    linear in the excess, so one pass finds the least and the greatest that each ranker allows.
+    """
+    if lattice.members is not None:
+        return lambda _: True
+    gap, mean_gap = slots.gaps(lattice, latent, latent), materialise(slots.above(lattice, mean) - mean)
+    room = jnp.maximum(gap, 0.0) + ROUNDING
+    down, up = (jnp.maximum(slots.max_by_ranker(lattice, x / room), 0.0) for x in (mean_gap, -mean_gap))
+
+    def keeps_order(position: _Position) -> Array:
+        excess = jnp.expm1(position[1] - position[2])
+        return (-excess * down <= 1) & (excess * up <= 1)
+
+    return keeps_order
 
 
 def _rescaled(
-    lattice: Lattice, latent: Slots, mean: Slots, centres: Centres, factors: Array
-) -> tuple[Slots, Slots, Slots]:
-    """The utilities after a move, and the scatter and the excess of the signal over it."""
+    lattice: Lattice, latent: Slots, mean: Slots, centres: _Centres, factors: _Position
+) -> tuple[Slots, Slots]:
+    """The utilities after a move, and the scatter."""
     ratio, signal, scatter = (slots.take(factor, lattice.ranker) for factor in factors)
-    offset = centres[0] * (1 - signal) + centres[1] * (ratio - scatter)
+    offset = centres.mean * (1 - signal) + centres.residual * (ratio - scatter) + centres.shift * ratio
     offset, scatter, excess = (slots.from_rankings(lattice, x) for x in (offset, scatter, signal - scatter))
-    return scatter * latent + excess * mean + offset, scatter, excess
+    return scatter * latent + excess * mean + offset, scatter
 
 
 def _likelihood(
@@ -156,22 +187,21 @@ def _likelihood(
     latent: Slots,
     mean: Slots,
     moments: _Moments,
-    centres: Centres,
+    centres: _Centres,
     start: Array,
     observation: Observation,
-) -> Callable[[Array, bool], Array]:
-    """Each ranker's log-likelihood at a position, which checks their orders if told that the move may reorder."""
+) -> Callable[[_Position], Array]:
+    """Each ranker's log-likelihood at a position that keeps their orders."""
     precision, kappa, bound = jnp.exp(-2 * start), observation.kappa, observation.bound
     top, bottom = slots.edges(lattice, latent)
-    gap = materialise(slots.gaps(lattice, top, bottom))
-    ranges, mean_gap = top - bottom, materialise(slots.above(lattice, mean) - mean)
+    gap, ranges = materialise(slots.gaps(lattice, top, bottom)), top - bottom
 
-    def log_likelihood(position: Array, may_reorder: bool) -> Array:
-        factors = ratio, signal, scatter = materialise(jnp.exp(position))
+    def log_likelihood(position: _Position) -> Array:
+        factors = ratio, signal, scatter = materialise(jax.tree.map(jnp.exp, position))
         shrink = position[2] - position[0]
         misfit = (signal - 1) * ((signal - 1) * moments.mm + 2 * scatter * moments.mr) / ratio**2
         value = moments.freedom * shrink - (misfit + moments.rr * jnp.expm1(2 * shrink)) * precision / 2
-        moved, scatter, excess = _rescaled(lattice, latent, mean, centres, factors)
+        moved, scatter = _rescaled(lattice, latent, mean, centres, factors)
         seen = []
         if kappa is not None:
             own = kappa / scatter
@@ -179,8 +209,6 @@ def _likelihood(
                 noise = jnp.exp(start)
                 own *= slots.from_rankers(lattice, utility_spread(ratio * noise) / utility_spread(noise))
             seen.append(tie_log_prob(lattice, gap, ranges, own[:, : lattice.tier_columns]))
-        if may_reorder:
-            seen.append(jnp.where(scatter * gap + excess * mean_gap < -ROUNDING, -jnp.inf, 0.0))
         if bound is not None:
             seen.append(jnp.where(lattice.filled & (jnp.abs(moved) > bound + ROUNDING), -jnp.inf, 0.0))
         return value + sum(slots.total_by_ranker(lattice, x) for x in seen)

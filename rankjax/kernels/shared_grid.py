@@ -165,7 +165,7 @@ def _ties(members: Array, weights: Array, kind: Array, standard: Rows, log_densi
         log_product, first, second, both = (_einsum("it,izx->tzx", members, table) for table in tables)
         return _take(weights, kind) * jnp.exp(log_product) * (first * second - both)
 
-    return map_in_chunks(jax.checkpoint(some), max(2**17 // points**2, 16), members.T, kind)
+    return map_in_chunks(jax.checkpoint(some), max(2**17 // points**2, 16), 2**25 // points**2, members.T, kind)
 
 
 _PAIRS = ((slice(None), slice(None), None), (slice(None), None))

@@ -1,9 +1,13 @@
 """Rankings laid out for likelihoods, which walk each ranking from end to end: blocks of similar lengths."""
 
+from typing import Any
+
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
+
+from rankjax.layout.memory import spread, with_copies
 
 #: A value for each slot of a block.
 BlockValues = Float[Array, "slot column"]
@@ -59,5 +63,11 @@ def gather(values: Array, block: Block) -> BlockValues:
     item = block.some_item
     if values.ndim == 0:
         return jnp.broadcast_to(values, item.shape)
-    index = item if values.ndim == 1 else (jnp.broadcast_to(block.row[None], item.shape), item)
-    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    options: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+    if values.ndim == 2:
+        return values.at[jnp.broadcast_to(block.row[None], item.shape), item].get(**options)
+
+    def from_copies(copies: int) -> BlockValues:
+        return jnp.repeat(values, copies).at[spread(item, copies)].get(**options)
+
+    return with_copies(from_copies, item.size, len(values))

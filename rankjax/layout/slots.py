@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from rankjax.layout.lattice import Lattice, Slots, Tiers
-from rankjax.layout.memory import materialise, materialised
+from rankjax.layout.memory import by_device, materialise, materialised, spread, with_copies
 
 
 def join(parts: list[Array], axis: int = 0) -> Array:
@@ -21,7 +21,14 @@ def take(values: Array, index: Int[Array, "..."] | None) -> Array:
 
 def add_up(values: Array, index: Int[Array, " entry"] | None, count: int) -> Array:
     """The sums of `values` by index. None stands for the identity."""
-    return values if index is None else jax.ops.segment_sum(values, index, count, mode="promise_in_bounds")
+    if index is None:
+        return values
+
+    def in_copies(copies: int) -> Array:
+        sums = jax.ops.segment_sum(values, spread(index, copies), count * copies, mode="promise_in_bounds")
+        return sums if copies == 1 else sums.reshape(count, copies, *values.shape[1:]).sum(axis=1)
+
+    return with_copies(in_copies, len(index), count)
 
 
 def over_devices(lattice: Lattice, values: Array) -> Array:
@@ -73,9 +80,9 @@ def sum_by_item_group(lattice: Lattice, values: Slots) -> Float[Array, " item_gr
     if lattice.complete and len(values) == 1:
         return jnp.full(lattice.item_group_count, over_devices(lattice, jnp.sum(values[0], where=lattice.filled[0])))
     flat = join([jnp.broadcast_to(values, lattice.shape).ravel(), jnp.zeros(1)])
-    return over_devices(
-        lattice, add_up(take(flat, lattice.run_slots).sum(axis=1), lattice.run_item_group, lattice.item_group_count)
-    )
+    # Fused into the scatter, each run would be left to one of an accelerator's threads.
+    runs = jax.lax.optimization_barrier(take(flat, lattice.run_slots).sum(axis=1))
+    return over_devices(lattice, add_up(runs, lattice.run_item_group, lattice.item_group_count))
 
 
 def sum_by_item(lattice: Lattice, values: Slots) -> Float[Array, " item"]:
@@ -97,6 +104,11 @@ def max_by_ranking(lattice: Lattice, values: Slots) -> Float[Array, " ranking"]:
     if lattice.ranking is None:
         return largest
     return jax.ops.segment_max(largest, lattice.ranking, len(lattice.tier_count))
+
+
+def max_by_ranker(lattice: Lattice, values: Slots) -> Float[Array, " ranker"]:
+    largest = max_by_ranking(lattice, values)
+    return largest if lattice.ranker is None else jax.ops.segment_max(largest, lattice.ranker, len(lattice.present))
 
 
 def sum_by_ranker(lattice: Lattice, values: Float[Array, " ranking"]) -> Float[Array, " ranker"]:
@@ -161,14 +173,23 @@ def edges(lattice: Lattice, latent: Slots) -> tuple[Tiers, Tiers]:
 
 
 def above(lattice: Lattice, values: Tiers) -> Tiers:
-    """Each slot's neighbour from the row above. The top row looks to the foot of the column before."""
-    foot = jnp.roll(values[-1:], 1, axis=1) if lattice.wrapped else values[-1:]
-    return join([foot, values[:-1]])
+    """Each slot's neighbour from the row above. The top row looks to the foot of the column before, if any goes on."""
+    return _shifted(lattice, values[:-1], values[-1:], 1, 0.0)
 
 
-def below(lattice: Lattice, values: Tiers) -> Tiers:
-    head = jnp.roll(values[:1], -1, axis=1) if lattice.wrapped else values[:1]
-    return join([values[1:], head])
+def below(lattice: Lattice, values: Tiers, past_the_end: float = 0.0) -> Tiers:
+    """Likewise. `past_the_end` must be a valid value for the first tier of any ranking."""
+    return _shifted(lattice, values[1:], values[:1], -1, past_the_end)
+
+
+def _shifted(lattice: Lattice, rest: Tiers, edge: Tiers, by: int, fill: float) -> Tiers:
+    if lattice.wrapped:
+        return join([jnp.roll(edge, by, axis=1), rest][::by])
+    # A CPU vectorises only the first, and an accelerator fuses only the second.
+    return by_device(
+        lambda: join([jnp.full_like(edge, fill), rest][::by]),
+        lambda: jnp.pad(rest, ((1, 0)[::by], (0, 0)), constant_values=fill),
+    )
 
 
 def gaps(lattice: Lattice, top: Tiers, bottom: Tiers) -> Tiers:

@@ -66,6 +66,10 @@ class Model(eqx.Module):
     @abstractmethod
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate: ...
 
+    def gains_from_accelerator(self, compared: Compared, options: Options) -> bool:
+        """Whether the fit is long enough to make up for an accelerator's slower compiling."""
+        return False
+
     def ties_for(self, data: Rankings) -> Ties:
         """What this model takes the ties of this data to mean."""
         if data.ties == "close":

@@ -64,6 +64,9 @@ class NormalRUM(Model):
         """What `functional.monte_carlo_em` runs on: a pytree of the data. Rankings with counts are not merged."""
         return self._latents(graph.compared(data), Placement.of())[0]
 
+    def gains_from_accelerator(self, compared: Compared, options: Options) -> bool:
+        return optimum.is_large(compared.data, _COST)
+
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
         free = (FREE_LOG_SCALE,) if self.scales == "item" else ()
         likelihood = Likelihood(

@@ -17,16 +17,19 @@ from rankjax.kernels import normal, shared_grid
 from rankjax.layout.blocks import Block
 from rankjax.layout.tree import Tree
 from rankjax.runtime.backend import Backend, cores, default_device
+from rankjax.runtime.placement import Placement
 
 _MOST_ITEMS = 500
 # A pass over the blocks must take so many seconds for trees to be worth compiling. One tree's ties may take so many.
 _LEAST, _MOST_FOR_A_TREE = 2e-3, 2.0
 
 
-def for_fitting(data: Rankings, blocks: tuple[Block, ...], devices: int) -> Shared | None:
+def for_fitting(data: Rankings, blocks: tuple[Block, ...], placement: Placement) -> Shared | None:
     """The Normal RUM's likelihood on trees, if they are faster. With many ties, they also examine the optimum."""
     slow = normal.seconds(blocks)
-    if slow > _LEAST and (found := _trees(data, devices)) is not None:
+    # An accelerator walks a tree no faster than a core does, so it needs one only for large ties.
+    worthwhile = slow > _LEAST and (placement.backend.is_host or any(block.members > 1 for block in blocks))
+    if worthwhile and (found := _trees(data, placement.shards)) is not None:
         trees, level = found
         tied = slow > 0.02 and bool(trees.steps.tie.size)
         if slow > 3 * shared_grid.seconds(trees, level):

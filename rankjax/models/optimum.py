@@ -8,6 +8,7 @@ from scipy import special
 from rankjax.data import ragged
 from rankjax.data.errors import listing
 from rankjax.data.rankers import few_rankers_note, repeats
+from rankjax.data.rankings import Rankings
 from rankjax.inference import draws as quantities
 from rankjax.inference.draws import Draws
 from rankjax.inference.maximum_likelihood import Problem
@@ -175,3 +176,8 @@ class _Units:
         for name in (parameter.name for parameter in self._vector.free if parameter.axis == "item"):
             parts[name] = parts[name] - parts[name][..., self._reference, None]
         return self._vector.join(parts)
+
+
+def is_large(data: Rankings, cost: float) -> bool:
+    """Whether a CPU would take some ten seconds or more. `cost` is as in `Likelihood`."""
+    return cost * data.entries_with_tails >= 5e7

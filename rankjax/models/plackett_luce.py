@@ -54,6 +54,9 @@ class PlackettLuce(Model):
     def ties_for(self, data: Rankings) -> Ties:
         return self.ties or data.ties or "unordered"
 
+    def gains_from_accelerator(self, compared: Compared, options: Options) -> bool:
+        return optimum.is_large(compared.data, 1)
+
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
         davidson = self.ties_for(compared.data) == "close" and compared.data.has_ties
         if davidson:

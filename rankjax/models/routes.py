@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -15,6 +14,7 @@ from rankjax.data import rankers
 from rankjax.data.errors import InputError
 from rankjax.data.graph import Compared
 from rankjax.data.people import people
+from rankjax.data.rankings import Rankings
 from rankjax.inference import sampling
 from rankjax.inference.marginal import driver
 from rankjax.inference.marginal.evaluation import Evaluator
@@ -23,14 +23,22 @@ from rankjax.inference.sampling import LeaveRouteError, Run
 from rankjax.models.gibbs.chain import Chain, starting_points
 from rankjax.models.gibbs.parts import Posterior
 from rankjax.models.gibbs.settings import Settings
-from rankjax.models.gibbs.structure import Structure, build, choose, entries
+from rankjax.models.gibbs.structure import Structure, build, choose
 from rankjax.models.marginal import build as marginal
 from rankjax.models.marginal.density import Marginal, Resolution
+from rankjax.runtime.backend import ACCELERATOR, Backend, host_device, unasked_device
 from rankjax.runtime.placement import Placement
 from rankjax.runtime.random import host_generator
 
 # A latent update of the Gibbs sampler, and compiling the marginal route beyond what the sampler takes.
 _LATENT, _COMPILING = 2e-8, 4.0
+
+
+def gibbs_is_long(data: Rankings, options: Options) -> bool:
+    """Whether the sampler would keep four cores busy for longer than an accelerator's slower start."""
+    latents = data.entries_with_tails * (data.weight.mean() if data.whole_counts else 1)
+    chains = len(options.resume.snapshot.get("seeds", ())) if options.resume else options.chains or 4
+    return bool(_LATENT * latents * chains * (200 + (options.draws or 400)) > 4 * ACCELERATOR.slower_start)
 
 
 class Sampled(NamedTuple):
@@ -106,7 +114,13 @@ class Routes:
     def _sweep_seconds(self) -> float:
         """For four chains."""
         parts = 1 + 1.5 * self.structure.close_ties + bool(self.structure.careless) + self.structure.habits
-        return 4 * _LATENT * parts * (entries(self.compared.data) + 500)
+        latents = self.compared.data.entries_with_tails / self._backend.speed
+        return 4 * _LATENT * parts * (latents + 500)
+
+    @cached_property
+    def _backend(self) -> Backend:
+        """The Gibbs sampler's."""
+        return Placement.of(self.options.devices).backend
 
     @cached_property
     def _gibbs_seconds(self) -> float:
@@ -114,7 +128,8 @@ class Routes:
         data = self.compared.data
         said = rankers.log_orders(data.take(slice(None, None, 1 + len(data) // 5000))).mean()
         slow = 3e5 / max(said, 1.5) ** 2 * min(len(data) / 1000, 1) ** 0.5 if self.structure.noise == "ranker" else 0
-        return (600 + slow) * self._sweep_seconds
+        start = self._backend.slower_start - self._placement.backend.slower_start
+        return start + (600 + slow) * self._sweep_seconds
 
     @cached_property
     def _marginal_seconds(self) -> float:
@@ -125,9 +140,9 @@ class Routes:
 
     @cached_property
     def _placement(self) -> Placement:
-        """A TPU has no double precision."""
-        placement = Placement.of(self.options.devices)
-        return placement if placement.device.platform != "tpu" else Placement(jax.local_devices(backend="cpu")[0])
+        """The marginal route's steps are small and serial, which suits a CPU. A TPU has no double precision."""
+        placement = Placement.of([unasked_device()] if self.options.devices is None else self.options.devices)
+        return placement if placement.device.platform != "tpu" else Placement(host_device())
 
     @cached_property
     def _built(self) -> marginal.Built:
@@ -139,7 +154,7 @@ class Routes:
         earlier = None
         if (start := options.start) is not None:
             earlier = (_comparable(start.snapshot, self.structure), start.item, start.ranker)
-        if stored is not None and np.shape(stored["state"].get("utilities"))[1:] != (entries(data),):
+        if stored is not None and np.shape(stored["state"].get("utilities"))[1:] != (data.entries_with_tails,):
             # The utilities are drawn afresh to suit the stored parameters. With those, a lone chain simply goes on.
             earlier = (stored["state"], np.arange(len(data.items)), np.arange(data.ranker_count))
             if len(stored.get("seeds", ())) != 1:

@@ -24,7 +24,7 @@ from rankjax.models.gibbs.parts import Posterior
 from rankjax.models.gibbs.settings import BEHAVIOURS, Settings
 from rankjax.models.gibbs.structure import Structure, build, choose
 from rankjax.models.gibbs.summary import summarise
-from rankjax.models.routes import Routes
+from rankjax.models.routes import Routes, gibbs_is_long
 
 _AS_PUBLISHED = dict.fromkeys(BEHAVIOURS, False)
 
@@ -110,6 +110,9 @@ class Thurstonian(Settings):
         part = graph.compared(data, ties_inform=self.ties_inform(data))
         part = replace(part, data=graph.one_row_each(part))
         return build(self, choose(self, part), part, None)[0][0]
+
+    def gains_from_accelerator(self, compared: Compared, options: Options) -> bool:
+        return self.method != "marginal" and gibbs_is_long(compared.data, options)
 
     def estimate(self, compared: Compared, key: PRNGKeyArray, options: Options) -> Estimate:
         routes = Routes(self, compared, key, options)

@@ -4,15 +4,13 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import equinox as eqx
 import jax
 
+from rankjax.layout.memory import shaped
 from rankjax.runtime import programs
-
-_DEVICE_FILES = Path("/dev")
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,9 @@ class Backend:
     chunk_slots: int
     #: A sum by index is split over copies that hold up to this many numbers, so that threads seldom collide.
     scatter_room: int
+    #: How many times as fast as one core it is on large data, roughly, and the seconds that it needs more to compile.
+    speed: float
+    slower_start: float
 
     @staticmethod
     def of(device: Any) -> "Backend":
@@ -51,7 +52,7 @@ class Backend:
         With `one_core`, its kernels are not split across threads, because the caller keeps every core busy.
         With `donate`, it may overwrite all arguments but the first.
         """
-        return _jit(function, donate, _cpu_options(one_core) if self.is_host else ())
+        return _jit(function, self.is_host, donate, _cpu_options(one_core) if self.is_host else ())
 
 
 CPU = Backend(
@@ -64,6 +65,8 @@ CPU = Backend(
     recorded_per_call=2**21,
     chunk_slots=2**17,
     scatter_room=1,
+    speed=1,
+    slower_start=0,
 )
 ACCELERATOR = Backend(
     is_host=False,
@@ -75,6 +78,8 @@ ACCELERATOR = Backend(
     recorded_per_call=2**26,
     chunk_slots=2**23,
     scatter_room=2**20,
+    speed=300,
+    slower_start=10,
 )
 
 #: Together with the passes that `_cpu_options` turns off, these double the speed of a sweep.
@@ -104,9 +109,9 @@ def _accepted(options: _Options) -> _Options:
 
 
 @cache
-def _jit(function: Callable[..., Any], donate: bool, options: _Options) -> Any:
+def _jit(function: Callable[..., Any], on_cpu: bool, donate: bool, options: _Options) -> Any:
     settings: Any = {"donate": "all-except-first" if donate else "none", "compiler_options": dict(options)}
-    return eqx.filter_jit(programs.kept(function), **settings)
+    return eqx.filter_jit(shaped(programs.kept(function) if on_cpu else function, on_cpu=on_cpu), **settings)
 
 
 def default_device() -> Any:
@@ -120,12 +125,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def idle_gpu_notes() -> list[str]:
-    """A note, if the machine has an NVIDIA GPU that JAX cannot use although nothing told it not to."""
-    chosen = jax.config.values["jax_platforms"] or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if chosen or jax.local_devices()[0].platform != "cpu" or not any(_DEVICE_FILES.glob("nvidia[0-9]*")):
-        return []
-    return [
-        "This machine has an NVIDIA GPU, but JAX sees only the CPU. To use it, run pip install 'jax[cuda13]', "
-        "or 'jax[cuda12]' for an older card or driver. JAX_PLATFORMS=cpu silences this note."
-    ]
+def host_device() -> Any:
+    """The CPU, unless JAX was told to leave that out."""
+    platforms = jax.config.values["jax_platforms"]
+    return default_device() if platforms and "cpu" not in platforms else jax.local_devices(backend="cpu")[0]
+
+
+def unasked_device() -> Any:
+    """For work that an accelerator would slow down: the CPU, unless `jax.default_device` says otherwise."""
+    return host_device() if jax.config.values["jax_default_device"] is None else default_device()

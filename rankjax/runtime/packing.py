@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import equinox as eqx
@@ -38,17 +39,26 @@ class Packing:
     @cached_property
     def _filled(self) -> np.ndarray:
         assert self._lattice is not None
-        return self._placement.fetch(self._lattice.item_group).swapaxes(1, 2) < self._lattice.item_group_count
+        filled = self._placement.fetch(self._lattice.item_group) < self._lattice.item_group_count
+        return np.ascontiguousarray(filled.swapaxes(1, 2))
 
     def pack(self, values: np.ndarray, axis: str | None) -> np.ndarray:
         if axis == "ranker":
             return np.concatenate([x[..., :count] for x, count in zip(values, self.rankers, strict=True)], axis=-1)
         if axis == "slot":
-            packed = np.empty((values.shape[1], self._filled.sum()), values.dtype)
-            for chain, row in enumerate(packed):
-                row[:] = values[:, chain].swapaxes(1, 2)[self._filled]
-            return packed
+            return self._entries(values)
         return values[0]
+
+    def _entries(self, values: np.ndarray) -> np.ndarray:
+        """A run of columns at a time, whose transpose stays in the cache."""
+        packed, done = np.empty((values.shape[1], np.count_nonzero(self._filled)), values.dtype), 0
+        width = max(2**15 // values.shape[2], 1)
+        for shard, first in product(range(len(values)), range(0, values.shape[3], width)):
+            filled = self._filled[shard, first : first + width].ravel()
+            part = values[shard, ..., first : first + width].swapaxes(1, 2).reshape(len(packed), -1)
+            part = part if filled.all() else part.compress(filled, axis=1)
+            packed[:, done : (done := done + part.shape[1])] = part
+        return packed
 
     def store(self, naming: Naming, state: Any) -> dict[str, np.ndarray]:
         """Of a state on the host."""

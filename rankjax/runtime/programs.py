@@ -41,12 +41,14 @@ def keep_in(folder: Path) -> None:
 
 
 def kept(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, for use under `jit`. It must return arrays alone."""
+    """`function`, for use under `jit` on a CPU. It must return arrays alone.
+
+    An accelerator's programs may call routines that JAX refuses to export.
+    """
 
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        # An accelerator's programs may call routines that JAX refuses to export.
-        if _folder is None or jax.default_backend() != "cpu":
+        if _folder is None:
             return function(*arguments, **keywords)
         leaves, tree = jax.tree.flatten((arguments, keywords))
         arrays, rest = eqx.partition(leaves, eqx.is_array)
@@ -61,7 +63,9 @@ def kept(function: Callable[..., Any]) -> Callable[..., Any]:
             return found
 
         if (program := _read(path := _folder / f"{name}-cache")) is None:
-            program = _Program(jax.export.export(jax.jit(flat))(jax.tree.map(_form, arrays)), results[0])
+            program = _Program(
+                jax.export.export(jax.jit(flat), platforms=["cpu"])(jax.tree.map(_form, arrays)), results[0]
+            )
             _write(path, program)
         return jax.tree.map(program.exported.call(arrays).__getitem__, program.result)
 

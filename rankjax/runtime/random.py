@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, UInt32
 
+from rankjax.layout.memory import materialise
+
 #: The generator that fits use. On a CPU its numbers cost a third of those of JAX's default.
 GENERATOR = "philox4x32"
 # A key's last word is offset by _ODD * (call + _TURN * turn + _DEVICE * device). No two offsets are equal while
@@ -79,9 +81,9 @@ class Stream:
     def uniform(self, *shape: int) -> Float[Array, "..."]:
         size = math.prod(shape)
         if size > self._BLOCK:
-            return self._generate(shape)
+            return materialise(self._generate(shape))
         if self._used + size > len(self._block):
-            self._block, self._used = self._generate((self._BLOCK,)), 0
+            self._block, self._used = jax.lax.optimization_barrier(self._generate((self._BLOCK,))), 0
         self._used += size
         return self._block[self._used - size : self._used].reshape(shape)
 
@@ -89,4 +91,4 @@ class Stream:
         if (call := next(self._calls)) >= _TURN:
             raise RuntimeError(f"a stream and its forks may call the generator {_TURN - 1} times, or numbers repeat")
         key = offset_key(self._key, np.uint32(call * _ODD % 2**32), word=-1)
-        return jax.lax.optimization_barrier(uniform(key, shape))
+        return uniform(key, shape)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from rankjax.layout.lattice import Lattice
-from rankjax.layout.memory import materialise
+from rankjax.layout.memory import by_device, materialise
 from rankjax.runtime.random import Stream
 
 
@@ -21,9 +21,9 @@ def in_strips(stream: Stream, lattice: Lattice, move: Callable[..., Any], *array
     """
     if not lattice.strip:
         return move(stream.for_shard(), lattice, *arrays)
-    return jax.lax.platform_dependent(
-        cpu=partial(_strip_by_strip, stream, lattice, move, arrays),
-        default=lambda: move(stream.fork().for_shard(), lattice, *arrays),
+    return by_device(
+        partial(_strip_by_strip, stream, lattice, move, arrays),
+        lambda: move(stream.fork().for_shard(), lattice, *arrays),
     )
 
 

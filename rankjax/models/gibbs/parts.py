@@ -235,10 +235,14 @@ class Sweep:
     @property
     def mean(self) -> Slots:
         if self._mean is None:
-            posterior = self.posterior
-            attention = None if posterior.attention is None else self.attention
-            self._mean = materialise(mean_utility(posterior.addends(self._parameters), posterior.spreading, attention))
+            self._mean = self.fresh_mean()
         return self._mean
+
+    def fresh_mean(self) -> Slots:
+        """For a branch. A mean that was passed into one would have to be written to memory, taken or not."""
+        posterior = self.posterior
+        attention = None if posterior.attention is None else self.attention
+        return materialise(mean_utility(posterior.addends(self._parameters), posterior.spreading, attention))
 
     @property
     def attention(self) -> Slots:

@@ -107,7 +107,7 @@ def build(
     terms, noise, observation = parts(settings, structure, compared)
     # A prior with a value for each ranker has no room for padding, and cannot be split.
     alike = not (isinstance(noise, RankerNoise) and noise.prior.shape)
-    placement = Placement.of(devices, latents=entries(data) if alike else 0)
+    placement = Placement.of(devices, latents=data.entries_with_tails if alike else 0)
     if placement.shards > 1 and not alike:
         raise InputError("a noise prior with a value for each ranker cannot be split; use a mesh of 'chains' only")
     builder = LatticeBuilder(
@@ -138,11 +138,6 @@ def parts(
         _noise(settings, structure, data),
         _observation(settings, structure, data),
     )
-
-
-def entries(data: Rankings) -> int:
-    """The number of latent utilities."""
-    return len(data) * len(data.items) if data.below else len(data.item)
 
 
 def _terms(settings: Settings, structure: Structure, compared: Compared) -> tuple[Term, ...]:
@@ -214,7 +209,7 @@ def careless_among(given: blocs.Answers, leaders: list[int], among: np.ndarray) 
 def _informs_noises(data: Rankings) -> bool:
     """Whether any ranker gives more than one pair."""
     longest = len(data.items) if data.below else data.length.max()
-    return longest > 2 or (data.ranker is not None and np.bincount(data.ranker).max() > 1)
+    return bool(longest > 2 or (data.ranker is not None and np.bincount(data.ranker).max() > 1))
 
 
 def _prior(source: PriorSource, name: str, size: int, member: str) -> Prior:

@@ -62,11 +62,11 @@ class Location(Term):
 
     def _move_collapsed(self, sweep: Sweep) -> None:
         location, tuning = sweep["location"], sweep.tuning
-        latent, mean, values, (tuning["collapsed_step"], tuning["collapsed_gain"]) = collapsed.update(
+        latent, values, (tuning["collapsed_step"], tuning["collapsed_gain"]) = collapsed.update(
             sweep.stream,
             sweep.lattice,
             sweep.latent,
-            sweep.mean,
+            sweep.fresh_mean,
             sweep.noise,
             sweep.attention,
             sweep.observation,
@@ -76,7 +76,7 @@ class Location(Term):
             sweep.adaptation,
             sweep.batch,
         )
-        sweep.set(latent=latent, mean=mean, location=Parameter(values, location.hyper))
+        sweep.set(latent=latent, location=Parameter(values, location.hyper))
 
     def _shift_sets(self, sweep: Sweep) -> None:
         lattice, location = sweep.lattice, sweep["location"]
