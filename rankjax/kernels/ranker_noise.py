@@ -162,8 +162,8 @@ def _order_check(lattice: Lattice, latent: Slots, mean: Slots) -> Callable[[_Pos
     if lattice.members is not None:
         return lambda _: True
     gap, mean_gap = slots.gaps(lattice, latent, latent), materialise(slots.above(lattice, mean) - mean)
-    room = jnp.maximum(gap, 0.0) + ROUNDING
-    down, up = (jnp.maximum(slots.max_by_ranker(lattice, x / room), 0.0) for x in (mean_gap, -mean_gap))
+    room = materialise(jnp.maximum(gap, 0.0) + ROUNDING)
+    down, up = (jnp.maximum(materialise(slots.max_by_ranker(lattice, x / room)), 0.0) for x in (mean_gap, -mean_gap))
 
     def keeps_order(position: _Position) -> Array:
         excess = jnp.expm1(position[1] - position[2])
