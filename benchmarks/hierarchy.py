@@ -12,7 +12,7 @@ import numpy as np
 from common import KEY, header, row, sampling, table, timed, worst_ess
 
 import rankjax as rj
-from rankjax.runtime.backend import cores
+from rankjax.data.threads import cores
 
 
 def primates() -> None:

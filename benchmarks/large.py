@@ -10,7 +10,7 @@ from common import KEY, header, row, sampling, table
 from gpu import recovery
 
 import rankjax as rj
-from rankjax.runtime.backend import cores
+from rankjax.data.threads import cores
 
 header()
 if "--costs" not in sys.argv:

@@ -15,7 +15,7 @@ import nuts
 from common import KEY, header, row, sampling, table, timed, worst_ess
 
 import rankjax as rj
-from rankjax.runtime.backend import cores
+from rankjax.data.threads import cores
 
 # Rankers, items, and the sweeps of JAGS and of rankjax.
 SIZES = [(100, 10, 40_000, 20_000), (1000, 10, 10_000, 8000), (300, 50, 6000, 6000)]

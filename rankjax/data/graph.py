@@ -14,6 +14,7 @@ from rankjax.data import ragged
 from rankjax.data.errors import InputError
 from rankjax.data.features import Standardisation, standardised
 from rankjax.data.rankings import Rankings
+from rankjax.data.threads import in_threads
 
 #: A sample with so many entries for each item usually links all items, if the whole data does.
 _SAMPLED_ENTRIES = 100
@@ -168,7 +169,7 @@ def ranking_hashes(data: Rankings) -> np.ndarray:
             terms ^= terms >> np.uint64(32)
         return np.diff(np.cumsum(terms, out=terms)[ragged.lasts(part.length)], prepend=np.uint64(0))
 
-    return np.concatenate([hashes(part) for part in data.chunks(_CACHED_ENTRIES)])
+    return np.concatenate(in_threads(hashes, data.chunks(_CACHED_ENTRIES)))
 
 
 def distinct(data: Rankings) -> Rankings:

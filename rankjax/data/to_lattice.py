@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from itertools import pairwise
+from operator import setitem
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from rankjax.data.errors import InputError
 from rankjax.data.ragged import padded
 from rankjax.data.rankings import Rankings
 from rankjax.data.shapes import room
+from rankjax.data.threads import in_threads
 from rankjax.layout.lattice import RANKER_AXIS, Closeness, Features, ItemGroups, Lattice, Members
 
 # The number of slots that a CPU core works on best at once, because they stay in its cache.
@@ -121,10 +123,10 @@ class LatticeBuilder:
         data, columns = self._part(shard), sizes.tier_columns + sizes.member_columns
         column_count = -(-data.tier_count // height)
         first_tier, ranking = ragged.positions(column_count) * height, ragged.owners(column_count)
-        tier = first_tier[None].astype(np.int32) + np.arange(height, dtype=np.int32)[:, None]
-        follows: Any = np.pad(
-            (tier > 0) & (tier < data.tier_count[ranking]), ((0, 0), (0, sizes.tier_columns - len(ranking)))
+        follows: Any = np.arange(height, dtype=np.int32)[:, None] < _pad(
+            data.tier_count[ranking] - first_tier, sizes.tier_columns
         )
+        follows[0, : len(ranking)] &= first_tier > 0
         first_column = ragged.starts(column_count)[:-1].astype(np.int32)
         # Each entry's tier has this flat index among all slots.
         slot = np.repeat(first_column, data.length) + (
@@ -137,7 +139,7 @@ class LatticeBuilder:
 
         def table(values: np.ndarray, fill: int) -> Any:
             flat = np.full((height * columns, *values.shape[1:]), fill, values.dtype)
-            flat[slot] = values
+            in_threads(lambda part: setitem(flat, slot[part], values[part]), _parts(len(slot), 2**18))
             return np.ascontiguousarray(flat.T).reshape(*values.shape[1:], height, columns)
 
         item_groups = features = None
@@ -234,9 +236,11 @@ class LatticeBuilder:
         first = ranking // length * items * length + ranking % length
         slots = np.full(self._sizes.runs * length, end, np.int32)
         item, slot = data.item.reshape(-1, items), slot.reshape(-1, items)
-        for rows in range(0, len(data), step := max(STRIP_SLOTS // items, 1)):
-            part = slice(rows, rows + step)
-            slots[first[part] + item[part] * length] = slot[part]
+
+        def place(rows: slice) -> None:
+            slots[first[rows] + item[rows] * length] = slot[rows]
+
+        in_threads(place, _parts(len(data), max(2**17 // items, 1)))
         return slots.reshape(-1, length), _pad(np.arange(self._sizes.runs) % items, self._sizes.runs)
 
 
@@ -247,6 +251,10 @@ def _split_features(data: Rankings) -> tuple[Rankings, Any]:
         by_item.append(np.transpose([np.bincount(data.item, x) / np.bincount(data.item) for x in data.features.T]))
         data = replace(data, features=(data.features - by_item[-1][data.item]).astype(np.float32))
     return data, np.hstack(by_item).astype(np.float32) if by_item else None
+
+
+def _parts(count: int, size: int) -> list[slice]:
+    return [slice(first, first + size) for first in range(0, count, size)]
 
 
 def _large_tiers(data: Rankings) -> np.ndarray:

@@ -11,10 +11,10 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, UInt32
 
 from rankjax.data.errors import InputError
+from rankjax.data.threads import cores
 from rankjax.inference.draws import Quantity
 from rankjax.inference.moments import Moments, merge
 from rankjax.layout.lattice import Lattice
-from rankjax.runtime.backend import cores
 from rankjax.runtime.packing import Packing
 from rankjax.runtime.placement import Placement
 from rankjax.runtime.random import key_from, offset_key
@@ -197,7 +197,11 @@ class Chains:
 
     def joined(self, groups: list[Any]) -> Any:
         """Of all chains, as (shard, chain, ...) arrays on the host."""
-        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *self.placement.fetch(groups))
+        fetched = self.placement.fetch(groups)
+        # A CPU's arrays are read in place, and the next call will overwrite them.
+        if len(groups) == 1 and not self.placement.backend.is_host:
+            return fetched[0]
+        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *fetched)
 
     def _named(self, carry: Carry) -> dict[str, Any]:
         return self._stored(carry[0]) | _named_moments(carry[1])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, special
 
-from rankjax.runtime.backend import cores
+from rankjax.data.threads import cores
 
 #: From this many chains, they start in nests that share a starting point, chain k in nest k mod NESTS. R-hat then
 #: compares the nests (Margossian et al., 2024), which does not need each chain to be long.

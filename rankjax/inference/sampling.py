@@ -11,6 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from rankjax.data.errors import InputError
 from rankjax.data.limits import check_memory
+from rankjax.data.threads import cores
 from rankjax.inference import moments
 from rankjax.inference.chains import Chains, Sampler
 from rankjax.inference.convergence import Verdict, judge
@@ -20,7 +21,6 @@ from rankjax.inference.moments import Summary
 from rankjax.inference.options import LEAST_DRAWS, Options
 from rankjax.inference.trace import Trace
 from rankjax.runtime import progress
-from rankjax.runtime.backend import cores
 from rankjax.runtime.checkpoint import Snapshot
 from rankjax.runtime.placement import Placement
 from rankjax.runtime.random import draw_seeds, host_generator

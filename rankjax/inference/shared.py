@@ -11,11 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from rankjax.data.threads import cores
 from rankjax.data.to_tree import by_row
 from rankjax.inference.vector import Vector
 from rankjax.layout.tree import Tree
 from rankjax.runtime import progress
-from rankjax.runtime.backend import Backend, cores, default_device
+from rankjax.runtime.backend import Backend, default_device
 
 # Small enough for standard errors to within about 1%, and large enough for float32.
 _STEP = 0.01

@@ -10,13 +10,14 @@ from jaxtyping import Array
 
 from rankjax.data import graph
 from rankjax.data.rankings import Rankings
+from rankjax.data.threads import cores
 from rankjax.data.to_tree import by_row, to_tree
 from rankjax.inference import shared
 from rankjax.inference.shared import Shared
 from rankjax.kernels import normal, shared_grid
 from rankjax.layout.blocks import Block
 from rankjax.layout.tree import Tree
-from rankjax.runtime.backend import Backend, cores, default_device
+from rankjax.runtime.backend import Backend, default_device
 from rankjax.runtime.placement import Placement
 
 _MOST_ITEMS = 500

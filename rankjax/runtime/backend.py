@@ -1,6 +1,5 @@
 """The back end: all that is done differently on a CPU and on an accelerator."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -118,11 +117,6 @@ def default_device() -> Any:
     """The device that JAX computes on unless it is told otherwise, as `jax.default_device` may have set it."""
     chosen = jax.config.values["jax_default_device"]
     return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
-
-
-def cores() -> int:
-    """The number of cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def host_device() -> Any:

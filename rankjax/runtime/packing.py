@@ -8,6 +8,7 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
+from rankjax.data.threads import in_threads
 from rankjax.layout.lattice import Lattice
 from rankjax.runtime.placement import Placement
 
@@ -44,20 +45,31 @@ class Packing:
 
     def pack(self, values: np.ndarray, axis: str | None) -> np.ndarray:
         if axis == "ranker":
-            return np.concatenate([x[..., :count] for x, count in zip(values, self.rankers, strict=True)], axis=-1)
+            parts = [x[..., :count] for x, count in zip(values, self.rankers, strict=True)]
+            return np.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
         if axis == "slot":
             return self._entries(values)
         return values[0]
 
     def _entries(self, values: np.ndarray) -> np.ndarray:
         """A run of columns at a time, whose transpose stays in the cache."""
-        packed, done = np.empty((values.shape[1], np.count_nonzero(self._filled)), values.dtype), 0
-        width = max(2**15 // values.shape[2], 1)
-        for shard, first in product(range(len(values)), range(0, values.shape[3], width)):
-            filled = self._filled[shard, first : first + width].ravel()
-            part = values[shard, ..., first : first + width].swapaxes(1, 2).reshape(len(packed), -1)
-            part = part if filled.all() else part.compress(filled, axis=1)
-            packed[:, done : (done := done + part.shape[1])] = part
+        width = max(2**17 // values[0, ..., 0].size, 1) | 1
+        runs = [
+            np.s_[at, first : first + width]
+            for at, first in product(range(len(values)), range(0, values.shape[3], width))
+        ]
+        ends = np.cumsum([0, *(np.count_nonzero(self._filled[run]) for run in runs)])
+        packed = np.empty((values.shape[1], ends[-1]), values.dtype)
+
+        def copy(number: int) -> None:
+            (shard, columns), filled = runs[number], self._filled[runs[number]]
+            part, into = values[shard, ..., columns].copy().swapaxes(1, 2), packed[:, ends[number] : ends[number + 1]]
+            if filled.all():
+                into.reshape(part.shape, copy=False)[:] = part
+            else:
+                into[:] = part.reshape(len(packed), -1).compress(filled.ravel(), axis=1)
+
+        in_threads(copy, range(len(runs)))
         return packed
 
     def store(self, naming: Naming, state: Any) -> dict[str, np.ndarray]:

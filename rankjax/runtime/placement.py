@@ -19,8 +19,9 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from rankjax.data.errors import InputError, listing
+from rankjax.data.threads import cores
 from rankjax.layout.lattice import RANKER_AXIS
-from rankjax.runtime.backend import Backend, cores, default_device
+from rankjax.runtime.backend import Backend, default_device
 
 _CHAINS = "chains"
 #: With at least this many latent values for each device, exchanging sums costs little beside a sweep.

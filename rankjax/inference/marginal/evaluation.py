@@ -11,7 +11,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from rankjax.runtime.backend import Backend, cores
+from rankjax.data.threads import cores
+from rankjax.runtime.backend import Backend
 
 #: A gradient costs as much as so many values.
 GRADIENT = 3
