@@ -220,10 +220,10 @@ def test_two_opposed_camps_are_not_reported_as_one_consensus():
 @pytest.mark.slow
 def test_survey_weights_move_the_consensus_and_widen_its_intervals(tmp_path):
     """Beside counts that are a multiple of the weights, whose intervals are narrower by a known factor."""
-    data = survey(0, 400, 5).data
+    data = survey(1, 400, 5).data
     data = replace(data, weight=np.ceil(2 * data.weight))
     weighted, scaled, counts = (
-        rj.fit(rj.Thurstonian(method="marginal", careless=False), x)
+        rj.fit(rj.Thurstonian(method="marginal"), x)
         for x in (data, replace(data, weight=data.weight / 64), replace(data, survey=False))
     )
     assert weighted.to_dict() == scaled.to_dict()
