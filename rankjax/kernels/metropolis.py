@@ -56,7 +56,8 @@ def metropolis[Position: Array | tuple[Array, ...]](
         kept = jax.tree.map(partial(jnp.where, accept > 0), (proposal, proposed), (position, terms))
         return (turn + 1, *kept, jax.lax.dynamic_update_index_in_dim(accepted, accept, index, 0)), None
 
-    first = (0, position, zero_terms(log_density, position), jnp.zeros_like(step))
+    # The last array is overwritten. Were it a constant, XLA would spend seconds on folding it.
+    first = (0, position, zero_terms(log_density, position), step)
     # A joint prior takes a step for each value, too many to unroll.
     loop: Any = scan if len(step) <= 4 else jax.lax.scan
     (_, position, _, accepted), _ = loop(update, first, length=len(step) + 1)
