@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from itertools import pairwise
-from operator import setitem
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -139,7 +138,11 @@ class LatticeBuilder:
 
         def table(values: np.ndarray, fill: int) -> Any:
             flat = np.full((height * columns, *values.shape[1:]), fill, values.dtype)
-            in_threads(lambda part: setitem(flat, slot[part], values[part]), _parts(len(slot), 2**18))
+
+            def place(part: slice) -> None:
+                flat[slot[part]] = values[part]
+
+            in_threads(place, _parts(len(slot), 2**18))
             return np.ascontiguousarray(flat.T).reshape(*values.shape[1:], height, columns)
 
         item_groups = features = None
