@@ -20,7 +20,7 @@ from rankjax.kernels.priors import Parameter, Prior
 from rankjax.kernels.truncated import between, log_mass
 from rankjax.layout import slots
 from rankjax.layout.lattice import Lattice, Slots
-from rankjax.layout.memory import materialise
+from rankjax.layout.memory import by_device, materialise
 from rankjax.runtime.random import Stream
 from rankjax.runtime.strips import in_strips
 
@@ -84,12 +84,14 @@ def update(
             return between(own.uniform(*mean.shape), mean, noise, *interval)
 
         ratios, *interval = in_strips(shared, lattice, weigh, latent, mean, noise, attention)
-        # Were the utilities still read as the new ones are written, XLA would copy them whenever it skips the move.
-        interval = jax.lax.optimization_barrier(interval)
         prior_ratio = prior.log_prob(distribution, values + proposal) - prior.log_prob(distribution, values)
         accept = slots.sum_by_item(lattice, materialise(ratios)) + prior_ratio > jnp.log(u[1])
         change = jnp.where(accept, proposal, 0.0)
         latent = in_strips(shared, lattice, redraw, mean, noise, attention, *interval)
+        # Were the old utilities still read as the result is written, XLA would copy them whenever it skips the move.
+        latent = by_device(
+            lambda new: new, lambda new: slots.masked(lattice, jax.lax.optimization_barrier(new)), latent
+        )
         step = adapted(tuning.step[parity], accept, adaptation)
         gain = jnp.max((unit * step) ** 2 * slots.sum_by_item(lattice, attention * noise**-2)) / 6
         tuning = Steps(tuning.step.at[parity].set(step), tuning.gain * (gain / tuning.gain) ** (adaptation / 4))
