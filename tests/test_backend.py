@@ -166,7 +166,11 @@ def cards(monkeypatch):
         yield cards
 
 
-@pytest.mark.parametrize("model", [rj.Thurstonian(), rj.PlackettLuce(), rj.NormalRUM()], ids=lambda x: x.name)
+@pytest.mark.parametrize(
+    "model",
+    [rj.PlackettLuce(), *(pytest.param(x, marks=pytest.mark.slow) for x in (rj.Thurstonian(), rj.NormalRUM()))],
+    ids=lambda x: x.name,
+)
 def test_a_small_fit_stays_on_the_cpu_and_a_large_one_does_not(model, cards):
     data = on_devices.plain()
     fit = rj.fit(model, data)
@@ -229,6 +233,7 @@ def test_a_batch_of_chains_skips_the_collapsed_move_instead_of_discarding_it():
     assert (conditions("chain"), conditions(None)) == (1, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("accelerator", ["advance"], indirect=True)
 def test_the_sweep_lowers_for_accelerators(accelerator):
     with pytest.raises(InterruptedError):
@@ -236,6 +241,7 @@ def test_the_sweep_lowers_for_accelerators(accelerator):
     assert_fit_for_accelerators(accelerator, {"start", "advance"})
 
 
+@pytest.mark.slow
 def test_the_likelihood_fits_lower_for_accelerators(accelerator, monkeypatch):
     found = rj.fit(rj.NormalRUM("mcem"), on_devices.plain())
     monkeypatch.setattr(maximum_likelihood, "MAX_DENSE", 5)

@@ -87,6 +87,7 @@ def test_ctrl_c_at_every_step_loses_nothing(model, tmp_path, monkeypatch):
     assert resumed.to_dict() == whole.to_dict()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_another_fit_is_refused_and_kept(tmp_path):
     data, path = rj.simulate(KEY, 100, 10).data, tmp_path / "run"
 

@@ -121,6 +121,7 @@ def test_other_subsets_of_the_same_size_have_the_same_layout():
     assert len(functional.stack([rj.Thurstonian().posterior(each) for each in data]).lattice.item_group) == 10
 
 
+@pytest.mark.slow
 def test_float64_works_when_it_is_enabled():
     data = studies(1)[0]
     with jax.enable_x64():
@@ -141,6 +142,7 @@ class Dropping(eqx.Module):
         return self.linear(self.dropout(features, key=key))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_no_leaks")
 def test_a_linear_network_learns_the_effects_from_partial_lists():
     rng = np.random.default_rng(0)

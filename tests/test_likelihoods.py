@@ -77,7 +77,7 @@ TIERS = [
 ]
 
 
-@pytest.mark.parametrize("most", [250, 1], ids=["enumerated", "integrated"])
+@pytest.mark.parametrize("most", [250, pytest.param(1, marks=pytest.mark.slow)], ids=["enumerated", "integrated"])
 def test_ties_tails_and_subsets_sum_over_their_orders(monkeypatch, most):
     monkeypatch.setattr(to_blocks, "_MAX_ORDERS", most)
     data = rj.Rankings.from_orders(TIERS, unranked="absent")

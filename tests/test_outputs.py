@@ -181,7 +181,7 @@ def test_sigterm_stops_a_distributed_fit(run):
     script = f"""
 import sys, jax
 from rankjax.cli import main
-def join(real=jax.distributed.initialize):
+def join(local_device_ids, real=jax.distributed.initialize):
     real("{address}", 1, 0, coordinator_bind_address="{address}", cluster_detection_method="deactivate")
     print(flush=True)
 jax.distributed.initialize = join

@@ -64,7 +64,7 @@ def test_real_files_converge_under_defaults(shared, name, options):
     assert rj.fit(rj.Thurstonian(), rj.read(shared / name, **options)).converged
 
 
-BIASES = [pytest.param(False, marks=pytest.mark.slow), True]
+BIASES = [False, pytest.param(True, marks=pytest.mark.slow)]
 
 
 @cache

@@ -93,6 +93,7 @@ def test_figures_use_the_axes_given_and_say_what_they_need():
             function(fitted(name), ax=left)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", [plot.consensus, plot.rank_probabilities, plot.odds, plot.pairwise])
 def test_the_names_of_240_items_do_not_overlap(function):
     fit = rj.fit(rj.PlackettLuce(), rj.simulate(KEY, 40, 240, spread=0.3).data)

@@ -311,6 +311,7 @@ OPTIONS = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(st.one_of(TABLES, TABLES, PREFLIB, st.text(max_size=40)).map(str.encode) | st.binary(max_size=30), OPTIONS)
 def test_arbitrary_text_gives_rankings_or_our_own_error(content, options):

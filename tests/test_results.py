@@ -38,6 +38,7 @@ def fitted(name):
     )
 
 
+@pytest.mark.slow
 @each(PROBABILISTIC)
 def test_pairwise_log_prob_and_simulate_describe_one_distribution(name):
     fit, orders = fitted(name), list(permutations(NAMES))
@@ -82,6 +83,7 @@ def test_each_predictive_replicates_its_data_as_often_as_it_scores_it(name):
     assert (abs(repeated - probability) < 4.5 * np.sqrt(probability / 1000) + 0.002).all()
 
 
+@pytest.mark.slow
 @each(MODELS, slow=("lee2014", "johnson2002", "normal-rum"))
 def test_sets_are_ranked_apart_and_an_unranked_item_has_no_place(name):
     first, second = (
