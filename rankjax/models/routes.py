@@ -32,6 +32,8 @@ from rankjax.runtime.random import host_generator
 
 # A latent update of the Gibbs sampler, and compiling the marginal route beyond what the sampler takes.
 _LATENT, _COMPILING = 2e-8, 4.0
+# A first guess of the locations with less spread than this points in no direction.
+_FLAT = 0.2
 
 
 def gibbs_is_long(data: Rankings, options: Options) -> bool:
@@ -185,6 +187,8 @@ class Routes:
         coordinates, generator = density.coordinates, host_generator(self.key)
         # Camps can give the posterior a second mode, which the reverse of the first guess is likeliest to find.
         guesses = [location, -location, *(generator.permutation(location) for _ in range(2 * (density.cost < 1e-3)))]
+        if location.std() < _FLAT:
+            guesses = [*(sign * _one_camp(self.compared.data) for sign in (1, -1)), location]
         starts, scales = zip(*(coordinates.start(guess - guess.mean()) for guess in guesses), strict=True)
         found = Evaluator(density, placement.device).run(_fingerprint, coordinates.posterior.priors)
         job = driver.Job(
@@ -218,6 +222,13 @@ class Routes:
 
 def _least_marginal_seconds(data: Rankings) -> float:
     return driver.expected_seconds(marginal.least_cost(data), 1, nearly_normal=True)
+
+
+def _one_camp(data: Rankings) -> np.ndarray:
+    """Locations in the order of the ranking that says most. Where opposed camps cancel out, that is one camp's."""
+    own, location = data.take([np.argmax(data.tier_count * data.weight)]), np.zeros(len(data.items))
+    location[own.item] = own.tier.mean() - own.tier
+    return 2 * location / max(location.std(), 1e-9)
 
 
 def _generous(density: Marginal) -> Marginal:
