@@ -128,7 +128,13 @@ class Recorder:
         rows = [np.minimum(first + np.arange(_BATCH), len(points) - 1) for first in range(0, len(points), _BATCH)]
         coordinates = evaluator.density.coordinates  # type: ignore[attr-defined]
         parts = [evaluator.run(_record, coordinates, points[at], log_unit[at], self._standardise) for at in rows]
-        return jax.tree.map(lambda *x: np.concatenate(x)[: len(points)].astype(self._dtype), *parts)
+
+        def joined(*batches: np.ndarray) -> np.ndarray:
+            """Integrals that are far off can send a scale past float32's range. The fit must live to warn of them."""
+            values = np.concatenate(batches)[: len(points)]
+            return np.where(np.isfinite(values), np.clip(values, -1e15, 1e15), values).astype(self._dtype)
+
+        return jax.tree.map(joined, *parts)
 
     def _rankers(self, drawn: np.ndarray, shared: Values) -> Values:
         """From (sample, 3, ranker) log noises, sides and log habits."""
