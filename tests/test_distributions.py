@@ -111,7 +111,7 @@ def test_nuts_and_the_gibbs_sampler_give_the_same_posterior():
         for name, value in {"location": location - location.mean(), "noise": noise, "effect": effect}.items():
             numpyro.deterministic(name, value / unit)
 
-    mcmc = MCMC(NUTS(model), num_warmup=300, num_samples=4000, progress_bar=False)
+    mcmc = MCMC(NUTS(model, target_accept_prob=0.98), num_warmup=500, num_samples=4000, progress_bar=False)
     mcmc.run(KEY)
     nuts = jax.device_get(mcmc.get_samples(group_by_chain=True))
     gibbs = rj.fit(
