@@ -42,8 +42,7 @@ class Budget(NamedTuple):
 
 def complete(rankers: int, items: int) -> rj.Rankings:
     """Only the shape matters, so a thousand rankings are repeated."""
-    orders = np.random.default_rng(0).normal(np.linspace(1, -1, items), size=(1000, items))
-    return rj.Rankings.from_scores(orders).take(np.arange(rankers) % 1000)
+    return distinct(1000, items).take(np.arange(rankers) % 1000)
 
 
 def distinct(rankers: int, items: int) -> rj.Rankings:

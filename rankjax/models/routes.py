@@ -100,13 +100,11 @@ class Routes:
         """The quicker tests come first."""
         if seconds < _COMPILING or self._obstacle:
             return False
-        if _least_marginal_seconds(self.compared.data.take(slice(20_000))) >= seconds:
-            return False
         return self._least_marginal_seconds < seconds and self._marginal_seconds < seconds
 
     @cached_property
     def _least_marginal_seconds(self) -> float:
-        return _least_marginal_seconds(self.compared.data)
+        return driver.expected_seconds(marginal.least_cost(self.compared.data), 1, nearly_normal=True)
 
     @cached_property
     def _obstacle(self) -> str:
@@ -218,10 +216,6 @@ class Routes:
         plain = set(snapshot["structure"]["terms"] + self.structure.terms) <= {"location", "effects"}
         same = all(snapshot["structure"][x] == getattr(self.structure, x) for x in ("noise", "close_ties", "habits"))
         return plain and same and len(snapshot["sampler"]["factor"]) == sum(own.sizes.values())
-
-
-def _least_marginal_seconds(data: Rankings) -> float:
-    return driver.expected_seconds(marginal.least_cost(data), 1, nearly_normal=True)
 
 
 def _one_camp(data: Rankings) -> np.ndarray:
