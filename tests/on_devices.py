@@ -3,6 +3,7 @@
 python on_devices.py SCENE FOLDER [HOST PORT]
 """
 
+import pickle
 import signal
 import sys
 import warnings
@@ -14,6 +15,7 @@ import numpy as np
 
 import rankjax as rj
 from rankjax.inference import maximum_likelihood, sampling
+from rankjax.io import read as reading
 from rankjax.runtime import backend
 from rankjax.runtime.checkpoint import Checkpoint
 
@@ -86,6 +88,24 @@ def sample_on_two_hosts(folder, host):
     options = {"devices": jax.make_mesh((2,), ("rankers",)), "chains": 2, "warmup": 100, "draws": 500}
     stopped_and_resumed(folder, host, rj.Thurstonian(), **options)
     rj.fit(rj.NormalRUM(), plain(), devices="all").save(folder / f"normal{host}")
+
+
+def read_on_two_hosts(folder, host):
+    """Saves what each file gave, and the most rows that were parsed at once."""
+    parse, rows = reading.parse, []
+
+    def counted(table, plan):
+        rows.append(len(table.body))
+        return parse(table, plan)
+
+    reading.parse = counted
+    for path in sorted(folder.glob("*.parquet")):
+        rows.clear()
+        try:
+            found = vars(replace(rj.read(path, distributed=True)))
+        except rj.InputError as error:
+            found = str(error)
+        path.with_suffix(f".{host}").write_bytes(pickle.dumps((found, max(rows))))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,14 @@
 import os
+import pickle
 import socket
 import subprocess
 import sys
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import on_devices
+import pandas as pd
 import pytest
 from oracles import assert_same_posterior
 
@@ -12,6 +16,7 @@ import rankjax as rj
 from rankjax.data.to_lattice import shards
 from rankjax.inference import sampling
 from rankjax.io import archive
+from rankjax.io.write import as_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::rankjax.FitWarning")
 
@@ -21,8 +26,7 @@ def launch(*arguments):
     return subprocess.Popen([sys.executable, on_devices.__file__, *map(str, arguments)], env=environment)
 
 
-def run_on_two_hosts(scene, folder):
-    """The fit, which both hosts got whether or not they were stopped, and the stage that they were stopped in."""
+def launch_two_hosts(scene, folder):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     hosts = [launch(scene, folder, host, port) for host in (0, 1)]
@@ -31,6 +35,11 @@ def run_on_two_hosts(scene, folder):
     finally:
         for host in hosts:
             host.kill()
+
+
+def run_on_two_hosts(scene, folder):
+    """The fit, which both hosts got whether or not they were stopped, and the stage that they were stopped in."""
+    launch_two_hosts(scene, folder)
     first, second, *resumed = (rj.load(folder / f"{name}{host}") for name in ("whole", "resumed") for host in (0, 1))
     assert first.to_dict() == second.to_dict() == resumed[0].to_dict() == resumed[1].to_dict()
     assert first.diagnostics["device"] == "2 x cpu on 2 hosts"
@@ -87,6 +96,27 @@ def test_two_hosts_resume_unfinished_chains_and_give_the_same_posterior(tmp_path
     found, alone = rj.load(tmp_path / "normal1"), rj.fit(rj.NormalRUM(), on_devices.plain())
     for column in ("location", "scale", "location_sd"):
         np.testing.assert_allclose(found.items[column], alone.items[column], atol=1e-3)
+
+
+@pytest.mark.slow
+def test_two_hosts_each_read_their_own_rows_of_parquet_and_get_what_one_would(tmp_path):
+    data = replace(on_devices.plain(), ranker=np.arange(100) % 7, ranker_names=tuple("gfedcba")).take(slice(99))
+    ranks, long = (as_table(data, layout) for layout in ("ranks", "long"))
+    pairs = pd.DataFrame({"winner": list("abc" * 20), "loser": list("bca" * 10 + "cab" * 10), "count": range(1, 61)})
+    shared = {"ranks": ranks, "long": long, "pairs": pairs, "orders": as_table(data, "orders")}
+    # A ranking with rows in both halves, an item that one half lacks, and an error in one half.
+    alone = {"shuffled": long.sample(frac=1, random_state=0), "new": pairs.assign(winner=[*"abc" * 19, *"ddd"])}
+    alone["bad"] = long.assign(rank=long["rank"].mask(np.arange(len(long)) == 900, "x"))
+    for name, table in (shared | alone).items():
+        table.to_parquet(tmp_path / f"{name}.parquet", row_group_size=32, index=False)
+    launch_two_hosts("read_on_two_hosts", tmp_path)
+    for (name, table), host in product((shared | alone).items(), (0, 1)):
+        found, rows = pickle.loads((tmp_path / f"{name}.{host}").read_bytes())
+        assert rows < 0.52 * len(table) if name in shared else rows == len(table), name
+        if name == "bad":
+            assert "row 901" in found
+        else:
+            np.testing.assert_equal(found, vars(replace(rj.read(tmp_path / f"{name}.parquet"))))
 
 
 def test_every_device_gets_a_ranker_however_uneven_they_are():

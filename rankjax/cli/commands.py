@@ -115,7 +115,8 @@ def simulate(arguments: Namespace) -> int:
 
 def _read(arguments: Namespace) -> tuple[rj.Rankings, Plan]:
     with reporting(None, "reading the file"):
-        return read_with_plan(arguments.file, _given(arguments, OPTIONS))
+        distributed = bool(getattr(arguments, "distributed", False))
+        return read_with_plan(arguments.file, _given(arguments, OPTIONS), distributed=distributed)
 
 
 def _join_hosts() -> None:

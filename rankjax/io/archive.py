@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -14,6 +14,22 @@ from rankjax.io.atomic import PathLike, replacing
 
 def save(path: PathLike, kind: str, contents: dict[str, Any]) -> None:
     """Write a tree of dictionaries with arrays and JSON values, whole or not at all."""
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        dump(file, {"kind": kind, "format": migrations.latest(kind), **contents})
+
+
+def load(path: PathLike, kind: str) -> dict[str, Any]:
+    """The contents, in the latest format."""
+    with opening(path, kind), open(path, "rb") as file:
+        contents, latest = restored(file), migrations.latest(kind)
+        if (found := migrations.kind_of(contents)) != kind:
+            raise InputError(f"{path} is a {found}, not a {kind}")
+        if (found := contents["format"]) > latest:
+            raise InputError(f"{path} has format {found}, and this rankjax reads up to {latest}; upgrade rankjax")
+        return migrations.upgraded(kind, contents)
+
+
+def dump(file: IO[bytes], contents: dict[str, Any]) -> None:
     arrays: dict[str, np.ndarray] = {}
 
     def set_aside(value: np.ndarray | np.generic) -> Any:
@@ -22,22 +38,20 @@ def save(path: PathLike, kind: str, contents: dict[str, Any]) -> None:
         arrays[name := f"array{len(arrays)}"] = value
         return {"$array": name}
 
-    text = json.dumps({"kind": kind, "format": migrations.latest(kind), **contents}, default=set_aside)
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, allow_pickle=False, description=np.frombuffer(text.encode(), np.uint8), **arrays)
+    text = json.dumps(contents, default=set_aside)
+    np.savez(file, allow_pickle=False, description=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
-def load(path: PathLike, kind: str) -> dict[str, Any]:
-    """The contents, in the latest format."""
-    with opening(path, kind), open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+def restored(file: IO[bytes]) -> dict[str, Any]:
+    """What `dump` wrote, with lists in place of tuples."""
+    with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
         text = arrays["description"].tobytes()
-        description, latest = json.loads(text), migrations.latest(kind)
-        if (found := migrations.kind_of(description)) != kind:
-            raise InputError(f"{path} is a {found}, not a {kind}")
-        if (found := description["format"]) > latest:
-            raise InputError(f"{path} has format {found}, and this rankjax reads up to {latest}; upgrade rankjax")
-        contents = json.loads(text, object_hook=lambda value: arrays[value["$array"]] if "$array" in value else value)
-        return migrations.upgraded(kind, contents)
+        return json.loads(text, object_hook=lambda value: arrays[value["$array"]] if "$array" in value else value)
+
+
+def with_tuples(value: Any) -> Any:
+    """JSON turned them into lists."""
+    return tuple(map(with_tuples, value)) if isinstance(value, list) else value
 
 
 @contextmanager

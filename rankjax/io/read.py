@@ -24,20 +24,26 @@ from rankjax.io.table import Grid
 _TRIED_CELLS = 100_000
 
 
-def read(source: Any, **options: Any) -> Rankings:
+def read(source: Any, *, distributed: bool = False, **options: Any) -> Rankings:
     """Read rankings. The result's `notes` say how they were read.
 
     Args:
         source: the path of a CSV, TSV, Excel, Parquet, JSON Lines, PrefLib, BLT, ABIF or TREC file, or of a zip of
             one; "-" for standard input; an open file; or a pandas, Polars or Arrow table.
+        distributed: whether all hosts of a cluster make this call, so that each can read its own rows of Parquet.
         options: the command line's reading options, such as `unranked="below"` or `layout="orders"`.
     """
-    return read_with_plan(source, options)[0]
+    return read_with_plan(source, options, distributed=distributed)[0]
 
 
-def read_with_plan(source: Any, options: dict[str, Any]) -> tuple[Rankings, Plan]:
+def read_with_plan(source: Any, options: dict[str, Any], *, distributed: bool = False) -> tuple[Rankings, Plan]:
     options, plan = _checked(options), Plan()
     item_features = options.pop("item_features", None)
+    if distributed and item_features is None and isinstance(source, (str, os.PathLike)):
+        from rankjax.io.hosts import read_together
+
+        if together := read_together(source, options, lambda grid, plan: _from_grid(grid, dict(options), plan)[0]):
+            return together
     with _naming(source):
         found = sources.opened(source, options, plan)
         if isinstance(found, Grid):

@@ -54,7 +54,7 @@ def opened(source: Any, options: dict[str, Any], plan: Plan) -> Grid | Text:
     """The options that are used are removed."""
     if not is_file(source):
         plan.say("a data frame")
-        return _from_frame(as_frame(source))
+        return from_frame(as_frame(source))
     content, name = content_of(source), str(source) if isinstance(source, (str, PathLike)) else ""
     _refuse_other_formats(content, name)
     if content.startswith(b"PK\x03\x04"):
@@ -154,7 +154,7 @@ def _format_of(start: str, name: str) -> str:
     return "json" if re.match(r'\s*(\{\s*"|\[\s*[\["\d{])', start) else "text"
 
 
-def _from_frame(frame: pd.DataFrame) -> Grid:
+def from_frame(frame: pd.DataFrame) -> Grid:
     """An index that holds labels becomes a column."""
     labelled = frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index)
     frame = frame.reset_index(allow_duplicates=True) if labelled else frame
@@ -167,7 +167,7 @@ def _from_parquet(content: bytes) -> Grid:
     try:
         size = pyarrow.parquet.read_metadata(io.BytesIO(content))
         check_memory(f"a table of {size.num_rows:,} rows", _FOR_A_CELL * size.num_rows * size.num_columns)
-        return _from_frame(pd.read_parquet(io.BytesIO(content)))
+        return from_frame(pd.read_parquet(io.BytesIO(content)))
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"this Parquet file cannot be read ({error})") from error
 

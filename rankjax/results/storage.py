@@ -81,5 +81,4 @@ def _attributes(instance: Any, names: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _with_tuples(stored: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
-    """JSON turned them into lists."""
-    return {name: tuple(stored[name]) if isinstance(stored[name], list) else stored[name] for name in names}
+    return {name: archive.with_tuples(stored[name]) for name in names}
