@@ -152,23 +152,29 @@ class RankingArrays:
 
     def take(self, rows: Any) -> Self:
         """The rankings at these row indices, slice or mask. Items, rankers and groups keep their labels."""
-        entries: np.ndarray | slice
+        entries: np.ndarray | slice | None = None
         if isinstance(rows, slice) and rows.step is None:
             first, last, _ = rows.indices(len(self))
             entries = slice(self.start[first], self.start[last])
         else:
             rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.arange(len(self))[rows]
-            entries = ragged.ranges(self.start[rows], self.length[rows])
+            entries = None if ragged.common(self.length) else ragged.ranges(self.start[rows], self.length[rows])
+
+        def of_entries(values: np.ndarray) -> np.ndarray:
+            if entries is None:
+                return values.reshape(len(self), -1).take(rows, axis=0).reshape(-1, *values.shape[1:])
+            return values[entries]
+
         return replace(
             self,
             length=self.length[rows],
-            item=self.item[entries],
-            tier=self.tier[entries],
+            item=of_entries(self.item),
+            tier=of_entries(self.tier),
             tailed=self.tailed[rows],
             weight=self.weight[rows],
             ranker=None if self.ranker is None else self.ranker[rows],
             group=None if self.group is None else self.group[rows],
-            features=None if self.features is None else self.features[entries],
+            features=None if self.features is None else of_entries(self.features),
         )
 
     def chunks(self, entries: int = 2**20) -> Iterator[Self]:

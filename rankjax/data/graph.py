@@ -179,15 +179,34 @@ def distinct(data: Rankings) -> Rankings:
 
 def merged(data: Rankings) -> tuple[Rankings, np.ndarray]:
     """`distinct`, and the row there of each ranking."""
-    # Arrow's hash table grows as it fills. That of pandas starts large, and so misses the cache.
-    found = pa.array(ranking_hashes(data)).dictionary_encode()
-    copy = found.indices.to_numpy().astype(np.int64)
-    if len(found.dictionary) == len(data):
-        return data, copy
-    example = np.empty(len(found.dictionary), np.int64)
+    copy, count = _numbered_pairs(data) or _numbered(data)
+    if count == len(data):
+        return data, np.arange(count)
+    example = np.empty(count, np.int64)
     example[copy] = np.arange(len(data))
     anonymous = {"ranker": None, "ranker_names": (), "group": None, "group_names": (), "survey": False}
     return replace(data.take(example), weight=np.bincount(copy, data.weight), **anonymous), copy  # type: ignore[arg-type]
+
+
+def _numbered(data: Rankings) -> tuple[np.ndarray, int]:
+    """A number from 0 for each ranking, which equal ones share, and how many numbers there are."""
+    # Arrow's hash table grows as it fills. That of pandas starts large, and so misses the cache.
+    found = pa.array(ranking_hashes(data)).dictionary_encode()
+    return found.indices.to_numpy().astype(np.int64), len(found.dictionary)
+
+
+def _numbered_pairs(data: Rankings) -> tuple[np.ndarray, int] | None:
+    """The same without hashing, for so many decided pairs that a table of all possible ones is cheap."""
+    items = len(data.items)
+    if items**2 > min(10 * len(data), 2**30) or ragged.common(data.length) != 2 or data.features is not None:
+        return None
+    if not data.tier[1::2].all():
+        return None
+    cell, occurs = (data.item[::2] * np.int32(items) + data.item[1::2]).astype(np.intp), np.zeros(items**2, bool)
+    occurs[cell] = True
+    number = np.empty(items**2, np.int32)
+    number[occurs] = np.arange(count := int(np.count_nonzero(occurs)), dtype=np.int32)
+    return number.take(cell).astype(np.int64), count
 
 
 def _sets(data: Rankings) -> np.ndarray:

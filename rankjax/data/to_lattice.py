@@ -128,9 +128,11 @@ class LatticeBuilder:
         follows[0, : len(ranking)] &= first_tier > 0
         first_column = ragged.starts(column_count)[:-1].astype(np.int32)
         # Each entry's tier has this flat index among all slots.
-        slot = np.repeat(first_column, data.length) + (
-            data.tier % height * columns + data.tier // height if self._wrapped else data.tier * columns
-        )
+        slot = data.tier % height * columns + data.tier // height if self._wrapped else data.tier * columns
+        if width := ragged.common(data.length):
+            slot.reshape(-1, width)[:] += first_column[:, None]
+        else:
+            slot += np.repeat(first_column, data.length)
         first_tier, ranking = (_pad(values, columns) for values in (first_tier, ranking))
         members = closeness = None
         if sizes.member_columns:
@@ -142,7 +144,13 @@ class LatticeBuilder:
             def place(part: slice) -> None:
                 flat[slot[part]] = values[part]
 
-            in_threads(place, _parts(len(slot), 2**18))
+            def transpose(rows: slice) -> None:
+                flat.reshape(height, columns)[:width, : len(data)][:, rows] = values.reshape(-1, width)[rows].T
+
+            if width and values.ndim == 1 and not (self._wrapped or members):
+                in_threads(transpose, _parts(len(data), max(2**16 // width, 1)))
+            else:
+                in_threads(place, _parts(len(slot), 2**18))
             return np.ascontiguousarray(flat.T).reshape(*values.shape[1:], height, columns)
 
         item_groups = features = None

@@ -179,7 +179,7 @@ class Chains:
 
     def store(self) -> dict[str, np.ndarray]:
         """The states and running moments of all chains."""
-        return self.packing.store(self._named, self.joined(self._carries))
+        return self.packing.store(self._named, *self.placement.fetch(self._carries))
 
     def restore(self, stored: dict[str, np.ndarray], sweeps: int) -> None:
         carry, missing = self.packing.restore(self._named, self.joined(self._carries), stored)
@@ -189,7 +189,7 @@ class Chains:
 
     def store_moments(self, groups: list[dict[str, Moments]]) -> dict[str, np.ndarray]:
         """Of what `take_moments` gave."""
-        return self.packing.store(_named_moments, self.joined(groups))
+        return self.packing.store(_named_moments, *self.placement.fetch(groups))
 
     def restore_moments(self, stored: dict[str, np.ndarray]) -> list[dict[str, Moments]]:
         fresh = self.joined([moments for _, moments in self._carries])

@@ -32,6 +32,8 @@ class Covariance:
 
     def scaled(self, ratio: np.ndarray) -> "Covariance":
         """With each parameter's errors multiplied by its ratio."""
+        if (ratio == 1).all():
+            return self
         return Covariance(
             self.factor * ratio[:, None], self.independent * ratio, self.exact / ratio[:, None], self.flat
         )

@@ -22,7 +22,7 @@ from rankjax.io.write import csv_text, write_text
 from rankjax.models.base import Estimate
 from rankjax.models.predictive import Predictive
 from rankjax.results import prediction
-from rankjax.results.ranks import discordant_pairs, ranks_within, superiority
+from rankjax.results.ranks import discordant_pairs, rank_intervals, ranks_within, superiority
 from rankjax.runtime.random import host_generator
 
 
@@ -101,9 +101,7 @@ class Answers:
         for name, values in self.estimate.items.items():
             table[name] = values[order]
         if self.estimate.draws:
-            # Small whole numbers are sorted several times as fast as `quantile` partitions them.
-            ends = np.quantile(np.arange(len(self.ranks)), [0.025, 0.975], method="inverted_cdf")
-            low, high = np.sort(self.ranks, axis=0)[ends.astype(int)][:, order]
+            low, high = rank_intervals(self.ranks)[:, order]
             table["rank_low"], table["rank_high"] = np.minimum(low, rank), np.maximum(high, last)
         elif (last > rank).any():
             table["rank_low"], table["rank_high"] = rank, last

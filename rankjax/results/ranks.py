@@ -3,19 +3,44 @@
 import numpy as np
 
 from rankjax.data import ragged
+from rankjax.data.threads import in_threads
 
 
 def ranks_within(location: np.ndarray, item_set: np.ndarray) -> np.ndarray:
     """Ranks from 1 of (sample, item) locations."""
     ranks = np.empty(location.shape, np.min_scalar_type(-location.shape[1] - 1))
     places = ragged.positions(np.bincount(item_set)) + 1
-    batch = max(2**20 // location.shape[1], 1)
-    for at in range(0, len(location), batch):
-        order = np.argsort(-location[at : at + batch], axis=1)
+    batch = max(2**16 // location.shape[1], 1)
+
+    def rank(at: int) -> None:
+        order = _descending(location[at : at + batch])
         if item_set.any():
             order = np.take_along_axis(order, np.argsort(item_set[order], axis=1, kind="stable"), axis=1)
         np.put_along_axis(ranks[at : at + batch], order, places, axis=1)
+
+    in_threads(rank, range(0, len(location), batch))
     return ranks
+
+
+def _descending(values: np.ndarray) -> np.ndarray:
+    """The order of each row. A sort is several times as fast as an argsort, so each value carries its column."""
+    bits = (-values.astype(np.float32, copy=False)).view(np.int32)
+    # As whole numbers, the bits of negative floats are in reverse order.
+    keys = (bits ^ ((bits >> 31) & (2**31 - 1))).astype(np.int64) << 32
+    keys |= np.arange(values.shape[1])
+    keys.sort(axis=1)
+    return keys & (2**32 - 1)
+
+
+def rank_intervals(ranks: np.ndarray) -> np.ndarray:
+    """The (2, item) ends of the central 95% of (sample, item) ranks."""
+    ends = np.quantile(np.arange(len(ranks)), [0.025, 0.975], method="inverted_cdf").astype(int)
+
+    def some(first: int) -> np.ndarray:
+        """Every processor has a vectorised sort for 32 bits."""
+        return np.sort(ranks[:, first : first + 64].T.astype(np.int32, order="C"))[:, ends]
+
+    return np.concatenate(in_threads(some, range(0, ranks.shape[1], 64))).T
 
 
 def superiority(ranks: np.ndarray) -> np.ndarray:

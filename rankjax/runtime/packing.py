@@ -51,30 +51,33 @@ class Packing:
             return self._entries(values)
         return values[0]
 
-    def _entries(self, values: np.ndarray) -> np.ndarray:
+    def _entries(self, *groups: np.ndarray) -> np.ndarray:
         """A run of columns at a time, whose transpose stays in the cache."""
-        width = max(2**17 // values[0, ..., 0].size, 1) | 1
-        runs = [
-            np.s_[at, first : first + width]
-            for at, first in product(range(len(values)), range(0, values.shape[3], width))
-        ]
+        shards, chains, height, columns = groups[0].shape
+        width = max(2**17 // (chains * height), 1) | 1
+        runs = [np.s_[at, first : first + width] for at, first in product(range(shards), range(0, columns, width))]
         ends = np.cumsum([0, *(np.count_nonzero(self._filled[run]) for run in runs)])
-        packed = np.empty((values.shape[1], ends[-1]), values.dtype)
+        packed = np.empty((len(groups), chains, ends[-1]), groups[0].dtype)
 
         def copy(number: int) -> None:
-            (shard, columns), filled = runs[number], self._filled[runs[number]]
-            part, into = values[shard, ..., columns].copy().swapaxes(1, 2), packed[:, ends[number] : ends[number + 1]]
-            if filled.all():
-                into.reshape(part.shape, copy=False)[:] = part
-            else:
-                into[:] = part.reshape(len(packed), -1).compress(filled.ravel(), axis=1)
+            (shard, own), filled = runs[number], self._filled[runs[number]]
+            for values, into in zip(groups, packed[..., ends[number] : ends[number + 1]], strict=True):
+                part = values[shard, ..., own].copy().swapaxes(1, 2)
+                if filled.all():
+                    into.reshape(part.shape, copy=False)[:] = part
+                else:
+                    into[:] = part.reshape(chains, -1).compress(filled.ravel(), axis=1)
 
         in_threads(copy, range(len(runs)))
-        return packed
+        return packed.reshape(len(groups) * chains, -1)
 
-    def store(self, naming: Naming, state: Any) -> dict[str, np.ndarray]:
-        """Of a state on the host."""
-        return {name: self.pack(values, self._axes.get(name)) for name, values in naming(state).items()}
+    def store(self, naming: Naming, *groups: Any) -> dict[str, np.ndarray]:
+        """Copies, from the states on the host of equal groups of chains."""
+        named, stored = list(map(naming, groups)), {}
+        for name in named[0]:
+            axis, parts = self._axes.get(name), [each[name] for each in named]
+            stored[name] = self._entries(*parts) if axis == "slot" else np.concatenate([self.pack(x, axis) for x in parts])
+        return stored
 
     def restore(self, naming: Naming, fresh: Any, stored: Mapping[str, np.ndarray]) -> tuple[Any, list[str]]:
         """A `fresh` state on the host with the stored arrays put in, and the names of those for which none fits."""
