@@ -76,8 +76,7 @@ def accuracy(seeds: range, only: str) -> None:
     for name, scene in (SCENES | SURVEYS).items():
         found = []
         for drawn in map(scene, seeds if only in name else ()):
-            # These rows test the likelihood models' clustered errors.
-            default = rj.NormalRUM(scales="shared") if drawn.data.survey else rj.Thurstonian()
+            default = rj.Thurstonian()
             fit, seconds = timed(partial(rj.fit, default, drawn.data))
             honest = fit if (drawn.kind == "honest").all() else rj.fit(default, drawn.honest)
             fits = [

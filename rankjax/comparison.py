@@ -25,7 +25,7 @@ from rankjax.results.fit import Fit
 from rankjax.runtime.progress import reporting, within
 from rankjax.runtime.random import host_generator
 
-USUAL_MODELS = ("normal-rum", "plackett-luce", "mallows", "thurstonian")
+USUAL_MODELS = ("normal-rum", "plackett-luce", "mallows", "thurstonian", "tastes")
 # A prediction is a mean over the draws, so the chains of a fold need only this R-hat.
 _FOLD_RHAT = 1.05
 

@@ -23,7 +23,7 @@ from rankjax.kernels.orders import order_log_prob, places
 __all__ = ["Mallows", "NormalRanking", "PlackettLuce"]
 
 
-class _Orders(constraints.Constraint):
+class _Orders(constraints.ParameterFreeConstraint):
     """Orders of distinct items on offer, as long as `top` and the offer allow."""
 
     is_discrete, event_dim = True, 1

@@ -117,6 +117,8 @@ def _fit(
         estimate = model.estimate(part, key, options)
     if len(data.group_names) > 1 and not estimate.biases:
         estimate.notes.append(f"This {model.name} fit does not use the groups; thurstonian gives items a bias in each.")
+    if data.attributes is not None and not estimate.segments:
+        estimate.notes.append(f"This {model.name} fit does not use the rankers' attributes; tastes and thurstonian do.")
     if used := estimate.diagnostics.get("device"):
         chosen = options.devices is not None or jax.config.values["jax_default_device"] is not None
         estimate.notes.extend(idle.notes(chosen=chosen, on_cpu=used.startswith("CPU")))
@@ -166,9 +168,9 @@ def _earlier(earlier: Fit, model: Model, part: Compared) -> Earlier:
         )
     items = pd.Index(np.array(earlier.data.items, object)[earlier.placed]).get_indexer(pd.Index(part.data.items))
     rankers = np.zeros(0, int)
-    if earlier.estimate.rankers:
+    if earlier.estimate.rankers or "utility" in earlier.estimate.draws.values:
         labels = part.whole.ranker_labels(None if expands(part.whole) or part.whole.ranker_names else len(part.whole))
-        rankers = pd.Index(earlier.rankers["ranker"]).get_indexer(pd.Index(labels))
+        rankers = pd.Index(earlier.data.ranker_labels(len(earlier.rankers))).get_indexer(pd.Index(labels))
     return Earlier(items, rankers, earlier.estimate.draws, earlier.estimate.snapshot)
 
 
@@ -178,5 +180,9 @@ def _digest(data: Rankings) -> str:
     for name in DIGESTED:
         value = getattr(data, name)
         digest.update(np.ascontiguousarray(value).data if isinstance(value, np.ndarray) else json.dumps(value).encode())
+    if data.attributes is not None:
+        digest.update(
+            data.attributes.tobytes() + json.dumps([data.attribute_names, data.attribute_categories]).encode()
+        )
     digest.update(b"survey" if data.survey else b"")
     return digest.hexdigest()

@@ -14,6 +14,11 @@ from rankjax.data.errors import InputError, flags, listing, shortened
 from rankjax.io.options import CHOICES, GROUPS, OPTIONS, SWITCHES
 from rankjax.models import MODELS
 
+
+def _camps(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
 #: Options that set the field of the same name in a model.
 SETTINGS: dict[str, dict[str, Any]] = {
     "noise": {
@@ -28,6 +33,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
         "choices": ("auto", "gibbs", "marginal", "exact", "mcem"),
         "help": "Thurstonian models: auto, gibbs or marginal, for the same posterior; normal-rum: exact or mcem",
     },
+    "camps": {"metavar": "N|auto", "type": _camps, "help": "tastes: the number of camps (default: 1)"},
     "scales": {"choices": ("item", "shared"), "help": "normal-rum: a scale for each item, or one for all"},
     "reference": {"metavar": "ITEM", "help": "normal-rum and plackett-luce: measure from this item"},
 }
@@ -87,6 +93,15 @@ def _add_report(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--truth", metavar="FILE", help="the true order, a name on each line, to measure distances to")
 
 
+def _add_predict(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fit", help="a file that rankjax fit --out wrote")
+    parser.add_argument("--items", metavar="A,B,...", help="the items on offer (default: all)")
+    parser.add_argument("--ranker", metavar="NAME", help="a ranker in the fit (default: a new one)")
+    parser.add_argument("--segment", metavar="NAME", help="the new ranker's, such as Gender=Female, camp=2 or a group")
+    parser.add_argument("--top", type=int, metavar="K", help="also the chance of a place among the first K")
+    _add_common(parser, seed=False)
+
+
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file",
@@ -126,7 +141,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
 def _add_compare(parser: argparse.ArgumentParser) -> None:
     _add_common(parser)
     parser.add_argument(
-        "--models", metavar="A,B,...", help="default: normal-rum, plackett-luce, mallows and thurstonian"
+        "--models", metavar="A,B,...", help="default: normal-rum, plackett-luce, mallows, thurstonian and tastes"
     )
     parser.add_argument("--folds", type=int, metavar="N", help="default: 5")
     _add_page(parser)
@@ -167,6 +182,7 @@ _COMMANDS = {
     "fit": ("find the consensus of a file of rankings, how sure it is, and who is reliable", _add_fit),
     "compare": ("find which model predicts a file of rankings best", _add_compare),
     "inspect": ("show how a file is read, and what is in it", _add_inspect),
+    "predict": ("give each item's chance of coming first or last, from a saved fit", _add_predict),
     "report": ("write a page about a saved fit", _add_report),
     "simulate": ("write rankings drawn from the Thurstonian model", _add_simulate),
 }
@@ -193,6 +209,7 @@ def _apply_config(arguments: argparse.Namespace, parser: argparse.ArgumentParser
         kind = bool if action.nargs == 0 else action.type or str
         if kind is str and type(value) is int and name in (*OPTIONS, "devices"):
             value = str(value)
+        kind = type(value) if kind is _camps else kind
         if type(value) is not kind or (action.choices and value not in action.choices):
             expected = (
                 f"one of {listing(action.choices, 20)}"

@@ -18,7 +18,7 @@ from rankjax.cli.arguments import RUN, SETTINGS
 from rankjax.data import overview
 from rankjax.data.errors import InputError
 from rankjax.io import archive, write
-from rankjax.io.options import OPTIONS
+from rankjax.io.options import OPTIONS, several
 from rankjax.io.plan import Plan
 from rankjax.io.read import read_names, read_with_plan
 from rankjax.models import model_named
@@ -85,6 +85,16 @@ def inspect(arguments: Namespace) -> int:
     facts = overview.overview(data) | {"plan": plan.options}
     steps: list[Step] = [partial(rj.write, data, arguments.out)] if arguments.out else []
     return outputs.deliver([*steps, partial(outputs.show, facts if arguments.json else text.overview(facts, plan))])
+
+
+def predict(arguments: Namespace) -> int:
+    result = rj.load(arguments.fit)
+    items = None if arguments.items is None else several(arguments.items)
+    with archive.opening(arguments.fit, "saved fit"):
+        table = result.shares(items, arguments.ranker, arguments.segment, arguments.top)
+    asked = {"model": result.model, "converged": result.converged} | _given(arguments, ["ranker", "segment", "top"])
+    shown = asked | {"items": table.to_dict("records")} if arguments.json else text.shares(table, asked)
+    return _status(result, outputs.deliver([partial(outputs.show, shown)]))
 
 
 def report(arguments: Namespace) -> int:

@@ -16,9 +16,10 @@ from rankjax.io.atomic import check_writable, writing
 from rankjax.results.fit import Fit
 
 #: The arguments that name a file to read.
-_INPUTS = ("file", "fit", "config", "item_features", "truth", "start", "resume")
+_INPUTS = ("file", "fit", "config", "item_features", "ranker_attributes", "truth", "start", "resume")
 #: The tables that --csv may write, each with its first heading.
 TABLES = {"items": "item", "rankers": "ranker", "biases": "item", "effects": "feature", "pairwise": "item"}
+TABLES |= {"camps": "camp", "utilities": "ranker"}
 _MOST_PAIRWISE = 500
 
 
@@ -66,6 +67,8 @@ def write_table(result: Fit, name: str, path: str) -> None:
         "biases": estimate.biases,
         "effects": estimate.effects,
         "pairwise": pairwise,
+        "camps": estimate.camps,
+        "utilities": estimate.utilities,
     }
     if present.get(name, True):
         result.to_csv(path, name)

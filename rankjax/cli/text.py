@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import pandas as pd
+
 from rankjax.data.errors import flags, listing
 from rankjax.io.plan import Plan
 from rankjax.models.base import interval
@@ -29,6 +31,18 @@ def distances(found: Distances, fit: Fit) -> str:
     }
     columns = {"Distance to the truth": rows, "pairs wrong": rows.values()}
     return str(TextTable("", columns, tuple(columns)))
+
+
+def shares(table: pd.DataFrame, asked: dict[str, Any]) -> str:
+    def percent(name: str) -> list[str]:
+        return [f"{chance:.1%}" for chance in table[name]]
+
+    interval = list(map("{} to {}".format, percent("first_low"), percent("first_high")))
+    columns = {"item": table["item"], "first": percent("first"), "95% interval": interval, "last": percent("last")}
+    columns |= {f"top {asked['top']}": percent("top")} if "top" in asked else {}
+    who = f"ranker {asked['ranker']}" if "ranker" in asked else "a new ranker"
+    who += f" of the segment {asked['segment']}" if "segment" in asked else ""
+    return f"Chances among {count(len(table), 'item')}, for {who}\n\n{TextTable('', columns, ('item',))}"
 
 
 def overview(facts: dict[str, Any], plan: Plan) -> str:

@@ -54,6 +54,11 @@ class RankingArrays:
     feature_names: tuple[str, ...]
     item_features: np.ndarray | None
     item_feature_names: tuple[str, ...]
+    #: (ranking, attribute) values of each ranking's ranker, with NaN for blanks. They are numbers where an attribute
+    #: has no categories, and otherwise indices into those.
+    attributes: np.ndarray | None
+    attribute_names: tuple[str, ...]
+    attribute_categories: tuple[tuple[str, ...], ...]
 
     def without_features(self) -> Self:
         return replace(self, features=None, feature_names=(), item_features=None, item_feature_names=())
@@ -174,6 +179,7 @@ class RankingArrays:
             weight=self.weight[rows],
             ranker=None if self.ranker is None else self.ranker[rows],
             group=None if self.group is None else self.group[rows],
+            attributes=None if self.attributes is None else self.attributes[rows],
             features=None if self.features is None else of_entries(self.features),
         )
 

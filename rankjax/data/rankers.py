@@ -39,6 +39,11 @@ def meets_again(data: Rankings) -> bool:
     return repeats(data) and (data.below or not ragged.changes(np.sort(ranker_items(data))).all())
 
 
+def repeated_share(data: Rankings) -> float:
+    """The share of the entries whose ranker has that item in an earlier row."""
+    return 1 - float(ragged.changes(np.sort(ranker_items(data.with_tails()))).mean()) if repeats(data) else 0.0
+
+
 def log_orders(data: Rankings) -> np.ndarray:
     """For each ranking, the logarithm of the number of ways to put its items into tiers of its sizes."""
     offered = np.full(len(data), len(data.items)) if data.below else data.length

@@ -14,6 +14,7 @@ import pandas as pd
 
 from rankjax.data import build, long, ragged
 from rankjax.data.arrays import RankingArrays
+from rankjax.data.attributes import with_rows, with_table
 from rankjax.data.entries import Entries, with_plausible_ranks
 from rankjax.data.errors import InputError, listing
 from rankjax.data.features import with_entry_features, with_item_features, with_tables
@@ -41,14 +42,18 @@ class Rankings(RankingArrays):
     """
 
     @classmethod
-    def from_entries(cls, entries: Entries, **options: Any) -> Rankings:
-        """The constructor behind all others."""
+    def from_entries(cls, entries: Entries, *, attributes: pd.DataFrame | None = None, **options: Any) -> Rankings:
+        """The constructor behind all others. `attributes` has a row for each row of the input."""
         fields, kept = validated(entries, **options)
+        data, source = cls(**fields), entries.row if entries.source is None else entries.source
+        if attributes is not None:
+            ranker = (np.arange(len(data)) if data.ranker is None else data.ranker)[data.row]
+            firsts = ragged.changes(source[kept], ranker)
+            data = with_rows(data, attributes, source[kept][firsts], ranker[firsts])
         if not entries.features:
-            return cls(**fields)
-        values, source = np.stack(list(entries.features.values()), axis=1), entries.source
-        source = entries.row if source is None else source
-        return with_entry_features(cls(**fields), tuple(entries.features), values[kept], source[kept])
+            return data
+        values = np.stack(list(entries.features.values()), axis=1)
+        return with_entry_features(data, tuple(entries.features), values[kept], source[kept])
 
     @classmethod
     def from_ranks(
@@ -143,6 +148,13 @@ class Rankings(RankingArrays):
         """With features of each item within each ranking, from a (ranking, item) table for each name."""
         return with_tables(self, tables)
 
+    def with_ranker_attributes(self, table: Any) -> Rankings:
+        """With numbers or categories that describe the rankers, from a table that may have blanks.
+
+        A column or an index called "ranker" names the rows. Without one, they follow the rankers' order.
+        """
+        return with_table(self, table)
+
     def tree_flatten(self) -> tuple[tuple[Blocks, np.ndarray, Any], None]:
         """As a pytree, rankings are `blocks`, `weight` and `below`. Labels stay behind, and never cause a compile."""
         return (self.blocks, self.weight, np.bool_(self.below) if "items" in self.__dict__ else self.below), None
@@ -176,6 +188,7 @@ class Rankings(RankingArrays):
             *([f"{len(self.ranker_names):,} rankers"] if self.ranker_names else []),
             *([f"{len(self.group_names):,} groups"] if self.group_names else []),
             *([f"features {listing(names)}"] if (names := self.item_feature_names + self.feature_names) else []),
+            *([f"attributes {listing(self.attribute_names)}"] if self.attribute_names else []),
         ]
         return f"Rankings({', '.join([f'{self.total:,} rankings of {len(self.items):,} items', *kinds])})"
 

@@ -97,6 +97,9 @@ def validated(
         "feature_names": (),
         "item_features": None,
         "item_feature_names": (),
+        "attributes": None,
+        "attribute_names": (),
+        "attribute_categories": (),
     }, order
 
 

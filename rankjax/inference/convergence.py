@@ -55,7 +55,7 @@ def judge(
         found = (
             _diagnose(get(name))
             if summary is None
-            else Diagnostics(*map(np.asarray, (summary.rhat, summary.ess, summary.ess)))
+            else Diagnostics(*map(np.ravel, (summary.rhat, summary.ess, summary.ess)))
         )
         figures |= {
             f"{name}_rhat_max": float(found.rhat.max()),

@@ -5,14 +5,15 @@ from typing import Literal
 
 import numpy as np
 
-Axis = Literal["item", "ranker", "group", "item_group", "feature"]
+Axis = Literal["item", "ranker", "group", "item_group", "feature", "camp", "segment"]
 #: "mean" is added to the utilities' mean and "noise" is their standard deviation, each along the quantity's axes.
 #: "kappa" is the reach of close ties, and "new_item" the location of a new item whose features are average.
 #: "careless" is 1 for a ranker whose utilities lack that mean, "effect" is a ranker's own effect of one feature, and
-#: "taste" is the standard deviation of a ranker's lasting taste for an item.
-Role = Literal["mean", "noise", "kappa", "new_item", "careless", "effect", "taste"]
+#: "taste" is the standard deviation of a ranker's lasting taste for an item. "personal" is a ranker's own utility,
+#: which takes the location's place.
+Role = Literal["mean", "noise", "kappa", "new_item", "careless", "effect", "taste", "personal"]
 #: The roles that describe the utilities of the rankers who were seen.
-OF_UTILITIES: tuple[Role, ...] = ("mean", "noise", "kappa", "careless", "effect", "taste")
+OF_UTILITIES: tuple[Role, ...] = ("mean", "noise", "kappa", "careless", "effect", "taste", "personal")
 #: In a draw where a ranker is careless, their noise is reported as so many times what it is, to sort them last.
 CARELESS_NOISE = 20.0
 

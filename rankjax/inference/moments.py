@@ -19,7 +19,9 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, values: Array, count: Array) -> "Moments":
         """Of one draw, or with a `count` of 0, of none."""
-        return cls(jnp.full(1, count, values.dtype), values, jnp.zeros_like(values), jnp.zeros_like(values))
+        return cls(
+            jnp.full((1,) * values.ndim, count, values.dtype), values, jnp.zeros_like(values), jnp.zeros_like(values)
+        )
 
 
 @jax.jit
@@ -39,6 +41,11 @@ class Summary(NamedTuple):
     median: Array
     low: Array
     high: Array
+
+    @property
+    def sd(self) -> Array:
+        """Where the moments are not those of logarithms. The skewness moves both ends alike."""
+        return (self.high - self.low) / (2 * 1.96)
 
 
 def summarise(spans: list[list[Moments]], lengths: list[int], logarithms: bool) -> Summary:

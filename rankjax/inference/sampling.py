@@ -29,6 +29,7 @@ _WARMUP, _FIRST_DRAWS, _MOST_DRAWS = 200, 400, 2000
 # Chains that are still in different modes after so many sweeps are not waited for.
 _PATIENCE = 5000
 #: Past this many rankers, theirs are running summaries, with only a thinned sample of the draws.
+#: What has a value for each item and ranker always has.
 SUMMARISED_PAST = 2000
 
 
@@ -114,7 +115,7 @@ class _Runner:
         warmup = saved["warmup"] if saved else warmup_length(options)
         declared, rankers = job.samplers[0].quantities, sum(job.rankers)
         self.by_ranker = tuple(name for name, quantity in declared.items() if quantity.axes[-1:] == ("ranker",))
-        self.summed = self.by_ranker if rankers > SUMMARISED_PAST else ()
+        self.summed = tuple(x for x in self.by_ranker if rankers > SUMMARISED_PAST or len(declared[x].axes) > 1)
         self.chains = chains = Chains(job.samplers, job.placement, self.seeds, warmup, self.summed)
         if saved:
             check_priors(saved["fingerprint"], chains.fingerprint, options, interrupted)

@@ -53,7 +53,7 @@ class Trace:
             size = self._chains * max(math.prod(shape), 1)
             room = min(most_draws, max(most_values // size, 100))
             if name in self._sparse:
-                room = min(room, self._sparse_most, max(_SPARSE_VALUES // size, _SPARSE_LEAST))
+                room = min(room, self._sparse_most, max(_SPARSE_VALUES // (size * len(shape)), _SPARSE_LEAST))
             while (end - start) // self.strides[name] > room:
                 self.strides[name] *= 2
             self._draws[name] = {sweep: x for sweep, x in self._draws[name].items() if self._wanted(name, sweep)}

@@ -83,7 +83,9 @@ def _rows(file: parquet.ParquetFile, low: int, high: int) -> pa.Table:
 def _exchange(own: dict[str, Any]) -> list[dict[str, Any]]:
     """Every host's, in order."""
     indices = {name: own[name] for name in ("length", "item", "tier", "ranker", "group") if own.get(name) is not None}
-    archive.dump(file := io.BytesIO(), own | {name: x.astype(np.min_scalar_type(x.max())) for name, x in indices.items()})
+    archive.dump(
+        file := io.BytesIO(), own | {name: x.astype(np.min_scalar_type(x.max())) for name, x in indices.items()}
+    )
     content = np.frombuffer(file.getbuffer(), np.uint8)
     # Without double precision, JAX would cut a size to 32 bits.
     sizes = process_allgather(np.array([len(content)], np.int64).view(np.uint8)).view(np.int64).ravel()

@@ -90,10 +90,31 @@ def _checkpoint_2_to_3(checkpoint: Contents) -> Contents:
     return checkpoint
 
 
+def _fit_4_to_5(fit: Contents) -> Contents:
+    """Format 5 added attributes, camps and personal utilities, and what the intervals of shares need."""
+    estimate, predictive = fit["estimate"], fit["predictive"] or {}
+    fit["data"] |= {"attributes": None, "attribute_names": [], "attribute_categories": []}
+    estimate |= {"camps": {}, "segments": {}, "utilities": {}}
+    if predictive.get("kind") == "mallows":
+        rate = estimate["parameters"]["minus_log_phi"]
+        predictive["rate_interval"] = np.array([rate["low"], rate["high"]])
+    elif predictive.get("kind") == "normal":
+        count, width = predictive["scale"].shape
+        learnt = estimate["draws"].get("diversity", {"values": np.zeros(0)})["values"].ravel()
+        diversity = learnt if len(learnt) == count else np.ones(count)
+        predictive |= {"diversity": diversity if width == 1 else None, "scale_in_group": None}
+    return fit
+
+
+def _checkpoint_3_to_4(checkpoint: Contents) -> Contents:
+    """Format 4 may hold the term "preferences". A structure that does not describe it has none."""
+    return checkpoint
+
+
 #: For each kind of file, the step from each format to the next.
 _STEPS: dict[str, dict[int, Callable[[Contents], Contents]]] = {
-    "saved fit": {1: _fit_1_to_2, 2: _fit_2_to_3, 3: _fit_3_to_4},
-    "checkpoint": {1: _checkpoint_1_to_2, 2: _checkpoint_2_to_3},
+    "saved fit": {1: _fit_1_to_2, 2: _fit_2_to_3, 3: _fit_3_to_4, 4: _fit_4_to_5},
+    "checkpoint": {1: _checkpoint_1_to_2, 2: _checkpoint_2_to_3, 3: _checkpoint_3_to_4},
 }
 
 _BY_GIBBS: Contents = {"method": "gibbs", "may_leave": False}

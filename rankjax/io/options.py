@@ -61,6 +61,10 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "position": ("", "pairs: estimate the effect of being on the left, or at home"),
         "item_features": ("FILE", "a table with a row for each item: its name, then its features"),
     },
+    "attributes of the rankers": {
+        "attributes": ("COLS", "columns that describe the rankers, such as Age,Gender"),
+        "ranker_attributes": ("FILE", "a table with a row for each ranker, and their names in a column 'ranker'"),
+    },
 }
 OPTIONS = {name: details for group in GROUPS.values() for name, details in group.items()}
 CHOICES: dict[str, tuple[str, ...]] = {

@@ -7,18 +7,20 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from rankjax.data.cells import labels
+from rankjax.data.cells import label, labels
 from rankjax.data.entries import Entries
 from rankjax.data.errors import InputError, Remedy, check_choice, flags, joined, listing
 from rankjax.data.rankings import Rankings
 from rankjax.io import detect, sources
+from rankjax.io.detect.draft import Draft
 from rankjax.io.formats import FORMATS
 from rankjax.io.item_features import with_feature_table
 from rankjax.io.options import CHOICES, GROUPS, OPTIONS, SWITCHES, missing, several
 from rankjax.io.parse import parse
 from rankjax.io.plan import Plan
-from rankjax.io.table import Grid
+from rankjax.io.table import Grid, Table
 
 #: Remedies are tried on about so many of a table's first cells.
 _TRIED_CELLS = 100_000
@@ -38,8 +40,10 @@ def read(source: Any, *, distributed: bool = False, **options: Any) -> Rankings:
 
 def read_with_plan(source: Any, options: dict[str, Any], *, distributed: bool = False) -> tuple[Rankings, Plan]:
     options, plan = _checked(options), Plan()
-    item_features = options.pop("item_features", None)
-    if distributed and item_features is None and isinstance(source, (str, os.PathLike)):
+    whole = options.keys() & {"item_features", "attributes", "ranker_attributes"}
+    item_features, attributes = options.pop("item_features", None), options.pop("ranker_attributes", None)
+    wanted = None if attributes is None else options.pop("attributes", None)
+    if distributed and not whole and isinstance(source, (str, os.PathLike)):
         from rankjax.io.hosts import read_together
 
         if together := read_together(source, options, lambda grid, plan: _from_grid(grid, dict(options), plan)[0]):
@@ -53,7 +57,9 @@ def read_with_plan(source: Any, options: dict[str, Any], *, distributed: bool = 
             entries, implied = FORMATS[found.format].parse(found.text, options, plan)
             _take_meaning(options, plan)
             data, declared = _rankings(entries, implied, options, plan), entries.declared
-    return data if item_features is None else _with_item_features(data, item_features, declared=declared), plan
+    if item_features is not None:
+        data = _with_item_features(data, item_features, declared=declared)
+    return data if attributes is None else _with_attributes(data, attributes, wanted), plan
 
 
 def read_names(path: str, data: Rankings) -> list[str]:
@@ -93,8 +99,10 @@ def _from_grid(grid: Grid, options: dict[str, Any], plan: Plan) -> tuple[Ranking
     _take_meaning(options, plan)
     draft = detect.start(grid, options, plan)
     try:
+        attributes = _attribute_columns(draft)
         detect.finish(draft)
         entries, implied = parse(draft.table, plan)
+        implied |= {} if attributes is None else {"attributes": attributes}
         if implied.get("unranked") == "absent" and plan.meaning.get("unranked") == "below":
             raise InputError(
                 f"in a table of {plan.layout}, items left out are always absent; drop the option --unranked"
@@ -170,23 +178,57 @@ def _naming(source: Any) -> Iterator[None]:
         raise
 
 
+def _attribute_columns(draft: Draft) -> pd.DataFrame | None:
+    """Each is named by the heading that picked it out, where the header has several rows."""
+    table, wanted = draft.table, {label(name).casefold() for name in draft.listed("attributes")}
+    if not (columns := draft.roles("attributes")):
+        return None
+    names = [next((row[at] for row in table.header if row[at].casefold() in wanted), table.names[at]) for at in columns]
+    values = [(table.numbers if table.is_numeric(at) else table.answers)(at) for at in columns]
+    return pd.concat(values, axis=1).set_axis(names, axis=1)
+
+
 def _with_item_features(data: Rankings, source: Any, *, declared: bool) -> Rankings:
     if not sources.is_file(source):
         return data.with_item_features(source)
+    with _side_table(source, "item features", "item") as table:
+        return with_feature_table(data, table, declared=declared)
+
+
+def _with_attributes(data: Rankings, source: Any, wanted: Any) -> Rankings:
+    """Those that are wanted, or else all. Rankers who have names are matched by a column that holds them."""
+    with _side_table(source, "ranker attributes", "ranker") as table:
+        naming = table.named("ranker")
+        if naming is None and data.ranker_names:
+            found = [len(set(data.ranker_names) & set(labels(table.column(at)))) for at in range(len(table.names))]
+            if 2 * max(found) < min(data.ranker_count, len(table.body)):
+                raise InputError(f"a column must name the rankers: {listing(data.ranker_names, 4)}")
+            naming = int(np.argmax(found))
+        every = [str(at + 1) for at in range(len(table.names)) if at != naming and table.names[at] and table.values(at)]
+        frame = _attribute_columns(Draft(table, {"attributes": wanted or [f"#{at}" for at in every]}, Plan()))
+        frame = pd.DataFrame() if frame is None else frame
+        data = data.with_ranker_attributes(frame if naming is None else frame.assign(ranker=table.column(naming)))
+    matched = "the order of the rows" if naming is None else "name"
+    return replace(data, notes=(*data.notes, f"attributes {listing(data.attribute_names, 4)}, matched by {matched}"))
+
+
+@contextmanager
+def _side_table(source: Any, what: str, row: str) -> Iterator[Table]:
+    """A table beside the rankings. The errors of its use get its name and its rows."""
     with _naming(source):
         try:
             grid = sources.opened(source, {}, Plan())
             if not isinstance(grid, Grid):
-                raise InputError("expected a table with a row for each item")
+                raise InputError(f"expected a table with a row for each {row}")
             table = detect.header.table_in(grid, {"header": "yes"}, Plan())
         except InputError as error:
             raise InputError(
-                f"item features need a file with one table, a header, and a row for each item ({error.cause})"
+                f"{what} need a file with one table, a header, and a row for each {row} ({error.cause})"
             ) from error
         try:
-            return with_feature_table(data, table, declared=declared)
+            yield table
         except InputError as error:
             # The reading options apply to the rankings' file alone.
             error.row, error.remedies = error.row and int(table.body.index[error.row - 1]), []
-            error.file = str(source) if isinstance(source, (str, os.PathLike)) else "the item features"
+            error.file = str(source) if isinstance(source, (str, os.PathLike)) else f"the {what}"
             raise

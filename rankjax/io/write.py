@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from rankjax.data import attributes
 from rankjax.data.cells import as_text
 from rankjax.data.errors import InputError, check_choice, listing
 from rankjax.data.features import values_by_entry
@@ -39,6 +40,8 @@ def write(data: Rankings, path: PathLike, layout: str | None = None) -> None:
     check_choice("the file's suffix", suffix, (".csv", *preflib.SUFFIXES))
     if (data.feature_names or data.item_feature_names) and (suffix != ".csv" or layout not in (None, "long")):
         raise InputError("only a CSV file in the layout 'long' can hold features")
+    if data.attribute_names and (suffix != ".csv" or layout not in (None, "long")):
+        raise InputError("only a CSV file in the layout 'long' can hold the rankers' attributes")
     if suffix != ".csv" and layout is not None:
         raise InputError("a PrefLib file has only one layout")
     if suffix != ".csv":
@@ -94,6 +97,11 @@ def as_table(data: Rankings, layout: str) -> pd.DataFrame:
             if clash := {name.casefold() for name in features} & {*table.columns, "ranker", "group", "weight", "count"}:
                 raise InputError(f"a feature is called {clash.pop()!r}, like a column that is needed")
             table[list(features)] = values_by_entry(data, features)
+        taken = {name.casefold() for name in (*table.columns, "ranker", "group", "weight", "count")}
+        for name, values in attributes.as_columns(data).items():
+            if name.casefold() in taken:
+                raise InputError(f"an attribute is called {name!r}, like a column that is needed")
+            table[name] = values[data.row]
         # An item that nobody ranked gets a row without a rank, in the first ranking.
         unseen = np.delete(names, np.unique(data.item))
         rest = table.iloc[[0] * len(unseen)].assign(item=unseen, rank="")

@@ -144,6 +144,25 @@ def sum_over_ranker_items(lattice: Lattice, values: Slots) -> Slots:
     return from_ranker_items(lattice, add_up(flat, lattice.ranker_item.ravel(), len(flat)))
 
 
+def from_table(lattice: Lattice, values: Float[Array, "item ranker"]) -> Slots:
+    return take(join([values.ravel(), jnp.zeros(1)]), _table_index(lattice))
+
+
+def sum_into_table(lattice: Lattice, values: Slots) -> Float[Array, "item ranker"]:
+    shape, flat = (lattice.item_count, len(lattice.present)), materialise(jnp.broadcast_to(values, lattice.shape))
+    sums = jnp.zeros(shape[0] * shape[1]).at[_table_index(lattice)].add(flat, mode="drop", wrap_negative_indices=False)
+    return materialise(sums).reshape(shape)
+
+
+@materialised
+def _table_index(lattice: Lattice) -> Int[Array, "height column"]:
+    """Each slot's place in a flat (item, ranker) table. An empty slot's is just past the end."""
+    item, rankers = lattice.item_group, len(lattice.present)
+    if lattice.item_groups is not None:
+        item = take(jnp.append(lattice.item_groups.item, lattice.item_count), item)
+    return jnp.minimum(item * rankers + from_rankers(lattice, jnp.arange(rankers)), lattice.item_count * rankers)
+
+
 def _rankings_of(lattice: Lattice, values: Slots | Tiers) -> Array | None:
     if lattice.ranking is None or (not lattice.wrapped and values.shape[1] == lattice.tier_columns):
         return None

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 # Named as text, so that a command imports only the model that it fits.
 MODELS = {
     "thurstonian": "thurstonian:Thurstonian",
+    "tastes": "thurstonian:Thurstonian.tastes",
     "lee2014": "thurstonian:Thurstonian.lee2014",
     "johnson2002": "thurstonian:Thurstonian.johnson2002",
     "normal-rum": "normal_rum:NormalRUM",

@@ -33,6 +33,10 @@ class Estimate:
     items: dict[str, np.ndarray] = field(default_factory=dict)
     rankers: dict[str, np.ndarray] = field(default_factory=dict)
     biases: dict[str, np.ndarray] = field(default_factory=dict)
+    #: The table of camps; the attribute, name and size of each segment; and (item, ranker) personal utilities.
+    camps: dict[str, np.ndarray] = field(default_factory=dict)
+    segments: dict[str, list[Any]] = field(default_factory=dict)
+    utilities: dict[str, np.ndarray] = field(default_factory=dict)
     #: The table of the features' effects, and the items' mean of each item feature.
     effects: dict[str, np.ndarray] = field(default_factory=dict)
     feature_means: np.ndarray | None = None
@@ -92,6 +96,8 @@ class Model(eqx.Module):
 
 
 def _describe(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
     if value is None or isinstance(value, (str, bool, int, float)):
         return value
     if hasattr(value, "arg_constraints"):

@@ -18,8 +18,10 @@ from rankjax.data.errors import InputError
 from rankjax.data.graph import Compared
 from rankjax.data.limits import check_pair_table
 from rankjax.data.rankings import Rankings
+from rankjax.inference.draws import Draws
 from rankjax.inference.options import Options
 from rankjax.kernels.mallows import sample_places
+from rankjax.models import places
 from rankjax.models.base import Estimate, Model
 from rankjax.models.kemeny import Kemeny
 from rankjax.models.predictive import Predictive, Utilities
@@ -58,7 +60,7 @@ class Mallows(Model):
             parameters={"phi": phi, "minus_log_phi": {"mean": rate, "low": low, "high": high}},
             scores=likelihood | kemeny.scores | ({"regularised": True} if warnings else {}),
             warnings=warnings,
-            predictive=partial(MallowsPredictive, kemeny.location, compared.set, np.array(rate)),
+            predictive=partial(MallowsPredictive, kemeny.location, compared.set, np.array(rate), np.array([low, high])),
         )
 
 
@@ -87,6 +89,8 @@ class MallowsPredictive(Predictive):
     location: np.ndarray
     item_set: np.ndarray
     rate: np.ndarray
+    #: The ends of its 95% interval.
+    rate_interval: np.ndarray
 
     kind: ClassVar = "mallows"
 
@@ -107,6 +111,22 @@ class MallowsPredictive(Predictive):
 
     def sample(self, generator: np.random.Generator, count: int, items: np.ndarray) -> np.ndarray:
         return self._places(generator, count, len(items))[:, np.argsort(np.argsort(-self.location[items]))] + 1.0
+
+    def shares(self, items: np.ndarray, top: int | None, uncertainty: Draws, effort: int) -> places.Chances:
+        """In a ranking of their whole set, as for `pairwise`. The intervals take the central order as known."""
+        members = np.flatnonzero(self.item_set == self.item_set[items[0]])
+        count, columns = int(np.clip(effort / len(members), 1024, 2**16)), np.searchsorted(members, items)
+
+        def ranks(rate: np.ndarray) -> np.ndarray:
+            drawn = replace(self, rate=rate).sample(np.random.default_rng(0), count, members)
+            return drawn[:, columns].argsort(axis=1).argsort(axis=1)
+
+        own = ranks(self.rate)
+        first = np.array([(each == 0).mean(axis=0) for each in (own, *map(ranks, self.rate_interval))])
+        found = {"first": first[0], "first_low": first.min(axis=0), "first_high": first.max(axis=0)}
+        return (
+            found | {"last": (own == len(items) - 1).mean(axis=0)} | ({"top": (own < top).mean(axis=0)} if top else {})
+        )
 
     def draw_utilities(self, data: Rankings, utilities: Utilities, generator: np.random.Generator) -> np.ndarray:
         best_first, utility = np.lexsort((-utilities.mean, data.row)), np.empty(len(data.item))

@@ -1,6 +1,5 @@
 """Normal likelihoods on trees of rankings: when that pays, and the log-probabilities of a mixture."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import jax
@@ -10,14 +9,13 @@ from jaxtyping import Array
 
 from rankjax.data import graph
 from rankjax.data.rankings import Rankings
-from rankjax.data.threads import cores
 from rankjax.data.to_tree import by_row, to_tree
 from rankjax.inference import shared
 from rankjax.inference.shared import Shared
 from rankjax.kernels import normal, shared_grid
 from rankjax.layout.blocks import Block
 from rankjax.layout.tree import Tree
-from rankjax.runtime.backend import Backend, default_device
+from rankjax.runtime.backend import Backend
 from rankjax.runtime.placement import Placement
 
 _MOST_ITEMS = 500
@@ -48,19 +46,11 @@ def mixture_log_prob(location: np.ndarray, scale: np.ndarray, data: Rankings) ->
         return None
     if (found := _trees(replace(distinct, weight=np.ones(len(distinct))).take(ordered), 1)) is None:
         return None
-    (trees, level), backend, coarse = found, Backend.default(), None
-    wide, device = jax.config.values["jax_enable_x64"], default_device()
-    count = min(cores(), len(location)) if backend.is_host else 1
-    parts = [np.arange(at, len(location), count) for at in range(count)]
+    (trees, level), coarse = found, None
     while level <= _last_level(trees, found[1]) and len(location) * shared_grid.seconds(trees, level) < slow:
         grid = shared_grid.Grid(level, narrow=len(location) > 1)
-
-        def some(chosen: np.ndarray, grid: shared_grid.Grid = grid) -> np.ndarray:
-            with jax.enable_x64(wide), jax.default_device(device):
-                return np.asarray(backend.compile(_summed, one_core=True)(trees, grid, location[chosen], scale[chosen]))
-
-        with ThreadPoolExecutor(count) as pool:
-            fine = by_row(trees, np.logaddexp.reduce(list(pool.map(some, parts)), dtype=float)) - np.log(len(location))
+        sums = Backend.default().on_each_core(_summed, (location, scale), trees, grid)
+        fine = by_row(trees, np.logaddexp.reduce(sums, dtype=float)) - np.log(len(location))
         if coarse is not None and shared.agree(coarse, fine):
             values = np.zeros(len(distinct))
             values[ordered] = np.minimum(fine, 0)
@@ -88,13 +78,13 @@ def _kernel(tree: Tree, level: int, location: Array, effects: Array, log_scale: 
     return shared_grid.log_probabilities(tree, shared_grid.Grid(level), location, scale)
 
 
-def _summed(trees: Tree, grid: shared_grid.Grid, location: Array, scale: Array) -> Array:
+def _summed(components: tuple[Array, Array], trees: Tree, grid: shared_grid.Grid) -> Array:
     """The logarithm of each leaf's probability, summed over the components."""
 
     def of_tree(tree: Tree) -> Array:
         def add(total: Array, component: tuple[Array, Array]) -> tuple[Array, None]:
             return jnp.logaddexp(total, shared_grid.log_probabilities(tree, grid, *component)), None
 
-        return jax.lax.scan(add, jnp.full(len(tree.row), -jnp.inf, location.dtype), (location, scale))[0]
+        return jax.lax.scan(add, jnp.full(len(tree.row), -jnp.inf, components[0].dtype), components)[0]
 
     return jax.lax.map(of_tree, trees)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import equinox as eqx
 import numpy as np
@@ -17,15 +17,16 @@ from rankjax.data.graph import Compared
 from rankjax.data.limits import check_pair_table
 from rankjax.data.rankings import Rankings
 from rankjax.data.to_blocks import table_block, to_blocks
+from rankjax.inference.draws import Draws, pool
 from rankjax.inference.maximum_likelihood import Likelihood, Problem
 from rankjax.inference.options import Options
 from rankjax.inference.vector import Free
 from rankjax.kernels import luce
 from rankjax.kernels.mean import mean_utility, on_host
 from rankjax.layout.blocks import Block, BlockValues
-from rankjax.models import optimum
+from rankjax.models import optimum, places
 from rankjax.models.base import Estimate, Model
-from rankjax.models.predictive import Predictive, Utilities, ranks_of, score_in_batches
+from rankjax.models.predictive import RandomUtilities, Utilities, ranks_of, score_in_batches
 from rankjax.runtime.backend import Backend
 
 _LOG_TIE = Free("log_tie", logarithm=True)
@@ -101,7 +102,7 @@ def _pair_blocks(data: Rankings) -> tuple[Block, ...]:
 
 
 @dataclass(frozen=True)
-class LucePredictive(Predictive):
+class LucePredictive(RandomUtilities):
     location: np.ndarray
     #: The logarithm of Davidson's tie parameter, if ties are modelled.
     log_tie: np.ndarray | None = None
@@ -109,6 +110,13 @@ class LucePredictive(Predictive):
     effects: np.ndarray | None = None
 
     kind: ClassVar = "plackett-luce"
+    law: ClassVar = places.GUMBEL
+
+    def independent(self, items: np.ndarray, component: np.ndarray, u: np.ndarray) -> Utilities:
+        return Utilities(np.atleast_2d(self.location)[component[:, None], items[None]], np.ones((1, 1)))
+
+    def around_optimum(self, draws: Draws) -> Self:
+        return replace(self, location=pool(draws.location))
 
     @property
     def explains_ties(self) -> bool:

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +15,9 @@ from scipy import special
 from rankjax.data import ragged
 from rankjax.data.limits import check_pair_table
 from rankjax.data.rankings import Rankings
+from rankjax.inference.draws import Draws, pool
 from rankjax.kernels.normal import check_ties, normal_log_prob
-from rankjax.models import normal_trees
+from rankjax.models import normal_trees, places
 from rankjax.runtime.backend import Backend
 
 # A log-probability averages over at most this many sets of parameters.
@@ -65,6 +67,10 @@ class Predictive(ABC):
     def score(self, data: Rankings, utilities: Callable[[int], Utilities], count: int) -> np.ndarray:
         """The (sample, ranking) log-probabilities under `utilities(sample)`, for so many samples."""
 
+    @abstractmethod
+    def shares(self, items: np.ndarray, top: int | None, uncertainty: Draws, effort: int) -> places.Chances:
+        """The columns of `Fit.shares`, from about `effort` simulated utilities. `uncertainty` is the fit's draws."""
+
     def replicate(self, data: Rankings, utilities: Utilities, generator: np.random.Generator) -> np.ndarray:
         """Each entry's tier in one replica. Tails keep their sizes, and so do ties unless there is a kappa."""
         utility = self.draw_utilities(data, utilities, generator)
@@ -76,6 +82,52 @@ class Predictive(ABC):
         tier = np.empty(len(order), np.int32)
         tier[order] = np.cumsum(apart)
         return tier
+
+
+class RandomUtilities(Predictive):
+    """A ranking is the order of utilities, which are independent given a component and a few uniform numbers."""
+
+    law: ClassVar[places.Law]
+    #: (component, item), or (item,).
+    location: np.ndarray
+
+    @property
+    def dimensions(self) -> int:
+        """The number of those uniform numbers."""
+        return 1
+
+    @abstractmethod
+    def independent(self, items: np.ndarray, component: np.ndarray, u: np.ndarray) -> Utilities:
+        """The (point, item) means and noises, for each point's component and numbers."""
+
+    @abstractmethod
+    def around_optimum(self, draws: Draws) -> Self:
+        """With a component for each draw from an optimum's normal approximation."""
+
+    def shares(self, items: np.ndarray, top: int | None, uncertainty: Draws, effort: int) -> places.Chances:
+        def simulate(source: Self, component: np.ndarray, u: np.ndarray) -> Callable[[int], np.ndarray]:
+            mean, noise, _ = source.independent(items, component, u[:, 1 : -len(items)])
+            utility = mean + noise * self.law.quantile(u[:, -len(items) :])
+            return lambda count: (
+                places.chance_in_first(utility, count, lambda level: self.law.above((level - mean) / noise))
+                if count > 0
+                else places.chance_in_first(-utility, -count, lambda level: self.law.below((-level - mean) / noise))
+            )
+
+        size = 2 ** int(np.log2(np.clip(effort / len(items), 1024, 2**16)))
+        u = places.points(size, 1 + self.dimensions + len(items))
+        chance = simulate(self, (u[:, 0] * len(np.atleast_2d(self.location))).astype(int), u)
+        # Every draw gets the same points, so that only the parameters set them apart.
+        source = self if uncertainty.from_chains else self.around_optimum(uncertainty)
+        u = u[: 2 ** int(np.log2(np.clip(effort / 200 / len(items), 64, 1024)))]
+        chosen = evenly(len(source.location), int(np.clip(effort / u.size, 80, 400)))
+        draws = np.array([simulate(source, np.full(len(u), at), u)(1) for at in chosen])
+        centre = draws.mean(axis=0) if source is self else simulate(self, np.zeros(len(u), int), u)(1)
+        return (
+            places.with_interval(chance(1), draws, centre)
+            | {"last": chance(-1)}
+            | ({"top": chance(top)} if top else {})
+        )
 
 
 def score_in_batches(
@@ -101,7 +153,7 @@ def _each_sample(log_prob: Callable[..., Array], mean: Array, noise: Array, data
 
 
 @dataclass(frozen=True)
-class NormalMixture(Predictive):
+class NormalMixture(RandomUtilities):
     """Normal utilities under one of several equally likely sets of parameters."""
 
     #: (component, item).
@@ -112,8 +164,29 @@ class NormalMixture(Predictive):
     kappa: np.ndarray | None = None
     #: (component, feature), of the features within rankings.
     effects: np.ndarray | None = None
+    #: Where a component's scale is that of one random ranker: (component,) numbers in proportion to the spread of its
+    #: logarithm, by which one component's scale can stand for another's. And the scale without a new group's bias.
+    diversity: np.ndarray | None = None
+    scale_in_group: np.ndarray | None = None
 
     kind: ClassVar = "normal"
+    law: ClassVar = places.NORMAL
+
+    @cached_property
+    def _standard_log_scales(self) -> np.ndarray:
+        return np.sort(np.log(self.scale[:, 0]) / self.diversity)
+
+    def independent(self, items: np.ndarray, component: np.ndarray, u: np.ndarray) -> Utilities:
+        location = self.location[component[:, None], items[None]]
+        if self.diversity is None:
+            return Utilities(location, self.scale[component[:, None], items[None] if self.scale.shape[1] > 1 else 0])
+        standard = self._standard_log_scales[(u[:, 0] * len(self.scale)).astype(int)]
+        return Utilities(location, np.exp(np.clip(standard * self.diversity[component], -20, 20))[:, None])
+
+    def around_optimum(self, draws: Draws) -> Self:
+        scale = draws.of("noise", "item")
+        location = pool(draws.location)
+        return replace(self, location=location, scale=np.ones_like(location) if scale is None else pool(scale))
 
     @property
     def explains_ties(self) -> bool:

@@ -57,6 +57,14 @@ def taste_scale() -> dist.Distribution:
     return dist.HalfNormal(1.0)
 
 
+def residual_scales() -> dist.Distribution:
+    return dist.LogNormal(0.0, 0.4)
+
+
+def own_scales() -> dist.Distribution:
+    return dist.LogNormal(numpyro.sample("_own_level", dist.Normal(-0.5, 1.0)), 0.4)
+
+
 def effect_diversity() -> dist.Distribution:
     return dist.HalfNormal(0.5)
 

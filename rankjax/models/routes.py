@@ -20,6 +20,7 @@ from rankjax.inference.marginal import driver
 from rankjax.inference.marginal.evaluation import Evaluator
 from rankjax.inference.options import Earlier, Options
 from rankjax.inference.sampling import LeaveRouteError, Run
+from rankjax.models.camp_count import count_camps
 from rankjax.models.gibbs.chain import Chain, starting_points
 from rankjax.models.gibbs.parts import Posterior
 from rankjax.models.gibbs.settings import Settings
@@ -43,6 +44,13 @@ def gibbs_is_long(data: Rankings, options: Options) -> bool:
     return bool(_LATENT * latents * chains * (200 + (options.draws or 400)) > 4 * ACCELERATOR.slower_start)
 
 
+def structure_for(settings: Settings, compared: Compared, key: PRNGKeyArray) -> Structure:
+    if settings.camps != "auto":
+        return choose(settings, compared, int(settings.camps))
+    # Counts are expanded, or refused, before a fit starts.
+    return choose(settings, compared, count_camps(settings, compared, key) if (compared.data.weight == 1).all() else 1)
+
+
 class Sampled(NamedTuple):
     posterior: Posterior
     run: Run
@@ -61,7 +69,9 @@ class Routes:
         self.people = people(compared, expand=True if self.method == "gibbs" else None)
         self.compared = replace(compared, data=self.people.data)
         self.structure = (
-            choose(settings, self.compared) if self.stored is None else Structure(**self.stored["structure"])
+            structure_for(settings, self.compared, key)
+            if self.stored is None
+            else Structure(**self.stored["structure"])
         )
         self._given = compared
 
@@ -93,7 +103,7 @@ class Routes:
                 )
             self.people = people(self._given, expand=True)
             self.compared = replace(self.compared, data=self.people.data)
-            self.structure = choose(self.settings, self.compared)
+            self.structure = structure_for(self.settings, self.compared, self.key)
         return "marginal" if self._marginal_beats(self._gibbs_seconds) else "gibbs", True
 
     def _marginal_beats(self, seconds: float) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import fields, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import equinox as eqx
 import jax
@@ -22,9 +22,9 @@ from rankjax.models import priors
 from rankjax.models.base import Estimate
 from rankjax.models.gibbs.parts import Posterior
 from rankjax.models.gibbs.settings import BEHAVIOURS, Settings
-from rankjax.models.gibbs.structure import Structure, build, choose
+from rankjax.models.gibbs.structure import Structure, build
 from rankjax.models.gibbs.summary import summarise
-from rankjax.models.routes import Routes, gibbs_is_long
+from rankjax.models.routes import Routes, gibbs_is_long, structure_for
 
 _AS_PUBLISHED = dict.fromkeys(BEHAVIOURS, False)
 
@@ -53,8 +53,10 @@ class Thurstonian(Settings):
         taste: whether a ranker who meets an item again repeats their own taste for it.
         ranker_effects: whether the effects of features within rankings differ between rankers.
         trend: whether items that were matched against each other are expected to be alike.
+        personal, camps, factors: whether disagreement is taste, as in `tastes`; the number of camps; and the most
+            directions in which tastes may go together.
 
-    Each of the last five is left out where the data cannot need it, and from the papers' presets.
+    Each of `careless` to `trend` is left out where the data cannot need it, and from the papers' presets.
     """
 
     name: str = eqx.field(default="thurstonian", kw_only=True)
@@ -70,6 +72,17 @@ class Thurstonian(Settings):
         "checkpoint",
         "features",
     )
+
+    @classmethod
+    def tastes(cls, camps: int | Literal["auto"] = 1, **settings: Any) -> Thurstonian:
+        """For preferences: disagreement is taste and not error, so everyone counts alike.
+
+        Each item has a scale, and each ranker has tastes for the items, which may go together.
+
+        Args:
+            camps: the number of camps that the rankers fall into, or "auto" to find it.
+        """
+        return cls(**{"name": "tastes", "personal": True, "careless": False, "camps": camps, **settings})
 
     @classmethod
     def lee2014(cls, **settings: Any) -> Thurstonian:
@@ -109,7 +122,7 @@ class Thurstonian(Settings):
         """What `functional.gibbs_init` and `gibbs_step` sample: a pytree of the data and the priors."""
         part = graph.compared(data, ties_inform=self.ties_inform(data))
         part = replace(part, data=graph.one_row_each(part))
-        return build(self, choose(self, part), part, None)[0][0]
+        return build(self, structure_for(self, part, jax.random.key(0)), part, None)[0][0]
 
     def gains_from_accelerator(self, compared: Compared, options: Options) -> bool:
         return self.method != "marginal" and gibbs_is_long(compared.data, options)
@@ -118,14 +131,18 @@ class Thurstonian(Settings):
         routes = Routes(self, compared, key, options)
         posterior, run, device, notes = routes.sample()
         structure, data = routes.structure, routes.compared.data
-        estimate = summarise(posterior, run, routes.compared, key, _advice(run))
+        estimate = summarise(posterior, run, routes.compared, key, _advice(run, structure))
         estimate.diagnostics.update(method=run.snapshot["method"], device=device)
-        notes += [*filter(None, [structure.note]), *few_rankers_note(data)]
+        notes += [*filter(None, [structure.note]), *([] if self.personal else few_rankers_note(data))]
+        if not self.personal:
+            estimate = replace(estimate, utilities={})
+        elif structure.camps == 1:
+            estimate = _with_one_camp(estimate, listed=self.camps == "auto")
         if structure.careless is not None and estimate.rankers:
             estimate.rankers.setdefault("careless", np.zeros(routes.people.count))
         if routes.people.shared_rows and estimate.rankers:
             estimate.rankers["count"] = compared.whole.weight
-        if isinstance(self.noise_prior, priors.GammaPrecision) and estimate.rankers:
+        if isinstance(self.noise_prior, priors.GammaPrecision) and "noise" in estimate.rankers:
             estimate.rankers["precision"] = (run.draws.values["noise"] ** -2).mean(axis=(0, 1), dtype=float)
         # A prior that is fixed and wide does not flatten a field of matched opponents.
         vague = isinstance(self.location_prior, dist.Normal) and bool(np.min(self.location_prior.scale) >= 10)
@@ -144,22 +161,33 @@ class Thurstonian(Settings):
         return jax.jit(jax.vmap(one))(jax.random.split(key, count))
 
 
+def _with_one_camp(estimate: Estimate, *, listed: bool) -> Estimate:
+    """If camps were sought, the table of rankers says that all are in it."""
+    count = estimate.utilities["utility"].shape[1]
+    rankers = {"camp": np.ones(count, int), "camp_probability": np.ones(count)} if listed else {}
+    camps = {name: np.ones(1) for name in ("share", "share_low", "share_high")}
+    return replace(estimate, camps=camps, rankers=estimate.rankers | rankers)
+
+
 def _allows(structure: Structure, *, vague: bool) -> list[str]:
     has = {
         "blocs": bool(structure.blocs),
-        "dependence": "taste" in structure.terms,
+        "dependence": "taste" in structure.terms or structure.own_tastes,
+        "camps": structure.factors > 0,
         "schedule": "trend" in structure.terms or vague,
-        "divisive": structure.noise == "item",
+        "divisive": structure.noise == "item" or structure.own_tastes,
     }
     return [pattern for pattern, allowed in has.items() if allowed]
 
 
-def _advice(run: Run) -> str:
+def _advice(run: Run, structure: Structure) -> str:
+    if run.verdict.apart and structure.camps > 1:
+        return "The chains have found different camps, and running longer will not help. Try fewer or more (--camps)."
     if run.verdict.apart or "modes" in run.verdict.problems:
         return (
             "The chains have settled in different modes: the data supports more than one consensus, as when rankers "
-            "fall into camps, and running longer will not help. To count all rankers alike, use --noise shared "
-            "(noise='shared'); or fit the camps apart."
+            "fall into camps, and running longer will not help. To count all rankers alike, use --model tastes "
+            "(Thurstonian.tastes()) or --noise shared (noise='shared')."
         )
     if run.verdict.problems.keys() & {"integrals", "divergences", "weights"}:
         return "The method 'marginal' does not suit this posterior. Use --method gibbs (method='gibbs')."

@@ -21,8 +21,8 @@ from rankjax.io.atomic import PathLike
 from rankjax.io.write import csv_text, write_text
 from rankjax.models.base import Estimate
 from rankjax.models.predictive import Predictive
-from rankjax.results import prediction
-from rankjax.results.ranks import discordant_pairs, rank_intervals, ranks_within, superiority
+from rankjax.results import prediction, tables
+from rankjax.results.ranks import discordant_pairs, ranks_within, superiority
 from rankjax.runtime.random import host_generator
 
 
@@ -94,28 +94,35 @@ class Answers:
     @cached_property
     def items(self) -> pd.DataFrame:
         """A row for each item, first to last. `rank_low` and `rank_high` bound a 95% interval."""
-        order, (rank, last) = self.order, self._tie_span
-        table = pd.DataFrame({"item": self._names[order], "rank": rank, "location": self.estimate.location[order]})
-        if self.item_set.any():
-            table.insert(1, "set", self.item_set[order] + 1)
-        for name, values in self.estimate.items.items():
-            table[name] = values[order]
-        if self.estimate.draws:
-            low, high = rank_intervals(self.ranks)[:, order]
-            table["rank_low"], table["rank_high"] = np.minimum(low, rank), np.maximum(high, last)
-        elif (last > rank).any():
-            table["rank_low"], table["rank_high"] = rank, last
-        return table
+        columns = {"location": self.estimate.location} | self.estimate.items
+        ranks = self.ranks if self.estimate.draws else None
+        return tables.item_table(self._names, self.item_set, self.order, self._tie_span, columns, ranks)
 
     @cached_property
     def rankers(self) -> pd.DataFrame:
-        """A row for each ranker, if the model gives each a noise. Lower noise is more reliable.
+        """A row for each ranker, if the model gives each a noise or a camp. Lower noise is more reliable.
 
         `careless` is the probability that their rankings say nothing about the items. Where counts add up to millions,
         a row is one of the data, and describes each of its `count` rankers.
         """
-        names = self.data.ranker_labels(len(self.estimate.rankers["noise"])) if self.estimate.rankers else ()
-        return pd.DataFrame({"ranker": list(names), **self.estimate.rankers})
+        table = pd.DataFrame(self.estimate.rankers)
+        table.insert(0, "ranker", list(self.data.ranker_labels(len(table)) if len(table) else ()))
+        return table
+
+    @cached_property
+    def camps(self) -> pd.DataFrame:
+        """For the model of tastes: a row for each camp, largest first, with its share of the population."""
+        table = pd.DataFrame(self.estimate.camps, columns=["share", "share_low", "share_high"], dtype=float)
+        table.insert(0, "camp", np.arange(len(table)) + 1)
+        return table
+
+    @cached_property
+    def utilities(self) -> pd.DataFrame:
+        """For the model of tastes: each ranker's own utility for each item, in the units of the locations."""
+        found = {name: x.T.ravel().astype(float) for name, x in self.estimate.utilities.items()}
+        rankers = np.array(self.data.ranker_labels() if found else (), object)
+        names = {"ranker": rankers.repeat(len(self.placed)), "item": np.tile(self._names, len(rankers))}
+        return pd.DataFrame(names | found, columns=[*names, "utility", "utility_sd"])
 
     @cached_property
     def biases(self) -> pd.DataFrame:
@@ -155,7 +162,9 @@ class Answers:
         """(chain, draw, ...) arrays, by name."""
         draws = self.estimate.draws
         return {
-            name: self._widen(values) if draws.quantities[name].axes[-1:] == ("item",) else values
+            name: self._widen(values, 2 + axes.index("item"))
+            if "item" in (axes := draws.quantities[name].axes)
+            else values
             for name, values in draws.values.items()
         }
 
@@ -269,6 +278,7 @@ class Answers:
         optional = {
             "unranked_items": self.unranked,
             "rankers": records(self.rankers),
+            "camps": self.camps.to_dict("records"),
             "biases": self.biases.to_dict("records"),
             "effects": self.effects.to_dict("records"),
             "predicted_items": self.predict().to_dict("records") if data.item_feature_names else None,
@@ -286,12 +296,13 @@ class Answers:
         }
 
     def to_csv(self, path: PathLike, table: str = "items") -> None:
-        """Write "items", "rankers", "biases", "effects", "pairwise", "superiority" or "rank_probabilities" as CSV.
+        """Write a table as CSV: "items", "rankers", "camps", "utilities", "biases", "effects", "pairwise",
+        "superiority" or "rank_probabilities".
 
         A name that a spreadsheet would run as a formula gets a leading apostrophe.
         """
         matrices = ("pairwise", "superiority", "rank_probabilities")
-        check_choice("table", table, ("items", "rankers", "biases", "effects", *matrices))
+        check_choice("table", table, ("items", "rankers", "camps", "utilities", "biases", "effects", *matrices))
         values = getattr(self, table)
         write_text(
             path,
@@ -337,13 +348,14 @@ class Answers:
         column = self.positions(self.data.order_of(truth))
         return discordant_pairs(ranks[:, column], self.item_set[column])
 
-    def _widen(self, values: np.ndarray) -> np.ndarray:
-        """From a last axis over the placed items to one over all items."""
+    def _widen(self, values: np.ndarray, axis: int = -1) -> np.ndarray:
+        """From an axis over the placed items to one over all items."""
         if len(self.placed) == len(self.data.items):
             return values
+        values = np.moveaxis(values, axis, -1)
         wide = np.full((*values.shape[:-1], len(self.data.items)), np.nan, values.dtype)
         wide[..., self.placed] = values
-        return wide
+        return np.moveaxis(wide, -1, axis)
 
     def _matrix(self, values: np.ndarray, among: np.ndarray, index: np.ndarray) -> pd.DataFrame:
         """From values for some of the placed items, to a table of the data's items at `index`."""

@@ -37,11 +37,11 @@ def checks(fit: Answers) -> pd.DataFrame:
     own = None if fit.estimate.predictive is None else OwnRankings(fit, generator, _MOST_ENTRIES)
     part = graph.compared(fit.data) if own is None else own.compared
     screened = blocs.find(part.data, blocs.answers(part.data))
-    found = [_blocs(part.data, screened, allowed="blocs" in allows)]
+    found = [_blocs(part.data, screened, allowed="blocs" in allows, personal="camps" in allows)]
     if own is not None:
         residuals = _residuals(own, generator)
         found += [
-            _camps(own.data, residuals, split=screened.split),
+            _camps(own.data, residuals, split=screened.split, allowed="camps" in allows),
             _divisive(own.data, residuals, allowed="divisive" in allows),
             _dependence(own, residuals, allowed="dependence" in allows),
         ]
@@ -77,7 +77,7 @@ def _beyond_chance(statistic: np.ndarray, tests: int = 1) -> np.ndarray:
     return statistic[0] > replicas.mean(axis=0) + reach * replicas.std(axis=0, ddof=1)
 
 
-def _blocs(data: Rankings, screened: blocs.Blocs, *, allowed: bool) -> Check:
+def _blocs(data: Rankings, screened: blocs.Blocs, *, allowed: bool, personal: bool) -> Check:
     if not screened.found:
         return Check("blocs", True, "No minority gives one and the same answer against the rest.")
     largest, count = screened.found[0], len(screened.found)
@@ -85,16 +85,24 @@ def _blocs(data: Rankings, screened: blocs.Blocs, *, allowed: bool) -> Check:
     answer = answer if len(answer) <= 120 else f"{answer[:110].rpartition(' > ')[0]} > ..."
     others = f", as do {sum(bloc.size for bloc in screened.found[1:]):,} in other blocs" if count > 1 else ""
     seen = f"{largest.size:,} rankers give one answer that the rest contradict ({answer}){others}."
+    if personal:
+        return Check("blocs", True, f"{seen} This fit takes that for their taste, and counts them like anyone else.")
     if screened.split:
-        return Check("blocs", False, f"{seen} Such blocs hold most rankers, so no one consensus fits; fit each apart.")
+        return Check(
+            "blocs",
+            False,
+            f"{seen} Such blocs hold most rankers, so no one consensus fits; use --model tastes --camps auto.",
+        )
     if allowed:
         return Check("blocs", True, f"{seen} This fit counts them as careless.")
     remedy = "Leave their rows out." if data.survey else "The default model, thurstonian, sets them aside."
     return Check("blocs", False, f"{seen} They distort this fit. {remedy}")
 
 
-def _camps(data: Rankings, residuals: np.ndarray, *, split: bool) -> Check:
+def _camps(data: Rankings, residuals: np.ndarray, *, split: bool, allowed: bool) -> Check:
     """Camps make a ranker's residuals for different items go together."""
+    if allowed:
+        return Check("camps", True, "This fit allows for tastes that go together.")
     items = np.argsort(-np.bincount(data.item), kind="stable")[:_CAMP_ITEMS]
     position = np.full(len(data.items), len(items))
     position[items] = np.arange(len(items))
@@ -112,8 +120,8 @@ def _camps(data: Rankings, residuals: np.ndarray, *, split: bool) -> Check:
     return Check(
         "camps",
         False,
-        f"The rankers fall into camps: those who put {one} early put {other} late. One consensus hides that. If you "
-        "know who belongs where, fit each camp apart, or give thurstonian that column with --group (groups=).",
+        f"The rankers fall into camps: those who put {one} early put {other} late. One consensus hides that. "
+        "Use --model tastes --camps auto, or Thurstonian.tastes(camps='auto').",
     )
 
 
@@ -132,7 +140,7 @@ def _divisive(data: Rankings, residuals: np.ndarray, *, allowed: bool) -> Check:
     return Check(
         "divisive items",
         False,
-        f"Opinions about {names} differ more than this model allows. Use --model normal-rum, or --noise item "
+        f"Opinions about {names} differ more than this model allows. Use --model tastes, --model normal-rum, or --noise item "
         "(noise='item'), which give each item a scale.",
     )
 

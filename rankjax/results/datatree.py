@@ -7,7 +7,7 @@ import xarray as xr
 
 from rankjax.data.errors import InputError
 from rankjax.data.limits import check_memory
-from rankjax.inference.draws import OF_UTILITIES, Draws
+from rankjax.inference.draws import OF_UTILITIES, Draws, Quantity
 from rankjax.results.answers import Answers
 from rankjax.results.own_rankings import OwnRankings
 
@@ -19,10 +19,10 @@ def to_datatree(fit: Answers, log_likelihood: bool, most: int | None) -> xr.Data
     draws = fit.estimate.draws
     if not draws:
         raise InputError(f"{fit.model} gives one order, and no draws")
-    lengths = {name: x.shape[1] for name, x in draws.values.items() if draws.quantities[name].summary}
+    lengths = {name: x.shape[1] for name, x in draws.values.items() if _is_kept(draws.quantities[name])}
     longest = draws.location.shape[1]
-    if log_likelihood and min(lengths.values()) < min(50, longest):
-        raise InputError("too few draws of the noises were kept for a log-likelihood; pass log_likelihood=False")
+    if log_likelihood and min(lengths.values()) < min(25, longest):
+        raise InputError("too few draws of the rankers were kept for a log-likelihood; pass log_likelihood=False")
     draws = draws.only([name for name, length in lengths.items() if log_likelihood or length == longest]).aligned()
     chains, count = draws.location.shape[:2]
     own = OwnRankings(fit) if log_likelihood else None
@@ -38,12 +38,18 @@ def to_datatree(fit: Answers, log_likelihood: bool, most: int | None) -> xr.Data
     return xr.DataTree.from_dict(groups)
 
 
+def _is_kept(quantity: Quantity) -> bool:
+    return bool(quantity.summary or quantity.role == "noise")
+
+
 def _posterior(fit: Answers, draws: Draws, index: dict[str, np.ndarray]) -> xr.Dataset:
     data = fit.data
     # For each axis, its name in the tree and its labels.
     axes = {
         "item": ("item", lambda: [data.items[at] for at in fit.placed]),
-        "ranker": ("ranker", lambda: fit.rankers["ranker"]),
+        "ranker": ("ranker", lambda: data.ranker_labels(len(fit.rankers))),
+        "camp": ("camp", lambda: fit.camps["camp"]),
+        "segment": ("segment", lambda: map("{}={}".format, *map(fit.estimate.segments.get, ("attribute", "segment")))),
         "feature": ("feature", lambda: data.item_feature_names + data.feature_names),
         "item_group": ("cell", lambda: fit.biases["item"] + " in " + fit.biases["group"]),
         "group": ("group", lambda: data.group_names),
@@ -58,7 +64,7 @@ def _posterior(fit: Answers, draws: Draws, index: dict[str, np.ndarray]) -> xr.D
 
 
 def _log_likelihood(fit: Answers, own: OwnRankings, draws: Draws, index: dict[str, np.ndarray]) -> xr.Dataset:
-    """Given each ranker's own noise and each group's biases."""
+    """Given each ranker's own noise and utilities, and each group's biases."""
     samples, part = draws.with_roles(*OF_UTILITIES).pooled(), own.compared
     count = len(samples.location)
     check_memory("the log-likelihood of every ranking in every draw", 8 * count * len(own.data))

@@ -1,14 +1,16 @@
 """`Fit`: the one result type."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from rankjax.io.atomic import PathLike
-from rankjax.results import storage, summary
+from rankjax.results import segments, storage, summary
 from rankjax.results.answers import Answers
 from rankjax.results.checks import checks
+from rankjax.results.shares import shares
 
 
 class Fit(Answers):
@@ -23,9 +25,32 @@ class Fit(Answers):
         """A row for each pattern that could mislead this fit: `check`, whether it `passed`, and a `message`."""
         return checks(self)
 
+    def by(self, division: str) -> pd.DataFrame:
+        """The table of items for each segment: by "camp", by "group", or by one of the rankers' attributes."""
+        return segments.by(self, division)
+
+    def differences(self, division: str) -> pd.DataFrame:
+        """For each item and pair of segments: its location in `segment` less that in `other`, with a 95% interval."""
+        return segments.differences(self, division)
+
+    def shares(
+        self, items: Sequence[Any] | None = None, ranker: Any = None, segment: Any = None, top: int | None = None
+    ) -> pd.DataFrame:
+        """Each item's chance of coming `first`, with a 95% interval, and `last`, when only these items are on offer.
+
+        Args:
+            items: by default all, in the order of the consensus.
+            ranker: one who is in the fit. By default the chances are those of a new ranker.
+            segment: that of the new ranker, such as "Female", "Gender=Female", "camp=2" or a group.
+            top: with 3, the column `top` has the chance of a place among the first three.
+        """
+        return shares(self, items, ranker, segment, top)
+
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON. A key that the model has no value for is left out."""
-        return super().to_dict() | {"checks": self.checks.to_dict("records")}
+        divisions = segments.divisions(self)
+        parts = {"segments": {name: self.by(name).to_dict("records") for name in divisions}} if divisions else {}
+        return super().to_dict() | parts | {"checks": self.checks.to_dict("records")}
 
     def to_datatree(self, *, log_likelihood: bool = True, draws: int | None = None) -> Any:
         """The draws as an `xarray.DataTree` for ArviZ, with each ranking's log-likelihood unless that is declined.

@@ -31,6 +31,11 @@ def check(
     for table, size in (tables | {"biases": len(estimate.biases.get("item", ()))}).items():
         for name, values in getattr(estimate, table).items():
             _array(f"{name} of the {table}", values, size, below=sizes.get(name) if table == "biases" else None)
+    for name, values in estimate.camps.items():
+        _array(f"{name} of the camps", values, sizes.setdefault("camp", len(values)))
+    sizes["segment"] = len(estimate.segments.get("segment", ()))
+    _expect("the segments", all(len(column) == sizes["segment"] for column in estimate.segments.values()))
+    _expect("the utilities", all(np.shape(x) == (len(placed), rankers) for x in estimate.utilities.values()))
     for name, values in estimate.draws.values.items():
         quantity = estimate.draws.quantities[name]
         known = set(quantity.axes) <= set(get_args(Axis)) and quantity.role in (None, *get_args(Role))
@@ -40,7 +45,15 @@ def check(
 
 
 def _check_data(data: Rankings) -> None:
-    names = (data.items, data.ranker_names, data.group_names, data.feature_names, data.item_feature_names, data.notes)
+    names: tuple[Any, ...] = (
+        data.items,
+        data.ranker_names,
+        data.group_names,
+        data.feature_names,
+        data.item_feature_names,
+        data.notes,
+    )
+    names += (data.attribute_names, *data.attribute_categories)
     _expect("the names", all(isinstance(each, tuple) for each in names))
     _texts("the names", [name for each in names for name in each])
     _array("length", data.length, None, below=len(data.items) + 1)
@@ -53,7 +66,7 @@ def _check_data(data: Rankings) -> None:
     for name, labels in (("ranker", data.ranker_names), ("group", data.group_names)):
         if getattr(data, name) is not None or labels:
             _array(name, getattr(data, name), len(data.length), below=len(labels))
-    for name, rows in (("feature", len(data.item)), ("item_feature", len(data.items))):
+    for name, rows in (("feature", len(data.item)), ("item_feature", len(data.items)), ("attribute", len(data))):
         values, count = getattr(data, f"{name}s"), len(getattr(data, f"{name}_names"))
         _expect(f"{name}s", np.shape(values) == ((rows, count) if count else ()))
 

@@ -29,7 +29,8 @@ class OwnRankings:
             fit.data, ties_inform=estimate.predictive is not None and fit.predictive.explains_ties
         )
         shared_rows = "count" in estimate.rankers
-        who = people(part, expand=fit.data.whole_counts and not shared_rows) if estimate.rankers else None
+        described = any("ranker" in quantity.axes for quantity in estimate.draws.quantities.values())
+        who = people(part, expand=fit.data.whole_counts and not shared_rows) if described else None
         data = part.data if who is None else who.data
         aside = blocs.members(data) if generator is not None and "blocs" in estimate.allows else None
         kept = None if aside is None else ~aside[rankers.ranker_of(data)]
@@ -88,6 +89,8 @@ class OwnRankings:
                 addends.append((quantity.axes[0], values))
             elif quantity.role == "noise":
                 noise = noise * values[self._index[quantity.axes[0]]]
+            elif quantity.role == "personal":
+                addends.append(("entry", (values - sample.location[:, None])[self.data.item, self._index["ranker"]]))
             elif quantity.role == "effect":
                 addends.append(("entry", self._departure(sample, quantity, values, honest)))
         if (taste := sample.of("taste")) is not None and generator is not None:

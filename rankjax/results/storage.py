@@ -24,17 +24,24 @@ FIT = ("model", "settings", "placed", "item_set")
 DATA = (
     "items", "length", "item", "tier", "tailed", "weight", "survey", "below", "ties", "ranker", "ranker_names",
     "group", "group_names", "skipped", "notes", "features", "feature_names", "item_features", "item_feature_names",
+    "attributes", "attribute_names", "attribute_categories",
 )  # fmt: skip
 ESTIMATE = (
     "location", "tiebreak", "location_is", "items", "rankers", "biases", "effects", "feature_means", "parameters",
     "scores", "free_parameters", "trace", "diagnostics", "snapshot", "converged", "warnings", "notes", "allows",
+    "camps", "segments", "utilities",
 )  # fmt: skip
 QUANTITY = ("axes", "summary", "role", "judged", "feature", "label")
+_NORMAL = ("location", "scale", "kappa", "effects", "diversity", "scale_in_group")
 #: For each kind of predictive distribution: its class, as text so that only that one is imported, and its fields.
 PREDICTIVES = {
-    "normal": ("rankjax.models.predictive:NormalMixture", ("location", "scale", "kappa", "effects")),
+    "normal": ("rankjax.models.predictive:NormalMixture", _NORMAL),
+    "tastes": (
+        "rankjax.models.taste_mixture:TasteMixture",
+        (*_NORMAL, "item_scale", "offsets", "camp_shares", "loadings", "attribute_effects", "designs"),
+    ),
     "plackett-luce": ("rankjax.models.plackett_luce:LucePredictive", ("location", "log_tie", "effects")),
-    "mallows": ("rankjax.models.mallows:MallowsPredictive", ("location", "item_set", "rate")),
+    "mallows": ("rankjax.models.mallows:MallowsPredictive", ("location", "item_set", "rate", "rate_interval")),
 }
 
 

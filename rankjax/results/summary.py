@@ -11,6 +11,7 @@ import pandas as pd
 from rankjax.data.errors import printable, shortened
 from rankjax.data.markup import display
 from rankjax.data.rankings import Rankings
+from rankjax.results import segments
 from rankjax.results.answers import Answers
 
 
@@ -81,6 +82,9 @@ def tables(fit: Answers, items: int, *, rankers: int = 10, others: int = 16) -> 
         _items("Items", fit.items, items),
         _effects(fit.effects),
         _items("Predicted from their features", fit.predict(), items) if fit.data.item_feature_names else None,
+        _camps(fit),
+        *(_segments(fit, name, items) for name in segments.divisions(fit) if len(segments.of_division(fit, name)) <= 8),
+        _differences(fit, others // 2),
         _rankers(fit, rankers),
         _biases(fit.biases, others // 3),
         _parameters(fit.parameters, others),
@@ -185,6 +189,34 @@ def _effects(effects: pd.DataFrame) -> TextTable | None:
     return TextTable("What one unit of each feature adds to a utility", columns, ("feature",))
 
 
+def _camps(fit: Answers) -> TextTable | None:
+    if len(fit.camps) < 2:
+        return None
+    favourites = (
+        segments.by(fit, "camp").groupby("segment")["item"].agg(lambda x: ", ".join(shortened(y, 30) for y in x[:3]))
+    )
+    columns = {"camp": fit.camps["camp"], **_with_interval(fit.camps, "share", ".0%"), "favourites": favourites}
+    return TextTable("Camps", columns, ("favourites",))
+
+
+def _segments(fit: Answers, division: str, most: int) -> TextTable:
+    table, items = segments.by(fit, division), fit.items["item"].head(most)
+    columns = {"item": items}
+    for name, own in table.groupby("segment", sort=False):
+        heading = shortened(f"{division} {name}" if division == "camp" or name == "item" else name, 30)
+        columns[heading] = own.set_index("item")["rank"].reindex(items).map("{:.0f}".format).replace("nan", "")
+    return TextTable(f"Ranks by {division}", columns, ("item",), len(fit.items) - len(items))
+
+
+def _differences(fit: Answers, most: int) -> TextTable | None:
+    if (table := segments.clear_differences(fit)).empty:
+        return None
+    shown = table.head(most).rename(columns={"low": "difference_low", "high": "difference_high"})
+    columns = {name: shown[name] for name in ("item", "by", "segment", "other")} | _with_interval(shown, "difference")
+    title = "The largest clear differences (above 0, the item is earlier for the segment than for the other)"
+    return TextTable(title, columns, ("item", "by", "segment", "other"), len(table) - len(shown))
+
+
 def _rankers(fit: Answers, most: int) -> TextTable | None:
     if len(noise := fit.estimate.rankers.get("noise", np.zeros(0))) < 2:
         return None
@@ -196,6 +228,8 @@ def _rankers(fit: Answers, most: int) -> TextTable | None:
     columns = {"ranker": list(map(fit.data.ranker_label, order)), **_with_interval(shown, "noise")}
     if (careless := fit.estimate.rankers.get("careless", noise[:0])).any():
         columns["careless"] = _fixed(shown["careless"], ".0%")
+    if "camp" in shown:
+        columns["camp"] = shown["camp"]
     for name in (name for name in shown if name == "kappa" or name.endswith("]")):
         columns[name] = ["" if np.isnan(value) else f"{value:z.2f}" for value in shown[name]]
     if "count" in shown:

@@ -1,13 +1,16 @@
 """The back end: all that is done differently on a CPU and on an accelerator."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import equinox as eqx
 import jax
+import numpy as np
 
+from rankjax.data.threads import cores
 from rankjax.layout.memory import shaped
 from rankjax.runtime import programs
 
@@ -52,6 +55,23 @@ class Backend:
         With `donate`, it may overwrite all arguments but the first.
         """
         return _jit(function, self.is_host, donate, _cpu_options(one_core) if self.is_host else ())
+
+    def on_each_core(self, function: Callable[..., Any], split: Any, *shared: Any) -> list[np.ndarray]:
+        """`function(part, *shared)`, compiled, for parts of the first axis of a tree of arrays."""
+        length = len(jax.tree.leaves(split)[0])
+        # Parts of one size share their compiled code.
+        count = max(x for x in range(1, cores() + 1) if length % x == 0) if self.is_host else 1
+        wide, device = jax.config.values["jax_enable_x64"], default_device()
+
+        def call(first: int) -> np.ndarray:
+            # These settings belong to one thread.
+            with jax.enable_x64(wide), jax.default_device(device):
+                return np.asarray(
+                    self.compile(function, one_core=True)(jax.tree.map(lambda x: x[first::count], split), *shared)
+                )
+
+        with ThreadPoolExecutor(count) as pool:
+            return list(pool.map(call, range(count)))
 
 
 CPU = Backend(

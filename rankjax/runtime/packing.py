@@ -76,7 +76,9 @@ class Packing:
         named, stored = list(map(naming, groups)), {}
         for name in named[0]:
             axis, parts = self._axes.get(name), [each[name] for each in named]
-            stored[name] = self._entries(*parts) if axis == "slot" else np.concatenate([self.pack(x, axis) for x in parts])
+            stored[name] = (
+                self._entries(*parts) if axis == "slot" else np.concatenate([self.pack(x, axis) for x in parts])
+            )
         return stored
 
     def restore(self, naming: Naming, fresh: Any, stored: Mapping[str, np.ndarray]) -> tuple[Any, list[str]]:

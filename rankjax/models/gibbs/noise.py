@@ -16,7 +16,7 @@ from rankjax.kernels.utilities import shift_rankings
 from rankjax.layout import slots
 from rankjax.layout.lattice import Lattice, Slots
 from rankjax.models.gibbs.parts import Noise, Posterior, Rescaled, Rescaling, Sweep, Units
-from rankjax.models.gibbs.priors import rescaled, started
+from rankjax.models.gibbs.priors import draw_scales, rescaled, started
 from rankjax.models.gibbs.state import Parameters, State, Tuning
 from rankjax.runtime.backend import Backend
 from rankjax.runtime.random import Stream, draw_seeds
@@ -71,13 +71,7 @@ class ItemNoise(Noise):
         _shift_rankings(sweep)
         residual = sweep.latent - sweep.mean
         count, squares = (slots.sum_by_item(sweep.lattice, values) for values in (jnp.ones((1, 1)), residual**2))
-        peak = jnp.log(squares / count) / 2
-
-        def log_likelihood(values: Array) -> Array:
-            return -count * (values - peak + jnp.expm1(2 * (peak - values)) / 2)
-
-        noise = sweep.move_hyper("noise", sweep["noise"], log_likelihood, lambda x: (2 * count * (peak - x), 2 * count))
-        sweep.set(noise=sweep.move_values("noise", noise, log_likelihood))
+        sweep.set(noise=draw_scales(sweep, "noise", count, squares))
 
     def rescale(self, state: State, lattice: Lattice, change: Rescaling) -> Rescaled:
         return rescaled(state, "noise", self.prior, change.log_noise_factor)
@@ -86,12 +80,18 @@ class ItemNoise(Noise):
         return parameters["noise"].values.mean()
 
     def record(self, state: State, posterior: Posterior, units: Units) -> dict[str, Array]:
-        return {"scale": jnp.exp(state.noise.values) / units.unit}
+        return dict.fromkeys(self.quantities, jnp.exp(state.noise.values) / units.unit)
 
     def new_ranker_sd(
         self, draws: Draws, samples: Draws, compared: Compared, generator: np.random.Generator
     ) -> np.ndarray:
-        return samples.values["scale"]
+        return samples.values[next(iter(self.quantities))]
+
+
+class ResidualNoise(ItemNoise):
+    """Beside correlated tastes. Only their sum is identified, so it is that which is reported and judged."""
+
+    quantities: ClassVar = {"residual_scale": Quantity(("item",), None, "noise", judged=None)}
 
 
 class RankerNoise(Noise):

@@ -7,7 +7,7 @@ ranker's utilities lack the terms that rankers share.
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -118,6 +118,14 @@ class Term(Part):
 
     def offsetting(self, sweep: "Sweep", shift: Slots) -> "Offset | None":
         """For a ranker's own term: a change, linear in `shift`, that makes up for some of that shift in the mean."""
+        return None
+
+    def among(self, rankers: np.ndarray) -> Self:
+        """On the host: with what it holds for each ranker cut down to these, where -1 is nobody."""
+        return self
+
+    def log_unit(self, parameters: Parameters, posterior: "Posterior") -> Array | None:
+        """The logarithm of the reported unit, if this term sets it and not the noise."""
         return None
 
     def new_item_variance(self, parameters: Parameters) -> ArrayLike:

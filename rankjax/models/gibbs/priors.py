@@ -5,7 +5,7 @@ from jaxtyping import Array
 
 from rankjax.kernels.hierarchy import first_steps
 from rankjax.kernels.priors import Parameter, Prior
-from rankjax.models.gibbs.parts import Rescaled
+from rankjax.models.gibbs.parts import Rescaled, Sweep
 from rankjax.models.gibbs.state import Parameters, State, Tuning
 from rankjax.runtime.random import Stream
 
@@ -32,3 +32,14 @@ def rescaled(state: State, name: str, prior: Prior, log_factor: Array, offset: A
     hyper = hyper + log_factor * state.tuning[f"{name}_scaling"]
     distribution, hyper_density = prior.at(hyper)
     return Rescaled({name: Parameter(moved, hyper)}, [hyper_density + jacobian, prior.log_prob(distribution, moved)])
+
+
+def draw_scales(sweep: Sweep, name: str, count: Array, squares: Array) -> Parameter:
+    """New standard deviations and hyperparameters, given the number and the sum of squares of each one's values."""
+    peak = jnp.log(squares / count) / 2
+
+    def log_likelihood(values: Array) -> Array:
+        return -count * (values - peak + jnp.expm1(2 * (peak - values)) / 2)
+
+    scales = sweep.move_hyper(name, sweep[name], log_likelihood, lambda x: (2 * count * (peak - x), 2 * count))
+    return sweep.move_values(name, scales, log_likelihood)

@@ -73,7 +73,9 @@ def settle(key: PRNGKeyArray, state: State, posterior: Posterior, sweeps: int = 
 
 def record(state: State, posterior: Posterior, *, standardise: bool) -> dict[str, Array]:
     """A state in the reported units. Hyperparameters stay in the units that their priors use."""
-    log_unit = posterior.noise.log_unit(state.parameters, posterior.lattice) if standardise else None
+    units = (term.log_unit(state.parameters, posterior) for term in posterior.terms)
+    usual = posterior.noise.log_unit(state.parameters, posterior.lattice)
+    log_unit = next((unit for unit in units if unit is not None), usual) if standardise else None
     return record_parts(state, posterior, posterior.parts, log_unit)
 
 
@@ -88,7 +90,7 @@ def record_parts(state: State, posterior: Posterior, parts: Sequence[Part], log_
         values |= part.record(state, posterior, Units(origin, unit))
     for owner, prior in posterior.priors.items():
         for name, value in prior.named(state.parameters[owner].hyper).items():
-            if name in values or any(name in part.quantities for part in posterior.parts):
+            if name in values or (name[0] != "_" and any(name in part.quantities for part in posterior.parts)):
                 raise InputError(f"the name {name!r} in the {owner} prior is already in use; choose another")
             values[name] = jnp.asarray(value)
     return values

@@ -6,26 +6,37 @@ from typing import Any
 
 import numpy as np
 
-from rankjax.data import blocs, guessing, rankers
+from rankjax.data import attributes, blocs, guessing, rankers
+from rankjax.data.clusters import first_camps
 from rankjax.data.errors import InputError
 from rankjax.data.graph import Compared
+from rankjax.data.limits import check_memory
 from rankjax.data.rankings import Rankings
 from rankjax.data.schedule import Schedule
 from rankjax.data.to_lattice import LatticeBuilder
 from rankjax.kernels.priors import Prior, PriorSource
 from rankjax.models import priors
 from rankjax.models.gibbs.careless import Careless
-from rankjax.models.gibbs.noise import ItemNoise, RankerNoise, SharedNoise
+from rankjax.models.gibbs.noise import ItemNoise, RankerNoise, ResidualNoise, SharedNoise
 from rankjax.models.gibbs.parts import Noise, ObservationModel, Posterior, Term
 from rankjax.models.gibbs.settings import Settings
 from rankjax.models.gibbs.ties import CloseTies, TyingHabits, UnorderedTies
 from rankjax.models.terms.bias import Bias
 from rankjax.models.terms.effects import Effects
 from rankjax.models.terms.location import Location
+from rankjax.models.terms.preferences.attributes import Attributes
+from rankjax.models.terms.preferences.camps import Camps
+from rankjax.models.terms.preferences.factors import Factors
+from rankjax.models.terms.preferences.own import OwnTastes
+from rankjax.models.terms.preferences.term import Preferences
 from rankjax.models.terms.ranker_effects import RankerEffects, varying_features
 from rankjax.models.terms.taste import Taste
 from rankjax.models.terms.trend import Trend
 from rankjax.runtime.placement import Placement
+
+#: With this share of repeated meetings, the model of tastes tells a ranker's lasting taste from their noise.
+_LEAST_REPEATS = 0.1
+_MOST_CELLS = 2**23
 
 
 @dataclass(frozen=True)
@@ -47,16 +58,24 @@ class Structure:
     varying: list[int] = field(default_factory=list)
     #: Why the noise is shared, if the settings left that open.
     note: str = ""
+    #: Of the term "preferences". A sparse prior on the camps' shares empties those that are not needed.
+    factors: int = 0
+    camps: int = 1
+    sparse_camps: bool = False
+    own_tastes: bool = False
 
 
-def choose(settings: Settings, compared: Compared) -> Structure:
+def choose(settings: Settings, compared: Compared, camps: int = 1) -> Structure:
     """Each part is left out where the data cannot need it."""
     data, noise, note = compared.data, settings.noise, ""
     if settings.bias and data.group is None:
         raise InputError("bias needs groups; name their column with --group, or pass groups=")
     open_noise = noise is None and settings.noise_prior is priors.bounded_diversity
+    own_tastes = settings.personal and settings.taste and rankers.repeated_share(data) >= _LEAST_REPEATS
     if open_noise and not _informs_noises(data):
         noise, note = "shared", "No ranker gives more than one pair, so all rankers share one noise."
+    elif settings.personal:
+        noise = noise or ("ranker" if own_tastes else "item")
     # Moves that change a ranker's side, or bend the trend, shift whole rankings, which bounds would forbid.
     unbounded = settings.bound is None
     usual_prior = settings.location_prior is priors.learnt_spread
@@ -85,7 +104,8 @@ def choose(settings: Settings, compared: Compared) -> Structure:
         "trend": matched,
         "location": True,
         "bias": len(data.group_names) > 1 if settings.bias is None else settings.bias,
-        "taste": settings.taste and rankers.meets_again(data) and rankers.is_population(data),
+        "taste": settings.taste and not settings.personal and rankers.meets_again(data) and rankers.is_population(data),
+        "preferences": settings.personal or data.attributes is not None,
     }
     return Structure(
         terms=[name for name, needed in terms.items() if needed],
@@ -96,6 +116,9 @@ def choose(settings: Settings, compared: Compared) -> Structure:
         blocs=found,
         varying=varying,
         note=note,
+        factors=min(int(settings.factors), len(data.items) // 2) if settings.personal else 0,
+        camps=camps,
+        own_tastes=own_tastes,
     )
 
 
@@ -125,7 +148,7 @@ def build(
         own = builder.shards[shard].rankers
         among = np.pad(np.arange(own.start, own.stop), (0, len(lattice.present) - len(own)), constant_values=-1)
         attention = None if given is None else careless_among(given, structure.blocs, among)
-        posteriors.append(Posterior(lattice, terms, noise, observation, attention))
+        posteriors.append(Posterior(lattice, tuple(term.among(among) for term in terms), noise, observation, attention))
     return posteriors, placement, [shard.rankers for shard in builder.shards]
 
 
@@ -168,13 +191,41 @@ def _terms(settings: Settings, structure: Structure, compared: Compared) -> tupl
         "location": lambda: Location(_prior(settings.location_prior, "location", len(data.items), "compared item")),
         "bias": lambda: Bias(_prior(settings.bias_scale_prior, "bias scale", len(data.group_names), "group")),
         "taste": lambda: Taste(_prior(priors.taste_scale, "taste scale", 1, "fit")),
+        "preferences": lambda: _preferences(settings, structure, data),
     }
     return tuple(makers[name]() for name in structure.terms)
+
+
+def _preferences(settings: Settings, structure: Structure, data: Rankings) -> Preferences:
+    cells = data.ranker_count * len(data.items)
+    if cells > max(_MOST_CELLS, 100 * data.entries_with_tails):
+        raise InputError(
+            f"tastes and attributes give each of {data.ranker_count:,} rankers a utility for each of "
+            f"{len(data.items):,} items. Past {_MOST_CELLS:,} such utilities, rankers must see 1% of the items on average"
+        )
+    check_memory("a utility for each ranker and item", 400 * cells)
+    if structure.camps > data.ranker_count:
+        raise InputError(f"{data.ranker_count:,} rankers cannot fill {structure.camps} camps")
+    described = camps = None
+    if data.attributes is not None:
+        columns, attribute, _ = attributes.design(data)
+        described = Attributes(columns, columns @ columns.T / columns.shape[1], tuple(attribute.tolist()))
+    if structure.camps > 1:
+        camps = Camps(structure.camps, 0.01 if structure.sparse_camps else 4.0, first_camps(data, structure.camps))
+    factors = Factors(structure.factors) if structure.factors else None
+    own = OwnTastes(_prior(priors.own_scales, "taste scale", len(data.items), "item")) if structure.own_tastes else None
+    one_each = len(data) == data.ranker_count and not rankers.repeats(data)
+    balanced = one_each and (data.complete or data.below) and structure.noise != "ranker"
+    return Preferences(described, camps, factors, own, settings.personal, balanced)
 
 
 def _noise(settings: Settings, structure: Structure, data: Rankings) -> Noise:
     if structure.noise == "shared":
         return SharedNoise()
+    if structure.noise == "item" and settings.personal:
+        usual = settings.noise_prior is priors.bounded_diversity
+        source = priors.residual_scales if usual else settings.noise_prior
+        return ResidualNoise(_prior(source, "noise", len(data.items), "item"))
     if structure.noise == "item":
         return ItemNoise(_prior(settings.noise_prior, "noise", len(data.items), "item"))
     # Under bounds it is they, not the prior, that shape the noises, so a new ranker is like one of those seen.

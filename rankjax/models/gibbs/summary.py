@@ -1,20 +1,23 @@
 """From a run of the Gibbs sampler to an estimate. Each quantity's axes decide which table it goes into."""
 
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
+from rankjax.data import attributes
 from rankjax.data.graph import Compared
-from rankjax.inference.draws import Draws, Quantity, pool
+from rankjax.inference.draws import Quantity, pool
 from rankjax.inference.moments import Summary
 from rankjax.inference.sampling import Run
 from rankjax.models.base import Estimate, interval
-from rankjax.models.gibbs.parts import Noise, ObservationModel, Part, Posterior
-from rankjax.models.predictive import NormalMixture
+from rankjax.models.gibbs.new_ranker import new_ranker
+from rankjax.models.gibbs.parts import Posterior
+from rankjax.models.terms.preferences.reporting import memberships
 from rankjax.runtime.random import host_generator
 
 Columns = dict[str, np.ndarray]
+_TABLES = ("item", "ranker", "item_group", "feature", "camp")
 
 
 def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyArray, advice: str) -> Estimate:
@@ -23,7 +26,7 @@ def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyAr
     for part in posterior.parts:
         draws |= part.report(run.draws, compared, generator)
     shown = draws.only([name for name, quantity in draws.quantities.items() if quantity.summary or quantity.role])
-    tables: dict[tuple[str, ...], Columns] = {(axis,): {} for axis in ("item", "ranker", "item_group", "feature")}
+    tables: dict[tuple[str, ...], Columns] = {(axis,): {} for axis in _TABLES}
     parameters: dict[str, dict[str, float]] = {}
     owners = {name: part for part in posterior.parts for name in part.quantities}
     # The noise leads the table of rankers.
@@ -40,7 +43,7 @@ def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyAr
                 known = owners[name].shown_for(quantity, compared)
                 columns = {heading: np.where(known, values, np.nan) for heading, values in columns.items()}
             tables[quantity.axes] |= columns
-        elif quantity.summary:
+        elif quantity.summary and len(quantity.axes) < 2:
             parameters |= _parameters(label, quantity, draws.values[name], compared.data.group_names)
     if (index := posterior.lattice.item_groups) is not None:
         tables["item_group",] = {"item": np.asarray(index.item), "group": np.asarray(index.group)} | tables[
@@ -48,6 +51,18 @@ def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyAr
         ]
     if (standardisation := compared.standardisation) is not None:
         tables["feature",]["feature_sd"] = standardisation.unit
+    if tables["camp",]:
+        tables["ranker",] |= memberships(draws)
+    utility, segments = run.summaries.get("utility"), {}
+    if compared.data.attributes is not None:
+        found = attributes.design(compared.data).segments
+        segments = {
+            "attribute": [
+                name for name, (own, _) in zip(compared.data.attribute_names, found, strict=True) for _ in own
+            ],
+            "segment": [name for own, _ in found for name in own],
+            "rankers": [size for _, own in found for size in np.bincount(own[own >= 0]).tolist()],
+        }
     chains, count = shown.location.shape[:2]
     problems = "; ".join(run.verdict.problems.values())
     steps = "sweeps" if run.snapshot["method"] == "gibbs" else "iterations"
@@ -59,6 +74,11 @@ def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyAr
         items=tables["item",],
         rankers=tables["ranker",],
         biases=tables["item_group",],
+        camps=tables["camp",],
+        segments=segments,
+        utilities={}
+        if utility is None
+        else {"utility": np.asarray(utility.mean), "utility_sd": np.asarray(utility.sd)},
         effects=tables["feature",],
         feature_means=None if standardisation is None else standardisation.centre,
         snapshot=run.snapshot | {"draws": hidden},
@@ -67,7 +87,7 @@ def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyAr
         | {"chains": chains, "draws": count, "sweeps": run.sweeps, "warmup": run.warmup},
         converged=not problems,
         warnings=[f"Not converged after {run.sweeps:,} {steps}: {problems}. {advice}"] if problems else [],
-        predictive=partial(_new_ranker, posterior.parts, posterior.observation, draws, compared, key),
+        predictive=partial(new_ranker, posterior.parts, posterior.observation, draws, compared, key),
     )
 
 
@@ -109,19 +129,3 @@ def _parameters(
             values[:, :, *index], median=quantity.summary == "median"
         )
     return found
-
-
-def _new_ranker(
-    parts: tuple[Part, ...], observation: ObservationModel, draws: Draws, compared: Compared, key: PRNGKeyArray
-) -> NormalMixture:
-    """The distribution of a ranking by a new ranker, of a new group."""
-    names = [name for name, x in draws.quantities.items() if not {"ranker", "item_group"} & {*x.axes}]
-    samples, generator = draws.only(names).pooled(), host_generator(key)
-    deviations = [(part, part.new_ranker_sd(draws, samples, compared, generator)) for part in parts]
-    scale = reduce(np.hypot, [deviation for _, deviation in deviations if deviation is not None])
-    noise = next(deviation for part, deviation in deviations if isinstance(part, Noise))
-    assert noise is not None
-    kappa = observation.new_ranker_kappa(samples, noise, generator)
-    effects, within = samples.of("mean", "feature"), len(compared.data.feature_names)
-    effects = effects[:, -within:] if effects is not None and within else None
-    return NormalMixture(samples.location, np.clip(scale, 1e-6, 1e12), kappa, effects)

@@ -45,6 +45,8 @@ def obstacle(settings: Settings, structure: Structure, people: People) -> str:
     """Why this model has no marginal route for this data, or nothing if it has."""
     data, personal, biased = people.data, structure.noise == "ranker", "bias" in structure.terms
     size = len(data.items) * (1 + (structure.noise == "item") + len(data.group_names) * biased)
+    if "preferences" in structure.terms:
+        return "rankers have tastes or attributes"
     if settings.bound is not None:
         return "the utilities are bounded"
     if (personal or "taste" in structure.terms) and rankers.repeats(data):

@@ -1,0 +1,26 @@
+"""A first guess at the rankers' camps."""
+
+import warnings
+
+import numpy as np
+from scipy import sparse
+from scipy.cluster import vq
+
+from rankjax.data.rankers import ranker_of
+from rankjax.data.rankings import Rankings
+
+_TRIES, _MOST_RANKERS = 10, 5000
+
+
+def first_camps(data: Rankings, count: int) -> np.ndarray:
+    """By k-means, on how much earlier than others each ranker puts each item. Every row must count once."""
+    data = data.with_tails()
+    score = 0.5 - data.midranks() / (data.length[data.row] + 1)
+    score -= (np.bincount(data.item, score) / np.bincount(data.item))[data.item]
+    place, shape = (ranker_of(data)[data.row], data.item), (data.ranker_count, len(data.items))
+    table = sparse.coo_array((score.astype(np.float32), place), shape).toarray()
+    some, generator = table[:: 1 + len(table) // _MOST_RANKERS], np.random.default_rng(0)
+    # With fewer different answers than camps, some stay empty.
+    with warnings.catch_warnings(action="ignore"):
+        tried = [vq.kmeans2(some, count, 15, minit="++", rng=generator)[0] for _ in range(_TRIES)]
+    return vq.vq(table, min(tried, key=lambda centres: np.sum(vq.vq(some, centres)[1] ** 2)))[0].astype(np.int32)

@@ -1,0 +1,68 @@
+"""The number of camps, for `camps="auto"`.
+
+A short run has more camps than it should need, and a prior on their shares that empties those which it does not
+(Malsiner-Walli, Fruhwirth-Schnatter and Grun, 2016). The camps that are left are counted if they are really apart.
+"""
+
+from dataclasses import asdict, replace
+
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from rankjax.data import graph
+from rankjax.data.graph import Compared
+from rankjax.data.rankers import ranker_of
+from rankjax.inference import sampling
+from rankjax.inference.draws import Draws
+from rankjax.inference.options import Options
+from rankjax.models.gibbs.chain import Chain
+from rankjax.models.gibbs.settings import Settings
+from rankjax.models.gibbs.structure import build, choose
+from rankjax.models.predictive import evenly
+from rankjax.runtime.random import host_generator
+
+MOST_CAMPS = 8
+# A camp takes about as many sweeps to empty as there are rankers, so the run has only a sample of them.
+_RANKERS, _SWEEPS = 1500, 2000
+#: A camp counts if it has this share and number of the rankers, and lies this many standard deviations from the others.
+_LEAST_SHARE, _LEAST_SIZE, _LEAST_DISTANCE = 0.03, 5, 2.0
+
+
+def count_camps(settings: Settings, compared: Compared, key: PRNGKeyArray) -> int:
+    """Every row of the data must count once."""
+    data = compared.data
+    kept = host_generator(key).permutation(np.unique(ranker_of(data)))[:_RANKERS]
+    if (most := min(MOST_CAMPS, len(kept) // _LEAST_SIZE)) < 2:
+        return 1
+    data = data.take(np.isin(ranker_of(data), kept))
+    if data.ranker is not None:
+        data = replace(data, ranker=np.unique(data.ranker, return_inverse=True)[1], ranker_names=("",) * len(kept))
+    part = graph.compared(data, ties_inform=settings.ties_inform(data))
+    structure = replace(choose(settings, part, most), sparse_camps=True)
+    posteriors, placement, shards = build(settings, structure, part, None)
+    job = sampling.Job([Chain(posteriors[0], True)], placement, list(map(len, shards)), asdict(structure), None)
+    draws = sampling.sample(job, key, Options(chains=4, warmup=_SWEEPS, draws=200)).draws
+    samples = draws.only([name for name, x in draws.quantities.items() if "ranker" not in x.axes]).pooled()
+    counts = [_apart(samples.sample(at), len(kept)) for at in evenly(len(samples.location), 40)]
+    return int(np.quantile(counts, 0.5, method="lower"))
+
+
+def _apart(sample: Draws, rankers: int) -> int:
+    """The camps of one draw that are not a larger one over again, whether more strongly or more weakly."""
+    values, items = sample.values, len(sample.location)
+    loadings, centring = values.get("_loadings", np.zeros((0, items))), np.eye(items) - 1 / items
+    own = values.get("_own_scale", values.get("residual_scale", np.ones(items)))
+    strength, axes = np.linalg.eigh(loadings.T @ loadings + centring @ np.diag(own**2) @ centring)
+    location, size = values["camp_location"] @ axes[:, 1:] / np.sqrt(strength[1:]), rankers * values["camp_share"]
+
+    def distinct(one: int, other: int) -> bool:
+        weak, strong = sorted(location[[one, other]], key=np.linalg.norm)
+        rest = weak - strong * max(weak @ strong, 0) / (strong @ strong)
+        # Both the sample and the draw add to the distance.
+        return bool(rest @ rest - 2 * items * (1 / size[one] + 1 / size[other]) > _LEAST_DISTANCE**2)
+
+    counted: list[int] = []
+    for camp in np.argsort(-size).tolist():
+        if size[camp] >= max(_LEAST_SHARE * rankers, _LEAST_SIZE) and all(distinct(camp, x) for x in counted):
+            counted.append(camp)
+    return max(len(counted), 1)

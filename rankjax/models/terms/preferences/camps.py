@@ -1,0 +1,104 @@
+"""Camps: each ranker belongs to one, with Dirichlet shares, and each camp adds an offset to every item.
+
+The offsets are standard normal, given that an item's sum to 0. They are held as orthonormal contrasts.
+"""
+
+from typing import ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+from scipy import linalg
+
+from rankjax.inference.draws import Quantity
+from rankjax.kernels import conjugate
+from rankjax.kernels.conjugate import einsum
+from rankjax.kernels.priors import Parameter
+from rankjax.layout import slots
+from rankjax.layout.lattice import Lattice
+from rankjax.layout.memory import materialise
+from rankjax.models.gibbs.parts import Rescaled, Sweep, Units
+from rankjax.models.gibbs.state import Parameters, State, Tuning
+from rankjax.models.terms.preferences.table import Regressor
+from rankjax.runtime.random import Stream
+
+# This share of the rankers start in a camp that is chosen at random.
+_SCATTERED = 0.2
+
+
+class Camps(Regressor):
+    count: int = eqx.field(static=True)
+    #: Of the shares' Dirichlet prior, for each camp.
+    concentration: float = eqx.field(static=True)
+    #: A first guess at each ranker's camp.
+    guess: Int[Array | np.ndarray, " ranker"]
+
+    name: ClassVar = "camp_contrasts"
+    axes: ClassVar = {"camp_contrasts": "item", "camp": "ranker"}
+    # Only the last does not depend on the camps' labels.
+    quantities: ClassVar = {
+        "camp_share": Quantity(("camp",), judged=None, label="share"),
+        "camp_location": Quantity(("camp", "item"), "sd", judged=None),
+        "_camp": Quantity(("ranker",), None, judged=None),
+        "camp_spread": Quantity(summary=None, judged="most"),
+    }
+
+    @property
+    def _contrasts(self) -> np.ndarray:
+        """(column, camp)."""
+        return linalg.helmert(self.count).astype(np.float32)
+
+    def start(self, stream: Stream, lattice: Lattice) -> tuple[Parameters, Tuning]:
+        u = stream.for_shard().uniform(len(lattice.present)) / _SCATTERED
+        values = {
+            "camp_contrasts": jnp.zeros((self.count - 1, lattice.item_count)),
+            "camp": jnp.where(u < 1, jnp.floor(u * self.count), self.guess),
+            "camp_log_shares": jnp.full(self.count, -np.log(self.count), float),
+        }
+        return {name: Parameter(x) for name, x in values.items()}, {}
+
+    def members(self, parameters: Parameters, lattice: Lattice) -> Float[Array, "camp ranker"]:
+        own = parameters["camp"].values[None] == jnp.arange(self.count)[:, None]
+        return materialise((own & lattice.present[None]).astype(float))
+
+    def offsets(self, contrasts: Float[Array, "column item"]) -> Float[Array, "camp item"]:
+        return einsum("ac,ai->ci", self._contrasts, contrasts)
+
+    def design(self, parameters: Parameters, lattice: Lattice) -> Float[Array, "column ranker"]:
+        return einsum("ac,cp->ap", self._contrasts, self.members(parameters, lattice))
+
+    def prior_precision(self, parameters: Parameters) -> Float[Array, "column column"]:
+        return jnp.eye(self.count - 1)
+
+    def moments(self, parameters: Parameters) -> tuple[Float[Array, " column"], Float[Array, "column column"]]:
+        shares = jnp.exp(parameters["camp_log_shares"].values)
+        mean = einsum("ac,c->a", self._contrasts, shares)
+        centred = self._contrasts - mean[:, None]
+        return mean, einsum("ac,c,bc->ab", centred, shares, centred)
+
+    def rescale(self, state: State, log_factor: Array) -> Rescaled:
+        contrasts = jnp.exp(log_factor) * state.camp_contrasts.values
+        return Rescaled({self.name: Parameter(contrasts)}, [log_factor - contrasts**2 / 2])
+
+    def record(self, parameters: Parameters, coefficients: Array, location: Array, units: Units) -> dict[str, Array]:
+        shares, offsets = jnp.exp(parameters["camp_log_shares"].values), self.offsets(coefficients)
+        offsets -= einsum("c,ci->i", shares, offsets)[None]
+        return {
+            "camp_share": shares,
+            "camp_location": location[None] + offsets,
+            "_camp": parameters["camp"].values,
+            "camp_spread": jnp.sqrt(einsum("c,ci->i", shares, offsets**2).mean()),
+        }
+
+    def draw(self, sweep: Sweep, log_likelihood: Float[Array, "camp ranker"]) -> None:
+        """The shares, and then each ranker's camp."""
+        lattice = sweep.lattice
+        counts = slots.over_devices(lattice, self.members(sweep.state.parameters, lattice).sum(axis=1))
+        log_shares = jax.nn.log_softmax(conjugate.log_gamma(sweep.stream, self.concentration + counts))
+        logits = materialise(log_likelihood + log_shares[:, None])
+        chances = materialise(jnp.exp(logits - logits.max(axis=0)[None]))
+        edges = einsum("dc,cp->dp", np.tri(self.count, dtype=np.float32), chances)
+        below = edges[:-1] < (sweep.stream.for_shard().uniform(len(lattice.present)) * edges[-1])[None]
+        sweep.set(camp=Parameter(below.sum(axis=0, dtype=float)), camp_log_shares=Parameter(log_shares))
