@@ -149,9 +149,17 @@ def from_table(lattice: Lattice, values: Float[Array, "item ranker"]) -> Slots:
 
 
 def sum_into_table(lattice: Lattice, values: Slots) -> Float[Array, "item ranker"]:
-    shape, flat = (lattice.item_count, len(lattice.present)), materialise(jnp.broadcast_to(values, lattice.shape))
-    sums = jnp.zeros(shape[0] * shape[1]).at[_table_index(lattice)].add(flat, mode="drop", wrap_negative_indices=False)
-    return materialise(sums).reshape(shape)
+    return _into_table(lattice, values, "add", 0.0)
+
+
+def max_into_table(lattice: Lattice, values: Slots, least: float) -> Float[Array, "item ranker"]:
+    return _into_table(lattice, values, "max", least)
+
+
+def _into_table(lattice: Lattice, values: Slots, operation: str, first: float) -> Array:
+    shape, values = (lattice.item_count, len(lattice.present)), materialise(jnp.broadcast_to(values, lattice.shape))
+    scatter = getattr(jnp.full(shape[0] * shape[1] + 1, first, float).at[_table_index(lattice)], operation)
+    return materialise(scatter(values, mode="promise_in_bounds", wrap_negative_indices=False))[:-1].reshape(shape)
 
 
 @materialised

@@ -18,6 +18,7 @@ from rankjax.layout.memory import materialise
 from rankjax.models.gibbs.parts import Rescaled, Sweep
 from rankjax.models.gibbs.priors import draw_scales, rescaled, started
 from rankjax.models.gibbs.state import Parameters, State, Tuning
+from rankjax.models.terms.preferences import carried
 from rankjax.models.terms.preferences.table import Table
 from rankjax.runtime.random import Stream
 
@@ -25,11 +26,12 @@ from rankjax.runtime.random import Stream
 class OwnTastes(eqx.Module):
     scale_prior: Prior
 
-    axes: ClassVar = {"own_tastes": "ranker", "own_scale": "item"}
+    axes: ClassVar = {"own_tastes": "ranker", "own_scale": "item", "own_sets": "ranker"}
     quantities: ClassVar = {"_own_scale": INTERNAL, "_own_level": INTERNAL}
 
     def start(self, stream: Stream, lattice: Lattice) -> tuple[Parameters, Tuning]:
         parameters, tuning = started(stream, "own_scale", self.scale_prior, lattice.item_count, 2)
+        tuning["own_sets"] = carried.independent_sets(stream, lattice)
         return parameters | {"own_tastes": Parameter(jnp.zeros((lattice.item_count, len(lattice.present))))}, tuning
 
     def variance(self, parameters: Parameters) -> Float[Array, " item"]:

@@ -25,7 +25,7 @@ from rankjax.layout.memory import materialise
 from rankjax.models.gibbs.parts import LEAST_INFORMATION, Posterior, Rescaled, Rescaling, Sweep, Term, Units
 from rankjax.models.gibbs.state import Parameters, State, Tuning
 from rankjax.models.terms.location import draw_locations
-from rankjax.models.terms.preferences import reporting
+from rankjax.models.terms.preferences import carried, reporting
 from rankjax.models.terms.preferences.attributes import Attributes
 from rankjax.models.terms.preferences.camps import Camps
 from rankjax.models.terms.preferences.factors import Factors
@@ -88,11 +88,14 @@ class Preferences(Term):
 
     def mean(self, parameters: Parameters, lattice: Lattice) -> list[Addend]:
         """What the average ranker gets is added by item, and so is part of the reported location."""
+        by_item, table = self._added_means(parameters, lattice)
+        return [("item", by_item), ("entry", slots.from_table(lattice, table))]
+
+    def _added_means(self, parameters: Parameters, lattice: Lattice) -> tuple[Array, Float[Array, "item ranker"]]:
         coefficients, design = self._coefficients(parameters), self._design(parameters, lattice)
         average, _ = self._moments(parameters)
         table = einsum("di,dp->ip", coefficients, materialise(design - average[:, None]))
-        table = table if self.own is None else table + parameters["own_tastes"].values
-        return [("item", einsum("di,d->i", coefficients, average)), ("entry", slots.from_table(lattice, table))]
+        return einsum("di,d->i", coefficients, average), table if self.own is None else table + parameters["own_tastes"].values
 
     def update(self, sweep: Sweep) -> None:
         table = self._table(sweep)
@@ -107,6 +110,8 @@ class Preferences(Term):
             self.factors.trade(sweep, {name: x for name, x in self._regressors.items() if x is not self.factors})
         if sweep.observation.bound is None:
             self._draw_levels(sweep)
+        if self.own is not None:
+            self._carry(sweep, jnp.sqrt(self.own.variance(sweep.state.parameters)), table.precision > 0)
 
     def rescale(self, state: State, lattice: Lattice, change: Rescaling) -> Rescaled:
         moved = [member.rescale(state, change.log_factor) for member in self._members]
@@ -247,6 +252,19 @@ class Preferences(Term):
             standard = lattice.present[None] * (standard + conjugate.normal(sweep.stream.for_shard(), *standard.shape))
             sweep.set(factors=Parameter(whitened(root.swapaxes(0, 1), materialise(standard))))
         return Table(precision, pull).moved(added())
+
+    def _carry(self, sweep: Sweep, scale: Float[Array, " item"], seen: Array) -> None:
+        carried.shift(sweep, scale)
+        if sweep.posterior.axes.get("noise") != "ranker":
+            return
+        addends, observation = sweep.posterior.addends(sweep.state.parameters), sweep.observation
+        # A stretch must keep every tie and bound, and the table must hold all of the mean.
+        whole = [axis for axis, _ in addends if axis != "item"] == ["entry"]
+        if whole and observation.kappa is observation.bound is None:
+            mean = sum_along(addends, "item")[:, None] + self._added_means(sweep.state.parameters, sweep.lattice)[1]
+            carried.stretch(sweep, scale, mean, seen)
+        if sweep.lattice.members is not None:
+            carried.scatter(sweep)
 
     def _draw_levels(self, sweep: Sweep) -> None:
         """No order says anything about what a ranker adds to all items alike, so that is drawn from its prior."""
