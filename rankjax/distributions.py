@@ -24,7 +24,7 @@ __all__ = ["Mallows", "NormalRanking", "PlackettLuce"]
 
 
 class _Orders(constraints.ParameterFreeConstraint):
-    """Orders of distinct items on offer, as long as `top` and the offer allow."""
+    """Orders of distinct items on offer, as long as `top` and the offer allow. No parameter changes which those are."""
 
     is_discrete, event_dim = True, 1
 
@@ -32,6 +32,19 @@ class _Orders(constraints.ParameterFreeConstraint):
         self.items, self.top, self.offered = items, top, offered
 
     def __call__(self, order: Any) -> Array:
+        """A mixture checks its values here, and they lack the axis of its components.
+
+        So where `top` or `offered` has a last batch axis of length 1, they are left to the components' `log_prob`.
+        """
+        batches = (
+            jnp.shape(0 if self.top is None else self.top),
+            () if self.offered is None else self.offered.shape[:-1],
+        )
+        if jnp.broadcast_shapes(*batches)[-1:] == (1,):
+            return _Orders(self.items, (jnp.asarray(order) != -1).sum(axis=-1), None).allows(order)
+        return self.allows(order)
+
+    def allows(self, order: Any) -> Array:
         order = jnp.asarray(order)
         length, listed = order.shape[-1], places(order.astype(int), self.items) < self.items
         offered = jnp.ones(self.items, bool) if self.offered is None else self.offered
@@ -102,7 +115,11 @@ class _Ranking(Distribution):
     def _log_prob(self, order: Array) -> Array:
         values = (jnp.broadcast_to(x, (*self.batch_shape, self.items)) for x in self._values())
         partial = self.top is not None or self.event_shape[0] < self.items
-        return order_log_prob(type(self)._kernel, order.astype(int), self.offered, *values, partial=partial)
+        found = order_log_prob(type(self)._kernel, order.astype(int), self.offered, *values, partial=partial)
+        if not self._validate_args:
+            return found
+        allowed = _Orders(self.items, self.top, self.offered).allows(order)
+        return jnp.where(jnp.broadcast_to(allowed, found.shape), found, -jnp.inf)
 
     def _values(self) -> tuple[Array, ...]:
         """What the kernel takes for each item."""

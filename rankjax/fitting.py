@@ -33,6 +33,7 @@ DIGESTED = (
     "items", "length", "item", "tier", "tailed", "weight", "below", "ties", "ranker", "ranker_names", "group",
     "group_names", "features", "feature_names", "item_features", "item_feature_names",
 )  # fmt: skip
+ATTRIBUTES = ("attributes", "attribute_names", "attribute_categories")
 
 
 def fit(
@@ -168,21 +169,17 @@ def _earlier(earlier: Fit, model: Model, part: Compared) -> Earlier:
         )
     items = pd.Index(np.array(earlier.data.items, object)[earlier.placed]).get_indexer(pd.Index(part.data.items))
     rankers = np.zeros(0, int)
-    if earlier.estimate.rankers or "utility" in earlier.estimate.draws.values:
+    if earlier.estimate.rankers or earlier.estimate.draws.with_roles("personal"):
         labels = part.whole.ranker_labels(None if expands(part.whole) or part.whole.ranker_names else len(part.whole))
-        rankers = pd.Index(earlier.data.ranker_labels(len(earlier.rankers))).get_indexer(pd.Index(labels))
+        rankers = pd.Index(earlier.data.ranker_labels(len(earlier.rankers) or None)).get_indexer(pd.Index(labels))
     return Earlier(items, rankers, earlier.estimate.draws, earlier.estimate.snapshot)
 
 
 def _digest(data: Rankings) -> str:
     """The same for rankings that are the same, however they were read."""
     digest = hashlib.sha256()
-    for name in DIGESTED:
+    for name in DIGESTED + (() if data.attributes is None else ATTRIBUTES):
         value = getattr(data, name)
         digest.update(np.ascontiguousarray(value).data if isinstance(value, np.ndarray) else json.dumps(value).encode())
-    if data.attributes is not None:
-        digest.update(
-            data.attributes.tobytes() + json.dumps([data.attribute_names, data.attribute_categories]).encode()
-        )
     digest.update(b"survey" if data.survey else b"")
     return digest.hexdigest()

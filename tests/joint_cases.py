@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from scipy import stats
+from scipy import linalg, stats
 
 import rankjax as rj
 from rankjax.data import graph
@@ -40,6 +40,8 @@ class Case:
     bloc: bool = False
     #: The rankings that get the moves for long ones, which are exact at any length.
     long: tuple = ()
+    #: Whether the rankers have the `ATTRIBUTES`.
+    described: bool = False
 
 
 def default_prior(items, noises, groups=0):
@@ -114,6 +116,56 @@ def features_of(case):
     length = np.random.default_rng(1).normal(0.6 * size, 1, (len(case.rankings), 4))
     length -= length.mean(axis=1, keepdims=True)
     return size / size.std(), length / length.std()
+
+
+def taste_prior(items, noises, **options):
+    """With a noise for each item, unless `noises` are the rankers'."""
+
+    def draw(rng, n):
+        world = default_prior(items, noises or 1, **options)(rng, n)
+        return (
+            world if noises else world | {"noise": rng.lognormal(0, 0.4, (n, items)), "noise_hyper": np.zeros((n, 0))}
+        )
+
+    return draw
+
+
+ATTRIBUTES = {"a": np.array([0, 1, 2, 0, 1, 2]), "b": np.array([0, 1, 1, 1, 0, 1])}
+
+
+def preferences(case, rng, n, items, rankers):
+    found, camps = {}, case.structure.get("camps", 1)
+    if case.described:
+        scales = abs(rng.normal(0, 0.3, (n, 2)))
+        found |= {"attribute_effects": rng.normal(0, scales[:, [0, 0, 1], None], (n, 3, items))}
+        found |= {"attribute_log_scales": np.log(scales)}
+    if camps > 1:
+        shares = rng.dirichlet([4] * camps, n)
+        found |= {"camp_log_shares": np.log(shares), "camp_contrasts": rng.normal(size=(n, camps - 1, items))}
+        found["camp"] = (rng.random((n, rankers, 1)) > shares.cumsum(axis=1)[:, None, :-1]).sum(axis=2)
+    if case.model.personal:
+        found["loading_precision"] = precision = stats.wishart(3, 10 * np.eye(2)).rvs(n, rng)
+        found["loadings"] = np.linalg.cholesky(np.linalg.inv(precision)) @ rng.normal(size=(n, 2, items))
+        found["factors"] = rng.normal(size=(n, 2, rankers))
+    if case.model.personal and case.rankers:
+        level = rng.normal(-0.5, 1, (n, 1))
+        found |= {"own_scale_hyper": level, "own_scale": rng.lognormal(level, 0.4, (n, items))}
+        found["own_tastes"] = found["own_scale"][..., None] * rng.normal(size=(n, items, rankers))
+    return found
+
+
+def preference_table(values, rankers):
+    """(replicate, item, ranker): what the term adds to the mean."""
+    table = np.zeros((*values["location"].shape, rankers))
+    if "attribute_effects" in values:
+        columns = np.vstack([linalg.helmert(x.max() + 1)[:, x[:rankers]] for x in ATTRIBUTES.values()])
+        table += values["attribute_effects"].swapaxes(1, 2) @ (columns - columns.mean(axis=1, keepdims=True))
+    if "camp" in values:
+        offsets = values["camp_contrasts"].swapaxes(1, 2) @ linalg.helmert(values["camp_log_shares"].shape[1])
+        table += np.take_along_axis(offsets, values["camp"][:, None, :rankers].astype(int), axis=2)
+    if "factors" in values:
+        table += values["loadings"].swapaxes(1, 2) @ values["factors"][..., :rankers]
+    return table + values.get("own_tastes", table * 0)[..., :rankers]
 
 
 def strict(*items):
@@ -214,6 +266,32 @@ CASES = {
         rankers=[0, 0, 1, 1, 2, 2],
         structure={"terms": ["trend", "location", "taste"]},
     ),
+    "tastes, camps and attributes": Case(
+        rj.Thurstonian.tastes(noise="item", trend=False),
+        taste_prior(4, 0),
+        [strict(*FOUR)] * 6,
+        structure={"camps": 3},
+        described=True,
+        replicates=10_000,
+    ),
+    "own tastes and camps, in best-worst answers": Case(
+        rj.Thurstonian.tastes(noise="ranker", ties="unordered", trend=False),
+        taste_prior(5, 3),
+        [(FOUR, [1, 2, 1]), ([1, 2, 3, 4], [1, 2, 1]), strict(0, 1, 4), strict(0, 1), strict(2, 3, 4), strict(2, 4)],
+        rankers=[0, 0, 0, 1, 2, 2],
+        structure={"camps": 2},
+        replicates=10_000,
+    ),
+    "own tastes with close ties, groups and attributes": Case(
+        rj.Thurstonian.tastes(noise="ranker", trend=False),
+        taste_prior(4, 3, groups=2),
+        [(FOUR, [1, 2, 1]), strict(0, 1, 2), strict(1, 2, 3), strict(0, 3), strict(1, 3)],
+        rankers=[0, 0, 1, 2, 2],
+        groups=[0, 1, 1, 0, 1],
+        structure={"habits": True},
+        described=True,
+        replicates=6000,
+    ),
 }
 CASES |= {
     f"{name}, as if long": replace(CASES[name], long=long)
@@ -229,6 +307,7 @@ def behaviours(case, rng, world):
     """The parameters of the terms that the case's structure adds."""
     (n, items), terms = world["location"].shape, case.structure.get("terms", ())
     rankers, found = max(case.rankers) + 1 if case.rankers else len(case.rankings), {}
+    found |= preferences(case, rng, n, items, rankers)
     if case.structure.get("careless"):
         chances = rng.dirichlet([9, 1, 1] if case.bloc else [9, 1], 2 * n)
         chances = chances[chances[:, 1] < chances[:, 0] / 3][:n]
@@ -258,6 +337,7 @@ def simulate(case, rng, n):
     if case.groups:
         world["bias"] = world["bias_scale"][:, :, None] * rng.normal(size=(n, 2, items))
     keep, utility, ranks = np.ones(n, bool), [], np.full((n, len(case.rankings), items), np.nan)
+    table = preference_table(world, max(case.rankers) + 1 if case.rankers else len(case.rankings))
     for row, (listed, sizes) in enumerate(case.rankings):
         ranker = case.rankers[row] if case.rankers else row
         noise = world["noise"] if case.model.noise in ("item", "shared") else world["noise"][:, ranker, None]
@@ -266,7 +346,7 @@ def simulate(case, rng, n):
             size, length = features_of(case)
             mean = mean + world["effects"] @ np.stack([size, length[row]])
         mean = mean * (~world["careless"][:, ranker, None] if "careless" in world else 1)
-        mean = mean + (world["taste"][:, ranker] if "taste" in world else 0)
+        mean = mean + table[:, :, ranker] + (world["taste"][:, ranker] if "taste" in world else 0)
         mean = mean + (world["ranker_effects"][:, :, ranker] * length[row] if "ranker_effects" in world else 0)
         utility.append(mean + noise * rng.normal(size=(n, items)))
         if case.bloc:
@@ -291,6 +371,8 @@ def rankings_of(case, ranks):
     for row in case.tailed:
         tail[row] = ranks[row] == np.nanmax(ranks[row])
     data = rj.Rankings.from_ranks(ranks, tail=tail, unranked="absent", rankers=case.rankers, groups=case.groups)
+    if case.described:
+        data = data.with_ranker_attributes({name: x[: data.ranker_count] for name, x in ATTRIBUTES.items()})
     if not case.featured:
         return data
     size, length = features_of(case)

@@ -38,6 +38,11 @@ def votes():
     return rj.load(Path(__file__).parent / "saved" / "format3" / "behaviours.fit").data
 
 
+def tastes():
+    """With camps, attributes, and rankers who meet items again."""
+    return rj.load(Path(__file__).parent / "saved" / "format5" / "tastes.fit").data
+
+
 def plain():
     return rj.simulate(jax.random.key(0), 100, 10, diversity=0.6).data
 
@@ -47,6 +52,7 @@ def on_four_devices(folder):
     rj.fit(rj.Thurstonian(), mixed(), devices=both, chains=2, draws=1200).save(folder / "mixed")
     rj.fit(rj.Thurstonian(), votes(), devices=both, chains=2, draws=4000).save(folder / "votes")
     rj.fit(rj.Thurstonian(), plain(), devices="all", draws=800).save(folder / "chains")
+    rj.fit(rj.Thurstonian.tastes(2), tastes(), devices=both, chains=2, warmup=300, draws=3000).save(folder / "tastes")
     rj.fit(rj.NormalRUM("mcem"), plain(), devices=3).save(folder / "mcem")
     maximum_likelihood.MAX_DENSE = 5
     rj.fit(rj.PlackettLuce(), mixed(item_features=False), devices=4).save(folder / "luce")

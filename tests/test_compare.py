@@ -36,7 +36,7 @@ def test_a_rankers_rankings_stay_in_one_fold_and_counts_are_shared_out():
 @pytest.mark.slow
 def test_the_usual_models_are_tried_and_misfits_are_left_out():
     result = rj.compare(None, rj.simulate(jax.random.key(0), 128, 6, shown=2).data, folds=2)
-    assert sorted(result.fits) == ["normal-rum", "plackett-luce", "thurstonian"]
+    assert sorted(result.fits) == ["normal-rum", "plackett-luce", "tastes", "thurstonian"]
     assert "mallows is left out" in str(result)
     with pytest.raises(rj.InputError, match="order only"):
         rj.compare([rj.Borda()], result.fits["normal-rum"].data)

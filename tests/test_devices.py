@@ -59,7 +59,7 @@ def test_a_mesh_gives_the_same_posterior_and_another_device_the_same_optimum(tmp
 
 @pytest.mark.slow
 def test_four_devices_give_the_same_posterior_and_optimum(tmp_path):
-    assert launch("on_four_devices", tmp_path).wait(400) == 0
+    assert launch("on_four_devices", tmp_path).wait(900) == 0
     mixed, chains, mcem, luce = (rj.load(tmp_path / name) for name in ("mixed", "chains", "mcem", "luce"))
     assert [fit.diagnostics["device"] for fit in (mixed, mcem)] == ["4 x cpu", "3 x cpu"]
     assert len(mixed.estimate.snapshot["rankers"]) == 2
@@ -71,6 +71,8 @@ def test_four_devices_give_the_same_posterior_and_optimum(tmp_path):
     alone = rj.fit(rj.Thurstonian(), on_devices.votes(), draws=4000)
     assert_same_posterior(rj.load(tmp_path / "votes"), alone, [*names, *own, "kappa", "effect"])
     np.testing.assert_allclose(rj.load(tmp_path / "votes").rankers["careless"], alone.rankers["careless"], atol=0.08)
+    alone = rj.fit(rj.Thurstonian.tastes(2), on_devices.tastes(), warmup=300, draws=2000)
+    assert_same_posterior(rj.load(tmp_path / "tastes"), alone, ["location", "scale", "segment_location", "noise"])
     assert_same_posterior(chains, rj.fit(rj.Thurstonian(), on_devices.plain()), names)
     np.testing.assert_allclose(
         mcem.estimate.location, rj.fit(rj.NormalRUM(), on_devices.plain()).estimate.location, atol=0.015

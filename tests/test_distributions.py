@@ -160,3 +160,19 @@ def test_a_distribution_works_under_numpyros_scan_and_mask(family):
     assert jax.jit(lambda: log_density(model, (), {}, {})[0])() == pytest.approx(expected.sum(), abs=2e-3)
     masked = FAMILIES[family](offered=np.ones((2, 4), bool)).mask(np.array([False, True]))
     np.testing.assert_allclose(jax.jit(masked.log_prob)(orders[0]), [0, expected[0]], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "name", ["PlackettLuce", *(pytest.param(x, marks=pytest.mark.slow) for x in ("NormalRanking", "Mallows"))]
+)
+def test_they_can_be_mixed_with_an_offer_for_each_ranking(name):
+    location, shares = np.array([[1.0, 0.0, -1.0], [-2.0, 0.5, 1.0]]), np.array([0.3, 0.7])
+    parameters = (np.argsort(-location), np.array([0.3, 0.6])) if name == "Mallows" else (location,)
+    offered, orders = np.array([[1, 1, 1], [1, 0, 1], [0, 1, 1]], bool), np.array([[2, 0, 1], [0, 2, -1], [2, 1, -1]])
+    family = getattr(rj.distributions, name)
+    components = family(*parameters, offered=offered[:, None], validate_args=True)
+    mixture = dist.MixtureSameFamily(dist.Categorical(shares), components, validate_args=True)
+    each = [family(*own, offered=offered).log_prob(orders) for own in zip(*parameters, strict=True)]
+    np.testing.assert_allclose(np.exp(mixture.log_prob(orders)), shares @ np.exp(each), rtol=1e-4)
+    assert np.isfinite(mixture.log_prob(mixture.sample(jax.random.key(0)))).all()
+    assert np.isneginf(mixture.log_prob(orders[::-1])).tolist() == [True, False, True]

@@ -12,12 +12,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from joint_cases import CASES, rankings_of, simulate
+from joint_cases import CASES, preference_table, rankings_of, simulate
 
 from rankjax import functional
 from rankjax.data import graph
 from rankjax.data.to_lattice import LatticeBuilder
-from rankjax.kernels import long_noise, ranker_noise, utilities
+from rankjax.kernels import conjugate, long_noise, ranker_noise, utilities
 from rankjax.kernels.priors import Parameter
 from rankjax.models.gibbs import scale, structure
 from rankjax.models.gibbs.careless import Careless
@@ -122,6 +122,8 @@ def statistics(state, lattice):
     """Functions of the parameters, the utilities and, through the slots' order, the rankings."""
     values = {name: parameter.values for name, parameter in state.parameters.items()}
     mean, filled, within = values["location"] + values.get("trend", 0), lattice.filled[0], 0
+    table = preference_table(values, rankers := int(lattice.present[0].sum()))
+    values |= {name: values[name][..., :rankers] for name in values.keys() & {"factors", "camp", "own_tastes"}}
     values |= {
         name: values[name][..., :3].reshape(-1, 3) for name in values.keys() & {"careless", "habit", "ranker_effects"}
     }
@@ -131,6 +133,12 @@ def statistics(state, lattice):
         within = values["effects"][:, 1:] * lattice.features.slot[:, 0, filled]
     if "bias" in values:
         mean = mean[:, lattice.item_groups.item[0]] + values["bias"]
+    if table.any():
+        item, ranker = lattice.item_group[:, filled], np.nonzero(filled)[1]
+        item = item if lattice.item_groups is None else lattice.item_groups.item[0][item]
+        for index in (lattice.ranking, lattice.ranker):
+            ranker = ranker if index is None else index[0][ranker]
+        within = values["preference"] = table[np.arange(len(table))[:, None], item, ranker]
     latent, slot_mean = state.latent[:, filled], np.take_along_axis(mean, lattice.item_group[:, filled], 1) + within
     found = values | {f"{name} hyper": parameter.hyper for name, parameter in state.parameters.items()}
     found |= {"latent": latent, "gap": np.diff(latent), "mean": slot_mean, "residual": latent - slot_mean}
@@ -142,7 +150,7 @@ def statistics(state, lattice):
         found["fit"] = np.log(abs(found["residual"][:, :3]) + 1e-9) - noise[:, :1]
     if "careless" in values:
         found["careless noise"] = values["careless"] * noise
-    found = {name: values for name, values in found.items() if values.size}
+    found = {name: values.reshape(len(values), -1) for name, values in found.items() if values.size}
     sizes = {f"size of {name}": np.log(abs(values) + 1e-3) for name, values in found.items()}
     return {name: np.arcsinh(values) for name, values in found.items()} | sizes
 
@@ -231,6 +239,14 @@ def test_a_draw_that_is_a_tenth_too_wide_fails(monkeypatch):
     quantile = utilities.normal_quantile
     monkeypatch.setattr(utilities, "normal_quantile", lambda u: 1.1 * quantile(u))
     scores, _ = drift("complete", alone(update_noise))
+    assert max(scores.values()) > LIMIT_ALONE
+
+
+@pytest.mark.slow
+def test_loadings_whose_precision_has_a_degree_of_freedom_too_many_fail(monkeypatch):
+    wishart = conjugate.wishart
+    monkeypatch.setattr(conjugate, "wishart", lambda stream, freedom, scatter: wishart(stream, freedom + 1, scatter))
+    scores, _ = drift("tastes, camps and attributes", alone(lambda sweep: sweep.posterior.terms[-1].update(sweep)), 2)
     assert max(scores.values()) > LIMIT_ALONE
 
 

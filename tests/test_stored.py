@@ -46,7 +46,11 @@ def names(kind):
 
 def test_every_field_is_in_the_schema():
     """A new field needs a place in the schema, and a migration that gives older files a value for it."""
-    assert names(rj.Rankings) == set(storage.DATA) == {*fitting.DIGESTED, "survey", "skipped", "notes"}
+    assert (
+        names(rj.Rankings)
+        == set(storage.DATA)
+        == {*fitting.DIGESTED, "survey", "skipped", "notes", *fitting.ATTRIBUTES}
+    )
     assert names(Estimate) == {*storage.ESTIMATE, "draws", "predictive"}
     assert names(rj.Fit) == {*storage.FIT, "data", "estimate"}
     assert names(Quantity) == set(storage.QUANTITY)
@@ -221,3 +225,18 @@ def test_a_fit_with_the_rankers_own_terms_starts_another():
     earlier = rj.load(SAVED / "format3" / "behaviours.fit")
     started, fresh = (rj.fit(rj.Thurstonian(), earlier.data, start=x, draws=3000) for x in (earlier, None))
     assert_same_posterior(started, fresh, ["location", "ranker_effect_0", "taste_scale"])
+
+
+@pytest.mark.slow
+def test_a_fit_and_a_checkpoint_with_tastes_carry_on(tmp_path):
+    earlier, model = rj.load(SAVED / "format5" / "tastes.fit"), rj.Thurstonian.tastes(camps=2)
+    fit = rj.fit(model, earlier.data, resume=earlier, draws=60)
+    for name in ("location", "camp_share", "utility"):
+        np.testing.assert_allclose(fit.draws[name][:, :40], earlier.draws[name], atol=1e-6)
+    path = shutil.copy(SAVED / "checkpoint4" / "tastes", tmp_path)
+    before = archive.load(path, "checkpoint")["stages"]["1"]["draws"]["location"]
+    fit = rj.fit(model, earlier.data, checkpoint=path, chains=2, warmup=300, draws=2000)
+    assert 0 < before.shape[1] < 2000
+    assert np.array_equal(fit.draws["location"][:, : before.shape[1]], before)
+    started = rj.fit(model, earlier.data, start=earlier, chains=2, draws=2000)
+    assert_same_posterior(started, fit, ["location", "scale"])

@@ -40,13 +40,14 @@ def with_table[Data: RankingArrays](data: Data, table: Any) -> Data:
     if len(frame) != (count := len(data) if data.ranker is None else data.ranker_count):
         skipped = f", after {data.skipped:,} blank responses were skipped" if data.skipped else ""
         raise InputError(
-            f"there are {count:,} rankers{skipped}, but {len(frame):,} rows of attributes; name them in a column 'ranker'"
+            f"there are {count:,} rankers{skipped}, but {len(frame):,} rows of attributes; "
+            "name the rankers in a column 'ranker'"
         )
     return with_rows(data, frame, np.arange(count), np.arange(count))
 
 
 def with_rows[Data: RankingArrays](data: Data, frame: pd.DataFrame, row: np.ndarray, ranker: np.ndarray) -> Data:
-    """Each of these rows of the frame describes that ranker, or ranking if there are none. A blank yields to a value."""
+    """Each of these rows describes that ranker, or that ranking if rankers have no names. Blanks are passed over."""
     names = labels(frame.columns)
     if not names:
         raise InputError("the table of attributes has no attributes")

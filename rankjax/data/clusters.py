@@ -1,4 +1,4 @@
-"""A first guess at the rankers' camps."""
+"""First guesses at the rankers' camps."""
 
 import warnings
 
@@ -9,11 +9,11 @@ from scipy.cluster import vq
 from rankjax.data.rankers import ranker_of
 from rankjax.data.rankings import Rankings
 
-_TRIES, _MOST_RANKERS = 10, 5000
+_TRIES, _KEPT, _MOST_RANKERS = 12, 8, 5000
 
 
 def first_camps(data: Rankings, count: int) -> np.ndarray:
-    """By k-means, on how much earlier than others each ranker puts each item. Every row must count once."""
+    """(guess, ranker), by k-means on how much earlier than others a ranker puts each item. Rows must count once."""
     data = data.with_tails()
     score = 0.5 - data.midranks() / (data.length[data.row] + 1)
     score -= (np.bincount(data.item, score) / np.bincount(data.item))[data.item]
@@ -23,4 +23,5 @@ def first_camps(data: Rankings, count: int) -> np.ndarray:
     # With fewer different answers than camps, some stay empty.
     with warnings.catch_warnings(action="ignore"):
         tried = [vq.kmeans2(some, count, 15, minit="++", rng=generator)[0] for _ in range(_TRIES)]
-    return vq.vq(table, min(tried, key=lambda centres: np.sum(vq.vq(some, centres)[1] ** 2)))[0].astype(np.int32)
+    best = sorted(tried, key=lambda centres: np.sum(vq.vq(some, centres)[1] ** 2))[:_KEPT]
+    return np.array([vq.vq(table, centres)[0] for centres in best], np.int32)

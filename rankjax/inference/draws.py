@@ -10,8 +10,9 @@ Axis = Literal["item", "ranker", "group", "item_group", "feature", "camp", "segm
 #: "kappa" is the reach of close ties, and "new_item" the location of a new item whose features are average.
 #: "careless" is 1 for a ranker whose utilities lack that mean, "effect" is a ranker's own effect of one feature, and
 #: "taste" is the standard deviation of a ranker's lasting taste for an item. "personal" is a ranker's own utility,
-#: which takes the location's place.
-Role = Literal["mean", "noise", "kappa", "new_item", "careless", "effect", "taste", "personal"]
+#: which takes the location's place, and "segment" is that of a camp or another segment. "spread" is the standard
+#: deviation of an item's utility, where that is more than its noise.
+Role = Literal["mean", "noise", "kappa", "new_item", "careless", "effect", "taste", "personal", "segment", "spread"]
 #: The roles that describe the utilities of the rankers who were seen.
 OF_UTILITIES: tuple[Role, ...] = ("mean", "noise", "kappa", "careless", "effect", "taste", "personal")
 #: In a draw where a ranker is careless, their noise is reported as so many times what it is, to sort them last.
@@ -82,6 +83,11 @@ class Draws:
         found = self.of("mean", "item")
         assert found is not None
         return found
+
+    @property
+    def item_scales(self) -> np.ndarray | None:
+        """How much opinions about each item differ, if the model says."""
+        return self.of("noise", "item") if (spread := self.of("spread", "item")) is None else spread
 
     def only(self, names: list[str]) -> "Draws":
         return Draws(

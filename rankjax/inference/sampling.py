@@ -53,6 +53,10 @@ class Job:
     #: Whether so many sweeps of each chain take longer than another route. A run is left if that holds for twice its
     #: sweeps so far, and for those that it still expects to need. None never leaves.
     outweighs: Callable[[float], bool] | None = None
+    #: The most that the default cap on a chain may be.
+    most_sweeps: int = 400_000
+    #: One chain's stored state, from which all new chains start.
+    first_state: dict[str, np.ndarray] | None = None
 
     @property
     def slots(self) -> int:
@@ -130,9 +134,13 @@ class _Runner:
         self.ends: list[int] = []
         done = options.resume.snapshot.get("sweeps", 0) if options.resume and saved else 0
         latents = job.slots * job.placement.shards
-        self.cap = done + (options.max_sweeps or int(np.clip(1e10 / latents, 10_000, 400_000)))
+        self.cap = done + (options.max_sweeps or int(np.clip(1e10 / latents, 10_000, job.most_sweeps)))
         if saved:
             self._restore(saved)
+        elif job.first_state is not None:
+            chains.restore(
+                {name: np.broadcast_to(x, (chains.count, *x.shape)) for name, x in job.first_state.items()}, 0
+            )
         if saved and not interrupted and options.draws:
             self._plan(done + options.draws * self.trace.stride, self.trace.count + options.draws)
         elif not saved:

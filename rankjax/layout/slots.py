@@ -31,7 +31,7 @@ def add_up(values: Array, index: Int[Array, " entry"] | None, count: int) -> Arr
     return with_copies(in_copies, len(index), count)
 
 
-def over_devices(lattice: Lattice, values: Array) -> Array:
+def over_devices[Values](lattice: Lattice, values: Values) -> Values:
     """The sum over all devices, if the rankers are split between them."""
     return values if lattice.axis is None else jax.lax.psum(values, lattice.axis)
 

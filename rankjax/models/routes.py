@@ -20,7 +20,7 @@ from rankjax.inference.marginal import driver
 from rankjax.inference.marginal.evaluation import Evaluator
 from rankjax.inference.options import Earlier, Options
 from rankjax.inference.sampling import LeaveRouteError, Run
-from rankjax.models.camp_count import count_camps
+from rankjax.models.camp_search import count_camps, from_best_arrangement
 from rankjax.models.gibbs.chain import Chain, starting_points
 from rankjax.models.gibbs.parts import Posterior
 from rankjax.models.gibbs.settings import Settings
@@ -35,6 +35,8 @@ from rankjax.runtime.random import host_generator
 _LATENT, _COMPILING = 2e-8, 4.0
 # A first guess of the locations with less spread than this points in no direction.
 _FLAT = 0.2
+# Chains that still disagree after so many sweeps have found different camps.
+_MOST_WITH_CAMPS = 30_000
 
 
 def gibbs_is_long(data: Rankings, options: Options) -> bool:
@@ -177,8 +179,13 @@ class Routes:
             own = slice(shards[shard].start, shards[shard].stop)
             points = starting_points(earlier[0], earlier[1], earlier[2][own], posterior) if earlier else {}
             chains.append(Chain(posterior, self.settings.standardise, points))
+        may_leave = may_leave and "preferences" not in self.structure.terms
         outweighs = (lambda sweeps: self._marginal_beats(sweeps * self._sweep_seconds)) if may_leave else None
         job = sampling.Job(chains, placement, list(map(len, shards)), asdict(self.structure), stored, outweighs)
+        if self.structure.camps > 1:
+            job = replace(job, most_sweeps=_MOST_WITH_CAMPS)
+            if stored is None and earlier is None and options.warmup is None:
+                job = from_best_arrangement(job, self.compared, self.key)
         return Sampled(posteriors[0], sampling.sample(job, self.key, options), placement.name, notes)
 
     def _marginal(self, may_leave: bool) -> Sampled:

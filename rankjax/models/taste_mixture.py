@@ -15,7 +15,7 @@ from rankjax.models.predictive import NormalMixture, Utilities, ranks_of
 from rankjax.runtime.backend import Backend
 
 # A log-probability takes as many points as fit in so many seconds of a core, within these limits.
-_SECONDS, _POINTS = 3.0, (256, 2048)
+_SECONDS, _POINTS = 4.0, (256, 2048)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,13 +80,24 @@ class TasteMixture(NormalMixture):
             result[i + 1 :, i] = 1 - result[i, i + 1 :]
         return result
 
+    def covariance(self) -> np.ndarray:
+        """Of a new ranker's utilities. One who is very noisy counts as if they were of median noise."""
+        check_pair_table(count := self.location.shape[1], bytes_each=32)
+        component, u = self._spread_out(4096)
+        u[:, 0] = 0.5
+        mean, scale, loadings = self._given_camp(np.arange(count), component, u)
+        offsets, loadings = mean - self.location[component], loadings.reshape(-1, count)
+        return (offsets.T @ offsets + loadings.T @ loadings + np.diag((scale**2).sum(axis=0))) / len(u)
+
     def log_prob(self, data: Rankings) -> np.ndarray:
         data, copy = graph.merged(data)
         items, seconds = np.arange(len(data.items)), normal.seconds(data.blocks.blocks)
         if self.effects is None and any(block.members > 1 for block in data.blocks.blocks):
             # Large ties say little about the factors, so points from their prior serve, and rankings can share those.
             mean, scale, _ = self.independent(items, *self._spread_out(_POINTS[1] // 2))
-            if (found := normal_trees.mixture_log_prob(np.float32(mean), np.float32(scale), data)) is not None:
+            if (
+                found := normal_trees.mixture_log_prob(mean.astype(np.float32), scale.astype(np.float32), data)
+            ) is not None:
                 return found[copy]
         count = 2 ** int(np.log2(np.clip(_SECONDS / max(seconds, 1e-9), *_POINTS)))
         normal.check_ties(data.blocks.blocks, lambda _: count)

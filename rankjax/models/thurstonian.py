@@ -181,8 +181,8 @@ def _allows(structure: Structure, *, vague: bool) -> list[str]:
 
 
 def _advice(run: Run, structure: Structure) -> str:
-    if run.verdict.apart and structure.camps > 1:
-        return "The chains have found different camps, and running longer will not help. Try fewer or more (--camps)."
+    if structure.camps > 1 and (run.verdict.apart or run.sweeps > 20_000):
+        return "The chains have probably found different camps. Try another number, or --camps auto (camps='auto')."
     if run.verdict.apart or "modes" in run.verdict.problems:
         return (
             "The chains have settled in different modes: the data supports more than one consensus, as when rankers "

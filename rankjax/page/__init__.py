@@ -19,7 +19,7 @@ from rankjax.data import overview
 from rankjax.io.atomic import PathLike, check_writable
 from rankjax.io.write import write_text
 from rankjax.page import words
-from rankjax.results import summary
+from rankjax.results import segments, summary
 from rankjax.results.fit import Fit
 from rankjax.runtime.progress import reporting
 from rankjax.truth import Distances, Truth, measure
@@ -88,6 +88,16 @@ def _figures(
         comparison,
     )
     add(True, "The consensus", "Items further right are ranked earlier.", plot.consensus, top=_ROWS)
+    add(len(fit.camps) > 1, "The camps", "How large each is, and what it likes most and least.", plot.camps)
+    for division in segments.side_by_side(fit):
+        caption = "Where the marks in a row lie far apart, the segments disagree about that item."
+        add(True, f"By {summary.shortened(division, 60)}", caption, plot.segments, fit, division)
+    add(
+        estimate.utilities and 2 < len(fit.placed) <= _TABLE,
+        "Which items are liked together",
+        "Items in one direction from the centre are liked by the same people, and opposite ones by others.",
+        plot.taste_map,
+    )
     add(
         estimate.draws,
         "How sure the ranks are",
@@ -96,14 +106,14 @@ def _figures(
         top=_MATRIX,
     )
     add(
-        estimate.draws.of("noise", "item") is not None,
+        estimate.draws.item_scales is not None,
         "Which items divide opinion",
         "The wider the curve, the more opinions differ.",
         plot.utilities,
         top=_ROWS,
     )
     add(
-        estimate.rankers and fit.data.ranker_count > 1,
+        "noise" in estimate.rankers and fit.data.ranker_count > 1,
         "Who is reliable",
         "A ranker with low noise stays close to the consensus. If they may be careless, their interval reaches far up.",
         plot.noises,
@@ -118,7 +128,7 @@ def _figures(
     )
     add(truth, "Distance to the truth", "Further left is better.", plot.distances, fit, truth)
     add(
-        truth and estimate.rankers,
+        truth and "noise" in estimate.rankers,
         "Noise and accuracy",
         "Noise is found without the truth.",
         plot.noise_accuracy,

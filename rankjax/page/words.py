@@ -7,7 +7,7 @@ import numpy as np
 
 from rankjax import analysis
 from rankjax.comparison import Comparison
-from rankjax.results import summary
+from rankjax.results import segments, summary
 from rankjax.results.fit import Fit
 from rankjax.truth import Distances
 
@@ -53,6 +53,9 @@ def answers(
         "Convergence": _convergence(fit),
         "Fit to the data": _adequacy(check),
         **_checks(fit),
+        "Camps": _camps(fit),
+        "Segments": _segments(fit),
+        "Liked together": _together(fit),
         "Rankers": _rankers(fit),
         "Divided opinion": _divisive(fit),
         "Features": _features(fit),
@@ -141,9 +144,46 @@ def _checks(fit: Fit) -> dict[str, str]:
     return found | {"Checks passed": " ".join(passed["message"])}
 
 
+def _camps(fit: Fit) -> str:
+    if len(fit.camps) < 2:
+        return "The rankers do not fall into distinct camps." if "camp" in fit.estimate.rankers else ""
+    parts = [
+        f"Camp {camp} ({share:.0%}) puts {_quoted(own['item'].iloc[0])} first and {_quoted(own['item'].iloc[-1])} last."
+        for share, (camp, own) in zip(fit.camps["share"], fit.by("camp").groupby("segment"), strict=True)
+    ]
+    sure = np.mean(fit.estimate.rankers["camp_probability"] > 0.8)
+    return f"{' '.join(parts[:8])} {sure:.0%} of the rankers clearly belong to one camp."
+
+
+def _segments(fit: Fit) -> str:
+    clear, parts = segments.clear_differences(fit), []
+    for division in (name for name in segments.divisions(fit) if name != "camp"):
+        if (own := clear[clear["by"] == division]).empty:
+            parts.append(f"No item clearly differs by {_quoted(division)}.")
+            continue
+        largest = own.iloc[0]
+        more, less = largest[["segment", "other"]].tolist()[:: 1 if largest["difference"] > 0 else -1]
+        parts.append(
+            f"By {_quoted(division)}, there are clear differences for {summary.count(own['item'].nunique(), 'item')}; "
+            f"above all, {_quoted(more)} puts {_quoted(largest['item'])} earlier than {_quoted(less)} does."
+        )
+    return " ".join(parts)
+
+
+def _together(fit: Fit) -> str:
+    if not fit.estimate.utilities or not 3 < len(fit.placed) <= 2000:
+        return ""
+    if fit.parameters["taste_rank"]["mean"] < 0.5 and len(fit.camps) < 2:
+        return "Liking one item says little about liking another."
+    table = fit.correlations()
+    pairs = table.mask(np.tri(len(table), dtype=bool)).stack()
+    alike, opposed = (_and(map(_quoted, pair)) for pair in (pairs.idxmax(), pairs.idxmin()))  # type: ignore[arg-type]
+    return f"The items most often liked by the same rankers are {alike}. Those least often are {opposed}."
+
+
 def _rankers(fit: Fit) -> str:
     found = fit.estimate.rankers
-    if not found or len(found["noise"]) < 2:
+    if len(found.get("noise", ())) < 2:
         return ""
     noise, count = found["noise"], len(found["noise"])
     typical = np.median(noise)
@@ -160,7 +200,7 @@ def _rankers(fit: Fit) -> str:
 
 
 def _divisive(fit: Fit) -> str:
-    if (scale := fit.estimate.draws.of("noise", "item")) is None:
+    if (scale := fit.estimate.draws.item_scales) is None:
         return ""
     low, high = np.quantile(scale, [0.005, 0.995], axis=(0, 1))
     if low.max() < high.min():

@@ -8,10 +8,12 @@ from rankjax.plot.checks import chains, comparison, em, predictive_check, prior_
 from rankjax.plot.items import consensus, effects, locations, priors, utilities
 from rankjax.plot.matrices import adjacent, biases, odds, pairwise, rank_probabilities
 from rankjax.plot.rankers import distances, noise_accuracy, noises
+from rankjax.plot.tastes import camps, segments, taste_map
 
 __all__ = [
     "adjacent",
     "biases",
+    "camps",
     "chains",
     "comparison",
     "consensus",
@@ -27,5 +29,7 @@ __all__ = [
     "prior_posterior",
     "priors",
     "rank_probabilities",
+    "segments",
+    "taste_map",
     "utilities",
 ]

@@ -73,7 +73,7 @@ def _shared(words: list[list[str]]) -> int:
     return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*words, strict=False))))
 
 
-def _distinct(names: list[str], longest: int) -> list[str]:
+def distinct(names: list[str], longest: int) -> list[str]:
     """If names are too long, without the words that all start or end with, and numbered where they still look alike."""
     if max(map(len, names)) > longest and len(names) > 1:
         words = [name.split(" ") for name in names]
@@ -100,7 +100,7 @@ def name_ticks(
     box = ax.get_window_extent()
     room = (box.width if axis == "x" else box.height) / ax.figure.dpi * 72 / (1.05 * size)
     shown, lines = range(0, len(names), max(int(np.ceil(len(names) / room)), 1)), 1 + (wrap and room > 2.1 * len(names))
-    labels = _distinct([str(names[at]) for at in shown], longest if lines == 1 else 2 * longest - 4)
+    labels = distinct([str(names[at]) for at in shown], longest if lines == 1 else 2 * longest - 4)
     labels = [_in_two(label) if len(label) > longest and lines > 1 else label for label in labels]
     upright = axis == "y" or max(map(len, labels)) * len(labels) * 0.75 < room
     getattr(ax, f"set_{axis}ticks")(shown, labels, fontsize=size, rotation=0 if upright else 90)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
-from scipy import ndimage, special
+from scipy import ndimage
 
 from rankjax.data.errors import InputError
 from rankjax.plot import canvas
@@ -81,7 +81,7 @@ def utilities(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
     peak = 1.2 * np.maximum(scale.min() / scale, 0.25)
     _ridges(ax, location[:, None] + scale[:, None] * z, peak[:, None] * np.exp(-(z**2) / 2))
     ax.vlines(location, np.arange(len(table)) + 0.3, np.arange(len(table)) + 0.3 - peak, BLUE, "--", linewidth=0.8)
-    ahead = special.ndtr(-np.diff(location) / np.hypot(scale[1:], scale[:-1]))
+    ahead = np.diag(fit.pairwise(table["item"].tolist()).to_numpy(), 1)
     joined = np.diff(table["set"]) == 0 if "set" in table else np.ones(len(ahead), bool)
     _beside(ax, "P(before\nthe next)", [f"{p:.3f}" if same else "" for p, same in zip(ahead, joined, strict=True)], 0.5)
     ax.set_xlabel(f"Utility ({_EARLIER})", fontsize=SMALL)

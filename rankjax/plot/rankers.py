@@ -18,7 +18,7 @@ _NAMED, _POINTS = 45, 1500
 
 def noises(fit: Fit, ax: Target = None) -> Figure:
     """Each ranker's noise with its 95% interval, most reliable first. Many rankers become a curve, without names."""
-    canvas.require(fit, fit.estimate.rankers, "noise")
+    canvas.require(fit, "noise" in fit.estimate.rankers, "noise")
     found, label = fit.estimate.rankers, "Noise (lower is more reliable)"
     order = np.argsort(found["noise"])
     shown = evenly(len(order), 300)
@@ -78,7 +78,7 @@ def distances(fit: Fit, truth: Truth, ax: Target = None) -> Figure:
 
 def noise_accuracy(fit: Fit, truth: Truth, ax: Target = None) -> Figure:
     """Each ranker's noise, found without the truth, against their share of pairs that are right, as in Lee et al."""
-    canvas.require(fit, fit.estimate.rankers, "noise")
+    canvas.require(fit, "noise" in fit.estimate.rankers, "noise")
     noise, accuracy = (
         fit.estimate.rankers["noise"],
         measure(fit, truth).rankers["accuracy"].to_numpy(),

@@ -201,6 +201,16 @@ class Answers:
         among = self.positions(index)
         return self._matrix(self.predictive.pairwise(among), among, index)
 
+    def correlations(self) -> pd.DataFrame:
+        """For the model of tastes: how a ranker's utilities go together, once their mean is taken from each."""
+        if not self.estimate.utilities:
+            raise InputError(f"{self.model} has no tastes that go together; fit the model 'tastes'")
+        same = self.item_set[:, None] == self.item_set[None]
+        centring = np.eye(len(same)) - same / same.sum(axis=1)
+        covariance = centring @ self.predictive.covariance() @ centring  # type: ignore[attr-defined]
+        correlation = covariance / np.sqrt(np.outer(*[np.diag(covariance)] * 2))
+        return self._matrix(correlation, np.arange(len(same)), np.arange(len(self.data.items)), diagonal=1)
+
     def superiority(self) -> pd.DataFrame:
         """P(the row's location is higher than the column's), given the data."""
         count = len(self.placed)
@@ -357,9 +367,9 @@ class Answers:
         wide[..., self.placed] = values
         return np.moveaxis(wide, -1, axis)
 
-    def _matrix(self, values: np.ndarray, among: np.ndarray, index: np.ndarray) -> pd.DataFrame:
+    def _matrix(self, values: np.ndarray, among: np.ndarray, index: np.ndarray, diagonal: float = 0.5) -> pd.DataFrame:
         """From values for some of the placed items, to a table of the data's items at `index`."""
-        np.fill_diagonal(values, 0.5)
+        np.fill_diagonal(values, diagonal)
         values[self.item_set[among, None] != self.item_set[None, among]] = np.nan
         table = pd.DataFrame(values, self._names[among].tolist(), self._names[among].tolist(), copy=False)
         names = [self.data.items[at] for at in index]

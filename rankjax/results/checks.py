@@ -140,8 +140,8 @@ def _divisive(data: Rankings, residuals: np.ndarray, *, allowed: bool) -> Check:
     return Check(
         "divisive items",
         False,
-        f"Opinions about {names} differ more than this model allows. Use --model tastes, --model normal-rum, or --noise item "
-        "(noise='item'), which give each item a scale.",
+        f"Opinions about {names} differ more than this model allows. Use --model tastes, --model normal-rum, or "
+        "--noise item (noise='item'), which give each item a scale.",
     )
 
 

@@ -10,6 +10,7 @@ from rankjax.data.limits import check_memory
 from rankjax.inference.draws import OF_UTILITIES, Draws, Quantity
 from rankjax.results.answers import Answers
 from rankjax.results.own_rankings import OwnRankings
+from rankjax.results.segments import segments
 
 # By default the log-likelihood takes about this many entries in all, but no fewer draws than importance sampling needs.
 _ENTRIES, _LEAST_DRAWS = 2e7, 400
@@ -47,12 +48,9 @@ def _posterior(fit: Answers, draws: Draws, index: dict[str, np.ndarray]) -> xr.D
     # For each axis, its name in the tree and its labels.
     axes = {
         "item": ("item", lambda: [data.items[at] for at in fit.placed]),
-        "ranker": ("ranker", lambda: data.ranker_labels(len(fit.rankers))),
+        "ranker": ("ranker", lambda: data.ranker_labels(len(fit.rankers) or None)),
         "camp": ("camp", lambda: fit.camps["camp"]),
-        "segment": ("segment", lambda: map("{}={}".format, *map(fit.estimate.segments.get, ("attribute", "segment")))),
-        "feature": ("feature", lambda: data.item_feature_names + data.feature_names),
-        "item_group": ("cell", lambda: fit.biases["item"] + " in " + fit.biases["group"]),
-        "group": ("group", lambda: data.group_names),
+        "segment": ("segment", lambda: [f"{x.division}={x.name}" for x in segments(fit) if x.sort == "attribute"]),
     }
     variables = {}
     for name, values in draws.values.items():

@@ -16,7 +16,7 @@ from rankjax.results.answers import Answers
 from rankjax.results.ranks import ranks_within
 from rankjax.results.tables import item_table
 
-_MOST_GROUPS = 8
+_FEW = 8
 
 
 class Segment(NamedTuple):
@@ -72,11 +72,12 @@ def locations(fit: Answers, segment: Segment) -> tuple[np.ndarray, np.ndarray]:
     """The positions of the items that the segment has a location for, and (sample, those items) draws."""
     draws, every = fit.estimate.draws, np.arange(len(fit.placed))
     if segment.sort == "group":
-        own, samples = fit.estimate.biases["group"] == segment.position, draws.only(["location", "bias"]).aligned()
-        items = fit.estimate.biases["item"][own]
-        return items, pool(samples.values["location"][..., items] + samples.values["bias"][..., own])
-    name = "segment_location" if segment.sort == "attribute" else "camp_location"
-    return every, pool(draws.values[name][:, :, segment.position] if name in draws.values else draws.location)
+        own, samples = fit.estimate.biases["group"] == segment.position, draws.with_roles("mean").pooled()
+        items, bias = fit.estimate.biases["item"][own], samples.of("mean", "item_group")
+        assert bias is not None
+        return items, samples.location[:, items] + bias[:, own]
+    found = draws.of("segment", "segment" if segment.sort == "attribute" else "camp", "item")
+    return every, pool(draws.location if found is None else found[:, :, segment.position])
 
 
 def by(fit: Answers, division: str) -> pd.DataFrame:
@@ -116,15 +117,20 @@ def differences(fit: Answers, division: str) -> pd.DataFrame:
 
 
 def divisions(fit: Answers) -> list[str]:
-    """Those with a few segments, which can be set side by side."""
+    """Those with several segments. Many groups are left to the table of biases."""
     sizes = Counter(segment.division for segment in segments(fit))
-    return [name for name, size in sizes.items() if 1 < size <= (_MOST_GROUPS if name == "group" else size)]
+    return [name for name, size in sizes.items() if 1 < size <= (_FEW if name == "group" else size)]
+
+
+def side_by_side(fit: Answers) -> list[str]:
+    """The divisions with few enough segments for one table or figure."""
+    return [name for name in divisions(fit) if len(of_division(fit, name)) <= _FEW]
 
 
 def clear_differences(fit: Answers) -> pd.DataFrame:
     """Those by group or attribute whose intervals leave out 0, largest first. Camps differ by definition."""
     if not (parts := [differences(fit, name).assign(by=name) for name in divisions(fit) if name != "camp"]):
-        return pd.DataFrame()
+        return pd.DataFrame(columns=["by"])
     table = pd.concat(parts, ignore_index=True)
     return table[table["low"] * table["high"] > 0].sort_values("difference", key=np.abs, ascending=False)
 

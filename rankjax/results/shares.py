@@ -55,7 +55,8 @@ def _of_ranker(fit: Answers, index: int) -> Predictive:
     data, draws = fit.data, fit.estimate.draws.with_roles(*OF_UTILITIES)
     if not draws.from_chains:
         return fit.predictive
-    own = {name: x[..., index] if "ranker" in draws.quantities[name].axes else x for name, x in draws.values.items()}
+    by_ranker = {name for name, quantity in draws.quantities.items() if "ranker" in quantity.axes}
+    own = {name: x[..., index] if name in by_ranker else x for name, x in draws.values.items()}
     samples = replace(draws, values=own).pooled()
     personal, careless = samples.of("personal", "item", "ranker"), samples.of("careless", "ranker")
     location = samples.location if personal is None else personal

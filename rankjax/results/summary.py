@@ -83,7 +83,7 @@ def tables(fit: Answers, items: int, *, rankers: int = 10, others: int = 16) -> 
         _effects(fit.effects),
         _items("Predicted from their features", fit.predict(), items) if fit.data.item_feature_names else None,
         _camps(fit),
-        *(_segments(fit, name, items) for name in segments.divisions(fit) if len(segments.of_division(fit, name)) <= 8),
+        *(_segments(fit, name, items) for name in segments.side_by_side(fit)),
         _differences(fit, others // 2),
         _rankers(fit, rankers),
         _biases(fit.biases, others // 3),
@@ -229,7 +229,7 @@ def _rankers(fit: Answers, most: int) -> TextTable | None:
     if (careless := fit.estimate.rankers.get("careless", noise[:0])).any():
         columns["careless"] = _fixed(shown["careless"], ".0%")
     if "camp" in shown:
-        columns["camp"] = shown["camp"]
+        columns["camp"] = _fixed(shown["camp"], "d")
     for name in (name for name in shown if name == "kappa" or name.endswith("]")):
         columns[name] = ["" if np.isnan(value) else f"{value:z.2f}" for value in shown[name]]
     if "count" in shown:

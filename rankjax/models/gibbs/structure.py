@@ -201,7 +201,7 @@ def _preferences(settings: Settings, structure: Structure, data: Rankings) -> Pr
     if cells > max(_MOST_CELLS, 100 * data.entries_with_tails):
         raise InputError(
             f"tastes and attributes give each of {data.ranker_count:,} rankers a utility for each of "
-            f"{len(data.items):,} items. Past {_MOST_CELLS:,} such utilities, rankers must see 1% of the items on average"
+            f"{len(data.items):,} items. Past {_MOST_CELLS:,} of those, rankers must see 1% of the items"
         )
     check_memory("a utility for each ranker and item", 400 * cells)
     if structure.camps > data.ranker_count:

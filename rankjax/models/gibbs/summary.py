@@ -1,6 +1,7 @@
 """From a run of the Gibbs sampler to an estimate. Each quantity's axes decide which table it goes into."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
@@ -53,7 +54,7 @@ def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyAr
         tables["feature",]["feature_sd"] = standardisation.unit
     if tables["camp",]:
         tables["ranker",] |= memberships(draws)
-    utility, segments = run.summaries.get("utility"), {}
+    utility, segments = run.summaries.get("utility"), dict[str, list[Any]]()
     if compared.data.attributes is not None:
         found = attributes.design(compared.data).segments
         segments = {

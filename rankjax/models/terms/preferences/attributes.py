@@ -35,7 +35,7 @@ class Attributes(Regressor):
     @property
     def _owns(self) -> np.ndarray:
         """(attribute, column)."""
-        return np.float32(np.arange(max(self.attribute) + 1)[:, None] == np.array(self.attribute)[None])
+        return np.eye(max(self.attribute) + 1, dtype=np.float32)[:, self.attribute]
 
     def start(self, stream: Stream, lattice: Lattice) -> tuple[Parameters, Tuning]:
         effects = Parameter(jnp.zeros((len(self.attribute), lattice.item_count)))

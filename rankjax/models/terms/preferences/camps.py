@@ -25,22 +25,22 @@ from rankjax.models.terms.preferences.table import Regressor
 from rankjax.runtime.random import Stream
 
 # This share of the rankers start in a camp that is chosen at random.
-_SCATTERED = 0.2
+_SCATTERED = 0.1
 
 
 class Camps(Regressor):
     count: int = eqx.field(static=True)
     #: Of the shares' Dirichlet prior, for each camp.
     concentration: float = eqx.field(static=True)
-    #: A first guess at each ranker's camp.
-    guess: Int[Array | np.ndarray, " ranker"]
+    #: First guesses at each ranker's camp, of which a chain takes one.
+    guesses: Int[Array | np.ndarray, "guess ranker"]
 
     name: ClassVar = "camp_contrasts"
     axes: ClassVar = {"camp_contrasts": "item", "camp": "ranker"}
     # Only the last does not depend on the camps' labels.
     quantities: ClassVar = {
         "camp_share": Quantity(("camp",), judged=None, label="share"),
-        "camp_location": Quantity(("camp", "item"), "sd", judged=None),
+        "camp_location": Quantity(("camp", "item"), "sd", "segment", judged=None),
         "_camp": Quantity(("ranker",), None, judged=None),
         "camp_spread": Quantity(summary=None, judged="most"),
     }
@@ -54,7 +54,11 @@ class Camps(Regressor):
         u = stream.for_shard().uniform(len(lattice.present)) / _SCATTERED
         values = {
             "camp_contrasts": jnp.zeros((self.count - 1, lattice.item_count)),
-            "camp": jnp.where(u < 1, jnp.floor(u * self.count), self.guess),
+            "camp": jnp.where(
+                u < 1,
+                jnp.floor(u * self.count),
+                jnp.asarray(self.guesses)[(stream.uniform() * len(self.guesses)).astype(int)],
+            ),
             "camp_log_shares": jnp.full(self.count, -np.log(self.count), float),
         }
         return {name: Parameter(x) for name, x in values.items()}, {}

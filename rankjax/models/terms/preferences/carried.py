@@ -60,7 +60,9 @@ def shift(sweep: Sweep, scale: Float[Array, " item"]) -> None:
             for room in (floor - latent, latent - ceiling)
         )
         chosen = ((sets >> (first + turn) % _SETS) & 1 > 0) & lattice.present[None]
-        change = between(stream.uniform(*tastes.shape), -tastes, jnp.broadcast_to(scale[:, None], tastes.shape), lower, -upper)
+        change = between(
+            stream.uniform(*tastes.shape), -tastes, jnp.broadcast_to(scale[:, None], tastes.shape), lower, -upper
+        )
         change = materialise(jnp.where(chosen, change, 0.0))
         return latent + slots.from_table(lattice, change), tastes + change
 
@@ -69,14 +71,25 @@ def shift(sweep: Sweep, scale: Float[Array, " item"]) -> None:
 
 
 def stretch(sweep: Sweep, scale: Float[Array, " item"], mean: Cells, seen: Array) -> None:
-    """Multiply a ranker's utilities, noise and whole `mean` by one factor. Their tastes for `seen` items make that up."""
-    lattice, tastes, noise, prior = sweep.lattice, sweep["own_tastes"].values, sweep["noise"], sweep.posterior.priors["noise"]
+    """Multiply a ranker's utilities, noise and whole `mean` by one factor, through their tastes for `seen` items."""
+    lattice, tastes, noise, prior = (
+        sweep.lattice,
+        sweep["own_tastes"].values,
+        sweep["noise"],
+        sweep.posterior.priors["noise"],
+    )
     mean, precision, (distribution, _) = materialise(seen * mean), scale[:, None] ** -2, prior.at(noise.hyper)
-    count, cross, square = materialise([x.sum(axis=0, dtype=float) for x in (seen, precision * tastes * mean, precision * mean**2)])
+    count, cross, square = materialise(
+        [x.sum(axis=0, dtype=float) for x in (seen, precision * tastes * mean, precision * mean**2)]
+    )
 
     def log_density(position: tuple[Array]) -> Array:
         growth = jnp.expm1(log_factor := position[0])
-        return count * log_factor - growth * (cross + growth * square / 2) + prior.log_prob(distribution, noise.values + log_factor)
+        return (
+            count * log_factor
+            - growth * (cross + growth * square / 2)
+            + prior.log_prob(distribution, noise.values + log_factor)
+        )
 
     u, step = sweep.stream.for_shard().uniform(2, 2, len(count)), jnp.tile(1.2 * jax.lax.rsqrt(count + 4), (2, 1))
     (log_factor,), _ = metropolis(u, log_density, (jnp.zeros_like(count),), np.ones((2, 1)), step, 0.0)
@@ -106,7 +119,10 @@ def scatter(sweep: Sweep) -> None:
         seen = slots.total_by_ranker(lattice, materialise(observation.log_prob(lattice, moved(position[0]))))
         return seen + prior.log_prob(distribution, log_noise)
 
-    u, step = sweep.stream.for_shard().uniform(2, 2, len(noise.values)), jnp.array([[1.0], [0.4]]) + 0 * noise.values[None]
+    u, step = (
+        sweep.stream.for_shard().uniform(2, 2, len(noise.values)),
+        jnp.array([[1.0], [0.4]]) + 0 * noise.values[None],
+    )
     (log_factor,), _ = metropolis(u, log_density, (jnp.zeros_like(noise.values),), np.ones((2, 1)), step, 0.0)
     log_factor = lattice.present * log_factor
     sweep.set(latent=moved(log_factor), noise=Parameter(noise.values + log_factor, noise.hyper))

@@ -108,7 +108,7 @@ class Factors(Regressor):
         """Draw Q given the loadings, and again as the precision of Q^(-1/2) factors (Yu and Meng, 2011)."""
         lattice, factors, loadings = sweep.lattice, sweep["factors"].values, sweep["loadings"].values
 
-        def drawn(count: Array | int, scatter: Array) -> tuple[Array, Array, Array]:
+        def drawn(count: Array | int, scatter: Array) -> tuple[Array, ...]:
             """Q, its symmetric root and the inverse of that."""
             precision = conjugate.wishart(sweep.stream, self.count + 1 + count, scatter + SCATTER * jnp.eye(self.count))
             strength, axes = jnp.linalg.eigh(precision)

@@ -19,7 +19,7 @@ def reported(recorded: Draws, compared: Compared) -> Draws:
             design.columns[:, own == at].mean(axis=1) for names, own in design.segments for at in range(len(names))
         ]
         values = both.values["location"][:, :, None] + np.array(means) @ both.values["_attribute_effects"]
-        found |= _one("segment_location", values, Quantity(("segment", "item"), "sd", judged=None), both)
+        found |= _one("segment_location", values, Quantity(("segment", "item"), "sd", "segment", judged=None), both)
     if "_loadings" in recorded.values:
         own = [name for name in ("_own_scale", "residual_scale") if name in recorded.values]
         both = recorded.only(["_loadings", *own]).aligned()

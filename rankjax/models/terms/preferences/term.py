@@ -35,7 +35,10 @@ from rankjax.runtime.random import Stream
 
 _UTILITY = {"utility": Quantity(("item", "ranker"), "sd", "personal", judged="most")}
 # Loadings may rotate, and trade off against the items' own scales. These two, unlike them, are identified.
-_POPULATION = {"scale": Quantity(("item",), "median"), "correlation": Quantity(("item",), None, judged="most")}
+_POPULATION = {
+    "scale": Quantity(("item",), "median", "spread"),
+    "correlation": Quantity(("item",), None, judged="most"),
+}
 
 
 class Preferences(Term):
@@ -76,7 +79,7 @@ class Preferences(Term):
         return replace(
             self,
             attributes=attributes and replace(attributes, columns=attributes.columns[:, rankers] * (rankers >= 0)),
-            camps=camps and replace(camps, guess=camps.guess[rankers]),
+            camps=camps and replace(camps, guesses=camps.guesses[:, rankers]),
         )
 
     def start(self, stream: Stream, lattice: Lattice) -> tuple[Parameters, Tuning]:
@@ -95,7 +98,9 @@ class Preferences(Term):
         coefficients, design = self._coefficients(parameters), self._design(parameters, lattice)
         average, _ = self._moments(parameters)
         table = einsum("di,dp->ip", coefficients, materialise(design - average[:, None]))
-        return einsum("di,d->i", coefficients, average), table if self.own is None else table + parameters["own_tastes"].values
+        return einsum("di,d->i", coefficients, average), table if self.own is None else table + parameters[
+            "own_tastes"
+        ].values
 
     def update(self, sweep: Sweep) -> None:
         table = self._table(sweep)
@@ -192,7 +197,7 @@ class Preferences(Term):
         return Table(slots.sum_into_table(lattice, precision), slots.sum_into_table(lattice, precision * residual))
 
     def _draw_coefficients(self, sweep: Sweep, table: Table) -> Table:
-        """The locations with the coefficients integrated out, which is why they come last, and then the coefficients."""
+        """The locations with the coefficients integrated out, as their column is last, and then the coefficients."""
         lattice, parameters = sweep.lattice, sweep.state.parameters
         before, prior = self._coefficients(parameters), self._prior_precision(parameters)
         constant = lattice.present * sweep.posterior.honest(parameters)
@@ -286,7 +291,9 @@ def _gram(design: Float[Array, "column ranker"], precision: Float[Array, "item #
     first, second = np.triu_indices(len(design))
     pair = np.zeros((len(design),) * 2, int)
     pair[first, second] = pair[second, first] = np.arange(len(first))
-    return einsum("ip,ap->ia", precision, materialise(slots.take(design, first) * slots.take(design, second)))[:, pair]
+    return einsum("ip,ap->ia", precision, materialise(materialise(design[first]) * materialise(design[second])))[
+        :, pair
+    ]
 
 
 def _centred(lattice: Lattice, values: Float[Array, "item column"]) -> Float[Array, "item column"]:

@@ -1,24 +1,24 @@
-"""The number of camps, for `camps="auto"`.
+"""Short runs before a fit with camps: to count the camps, and to find the best of their arrangements."""
 
-A short run has more camps than it should need, and a prior on their shares that empties those which it does not
-(Malsiner-Walli, Fruhwirth-Schnatter and Grun, 2016). The camps that are left are counted if they are really apart.
-"""
-
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from rankjax.data import graph
+from rankjax.data.errors import InputError
 from rankjax.data.graph import Compared
 from rankjax.data.rankers import ranker_of
 from rankjax.inference import sampling
 from rankjax.inference.draws import Draws
 from rankjax.inference.options import Options
 from rankjax.models.gibbs.chain import Chain
+from rankjax.models.gibbs.new_ranker import new_ranker
 from rankjax.models.gibbs.settings import Settings
 from rankjax.models.gibbs.structure import build, choose
 from rankjax.models.predictive import evenly
+from rankjax.models.terms.preferences.term import Preferences
 from rankjax.runtime.random import host_generator
 
 MOST_CAMPS = 8
@@ -26,10 +26,16 @@ MOST_CAMPS = 8
 _RANKERS, _SWEEPS = 1500, 2000
 #: A camp counts if it has this share and number of the rankers, and lies this many standard deviations from the others.
 _LEAST_SHARE, _LEAST_SIZE, _LEAST_DISTANCE = 0.03, 5, 2.0
+# The search for an arrangement has so many chains, and scores each on about so many entries.
+_CHAINS, _SEARCH_SWEEPS, _SCORED = 8, 1500, 50_000
 
 
 def count_camps(settings: Settings, compared: Compared, key: PRNGKeyArray) -> int:
-    """Every row of the data must count once."""
+    """For `camps="auto"`. Every row of the data must count once.
+
+    The run has more camps than it should need, and a prior on their shares that empties those which it does not
+    (Malsiner-Walli, Fruhwirth-Schnatter and Grun, 2016). The camps that are left count if they are really apart.
+    """
     data = compared.data
     kept = host_generator(key).permutation(np.unique(ranker_of(data)))[:_RANKERS]
     if (most := min(MOST_CAMPS, len(kept) // _LEAST_SIZE)) < 2:
@@ -45,6 +51,34 @@ def count_camps(settings: Settings, compared: Compared, key: PRNGKeyArray) -> in
     samples = draws.only([name for name, x in draws.quantities.items() if "ranker" not in x.axes]).pooled()
     counts = [_apart(samples.sample(at), len(kept)) for at in evenly(len(samples.location), 40)]
     return int(np.quantile(counts, 0.5, method="lower"))
+
+
+def from_best_arrangement(job: sampling.Job, compared: Compared, key: PRNGKeyArray) -> sampling.Job:
+    """The job, with every chain starting where the short chain that gave the rankings the highest chance ended.
+
+    Each arrangement of the camps is a mode of the posterior, and a chain hardly ever leaves one for a better.
+    """
+    chains: Sequence[Chain] = job.samplers  # type: ignore[assignment]
+    groups, posterior, data = job.placement.chain_groups, chains[0].posterior, compared.data
+    run = sampling.sample(
+        job, key, Options(chains=-(-_CHAINS // groups) * groups, warmup=_SEARCH_SWEEPS - 200, draws=200)
+    )
+    some = data.take(slice(None, None, -(-data.entries_with_tails // _SCORED)))
+    if some.features is not None and compared.standardisation is not None:
+        some = replace(some, features=some.features * compared.standardisation.unit[len(data.item_feature_names) :])
+    draws = run.draws
+    for part in posterior.parts:
+        draws |= Draws() if isinstance(part, Preferences) else part.report(run.draws, compared, host_generator(key))
+
+    def score(chain: int) -> float:
+        own = replace(draws, values={name: values[chain, None] for name, values in draws.values.items()})
+        return float(new_ranker(posterior.parts, posterior.observation, own, compared, key).log_prob(some).sum())
+
+    try:
+        best = max(range(len(draws.location)), key=score)
+    except InputError:  # The rankings' ties are too large to score.
+        best = 0
+    return replace(job, first_state={name: values[best] for name, values in run.snapshot["state"].items()})
 
 
 def _apart(sample: Draws, rankers: int) -> int:
