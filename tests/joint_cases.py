@@ -122,10 +122,8 @@ def taste_prior(items, noises, **options):
     """With a noise for each item, unless `noises` are the rankers'."""
 
     def draw(rng, n):
-        world = default_prior(items, noises or 1, **options)(rng, n)
-        return (
-            world if noises else world | {"noise": rng.lognormal(0, 0.4, (n, items)), "noise_hyper": np.zeros((n, 0))}
-        )
+        noise = rng.lognormal(0, 0.75, (n, noises)) if noises else rng.lognormal(0, 0.4, (n, items))
+        return default_prior(items, 1, **options)(rng, n) | {"noise": noise, "noise_hyper": np.zeros((n, 0))}
 
     return draw
 

@@ -25,7 +25,7 @@ MOST_CAMPS = 8
 # A camp takes about as many sweeps to empty as there are rankers, so the run has only a sample of them.
 _RANKERS, _SWEEPS = 1500, 2000
 #: A camp counts if it has this share and number of the rankers, and lies this many standard deviations from the others.
-_LEAST_SHARE, _LEAST_SIZE, _LEAST_DISTANCE = 0.03, 5, 2.0
+_LEAST_SHARE, _LEAST_SIZE, _LEAST_DISTANCE = 0.05, 5, 2.0
 # The search for an arrangement has so many chains, and scores each on about so many entries.
 _CHAINS, _SEARCH_SWEEPS, _SCORED = 8, 1500, 50_000
 
@@ -82,7 +82,7 @@ def from_best_arrangement(job: sampling.Job, compared: Compared, key: PRNGKeyArr
 
 
 def _apart(sample: Draws, rankers: int) -> int:
-    """The camps of one draw that are not a larger one over again, whether more strongly or more weakly."""
+    """The camps of one draw that are not just a weaker form of another, as noisier rankers would be."""
     values, items = sample.values, len(sample.location)
     loadings, centring = values.get("_loadings", np.zeros((0, items))), np.eye(items) - 1 / items
     own = values.get("_own_scale", values.get("residual_scale", np.ones(items)))
@@ -90,13 +90,13 @@ def _apart(sample: Draws, rankers: int) -> int:
     location, size = values["camp_location"] @ axes[:, 1:] / np.sqrt(strength[1:]), rankers * values["camp_share"]
 
     def distinct(one: int, other: int) -> bool:
-        weak, strong = sorted(location[[one, other]], key=np.linalg.norm)
+        weak, strong = location[[one, other]]
         rest = weak - strong * max(weak @ strong, 0) / (strong @ strong)
         # Both the sample and the draw add to the distance.
         return bool(rest @ rest - 2 * items * (1 / size[one] + 1 / size[other]) > _LEAST_DISTANCE**2)
 
     counted: list[int] = []
-    for camp in np.argsort(-size).tolist():
+    for camp in np.argsort(-np.linalg.norm(location, axis=1)).tolist():
         if size[camp] >= max(_LEAST_SHARE * rankers, _LEAST_SIZE) and all(distinct(camp, x) for x in counted):
             counted.append(camp)
     return max(len(counted), 1)

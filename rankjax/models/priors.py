@@ -61,6 +61,11 @@ def residual_scales() -> dist.Distribution:
     return dist.LogNormal(0.0, 0.4)
 
 
+def inconsistency() -> dist.Distribution:
+    """Many rankers never contradict themselves. A learnt width would follow their noises towards 0, and very slowly."""
+    return dist.LogNormal(0.0, 0.75)
+
+
 def own_scales() -> dist.Distribution:
     return dist.LogNormal(numpyro.sample("_own_level", dist.Normal(-0.5, 1.0)), 0.4)
 

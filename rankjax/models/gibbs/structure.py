@@ -222,14 +222,13 @@ def _preferences(settings: Settings, structure: Structure, data: Rankings) -> Pr
 def _noise(settings: Settings, structure: Structure, data: Rankings) -> Noise:
     if structure.noise == "shared":
         return SharedNoise()
-    if structure.noise == "item" and settings.personal:
-        usual = settings.noise_prior is priors.bounded_diversity
-        source = priors.residual_scales if usual else settings.noise_prior
-        return ResidualNoise(_prior(source, "noise", len(data.items), "item"))
+    source = settings.noise_prior
+    if settings.personal and source is priors.bounded_diversity:
+        source = priors.residual_scales if structure.noise == "item" else priors.inconsistency
     if structure.noise == "item":
-        return ItemNoise(_prior(settings.noise_prior, "noise", len(data.items), "item"))
+        return (ResidualNoise if settings.personal else ItemNoise)(_prior(source, "noise", len(data.items), "item"))
     # Under bounds it is they, not the prior, that shape the noises, so a new ranker is like one of those seen.
-    prior = _prior(settings.noise_prior, "noise", data.ranker_count, "ranker")
+    prior = _prior(source, "noise", data.ranker_count, "ranker")
     return RankerNoise(prior, new_from_prior=settings.bound is None)
 
 
