@@ -26,7 +26,7 @@ def test_a_check_has_power_and_few_false_alarms(check):
     ("fault", "check", "remedy"),
     [
         ({"bloc": 0.2}, "blocs", "thurstonian"),
-        ({"camp": 0.4}, "camps", "--group"),
+        ({"camp": 0.4}, "camps", "--model tastes"),
         ({"divisive": 3}, "divisive items", "normal-rum"),
         ({"rankers": 4, "each": 25, "taste": 1}, "dependence", "5 rankers or more"),
     ],

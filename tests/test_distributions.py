@@ -165,6 +165,7 @@ def test_a_distribution_works_under_numpyros_scan_and_mask(family):
 @pytest.mark.parametrize(
     "name", ["PlackettLuce", *(pytest.param(x, marks=pytest.mark.slow) for x in ("NormalRanking", "Mallows"))]
 )
+@jax.numpy_rank_promotion("allow")  # NumPyro's mixture needs it.
 def test_they_can_be_mixed_with_an_offer_for_each_ranking(name):
     location, shares = np.array([[1.0, 0.0, -1.0], [-2.0, 0.5, 1.0]]), np.array([0.3, 0.7])
     parameters = (np.argsort(-location), np.array([0.3, 0.6])) if name == "Mallows" else (location,)

@@ -51,6 +51,9 @@ def _posterior(fit: Answers, draws: Draws, index: dict[str, np.ndarray]) -> xr.D
         "ranker": ("ranker", lambda: data.ranker_labels(len(fit.rankers) or None)),
         "camp": ("camp", lambda: fit.camps["camp"]),
         "segment": ("segment", lambda: [f"{x.division}={x.name}" for x in segments(fit) if x.sort == "attribute"]),
+        "feature": ("feature", lambda: data.item_feature_names + data.feature_names),
+        "item_group": ("cell", lambda: fit.biases["item"] + " in " + fit.biases["group"]),
+        "group": ("group", lambda: data.group_names),
     }
     variables = {}
     for name, values in draws.values.items():
