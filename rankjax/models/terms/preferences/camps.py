@@ -96,13 +96,16 @@ class Camps(Regressor):
             "camp_spread": jnp.sqrt(einsum("c,ci->i", shares, offsets**2).mean()),
         }
 
-    def draw(self, sweep: Sweep, log_likelihood: Float[Array, "camp ranker"]) -> None:
-        """The shares, and then each ranker's camp."""
-        lattice = sweep.lattice
-        counts = slots.over_devices(lattice, self.members(sweep.state.parameters, lattice).sum(axis=1))
+    def draw_shares(self, sweep: Sweep) -> Float[Array, " camp"]:
+        """Gives their logarithms."""
+        counts = slots.over_devices(sweep.lattice, self.members(sweep.state.parameters, sweep.lattice).sum(axis=1))
         log_shares = jax.nn.log_softmax(conjugate.log_gamma(sweep.stream, self.concentration + counts))
-        logits = materialise(log_likelihood + log_shares[:, None])
+        sweep.set(camp_log_shares=Parameter(log_shares))
+        return log_shares
+
+    def draw(self, sweep: Sweep, logits: Float[Array, "camp ranker"]) -> None:
+        lattice, logits = sweep.lattice, materialise(logits)
         chances = materialise(jnp.exp(logits - logits.max(axis=0)[None]))
         edges = einsum("dc,cp->dp", np.tri(self.count, dtype=np.float32), chances)
         below = edges[:-1] < (sweep.stream.for_shard().uniform(len(lattice.present)) * edges[-1])[None]
-        sweep.set(camp=Parameter(below.sum(axis=0, dtype=float)), camp_log_shares=Parameter(log_shares))
+        sweep.set(camp=Parameter(below.sum(axis=0, dtype=float)))

@@ -30,6 +30,7 @@ from rankjax.models.terms.preferences.attributes import Attributes
 from rankjax.models.terms.preferences.camps import Camps
 from rankjax.models.terms.preferences.factors import Factors
 from rankjax.models.terms.preferences.own import OwnTastes
+from rankjax.models.terms.preferences.rankers import draw_rankers
 from rankjax.models.terms.preferences.table import Regressor, Table
 from rankjax.runtime.random import Stream
 
@@ -42,7 +43,7 @@ _POPULATION = {
 
 
 class Preferences(Term):
-    """At least one of the first three is there."""
+    """It has attributes or factors, or both. Camps and own tastes come only with factors."""
 
     attributes: Attributes | None
     camps: Camps | None
@@ -107,8 +108,9 @@ class Preferences(Term):
         if self.own is not None:
             table, left = self.own.integrate_out(sweep, table)
         table = self._draw_coefficients(sweep, table)
-        if self.camps is not None or self.factors is not None:
-            table = self._draw_rankers(sweep, table)
+        if self.factors is not None:
+            stretch = self.own is None and sweep.observation.kappa is sweep.observation.bound is None
+            table = draw_rankers(sweep, table, self.factors, self.camps, stretch=stretch)
         if self.own is not None:
             self.own.draw(sweep, table, left)
         if self.factors is not None:
@@ -223,40 +225,6 @@ class Preferences(Term):
             self.attributes.draw_scales(sweep, gram[:, :own, :own], gradient[:, :own])
         change = jnp.concatenate([self._coefficients(sweep.state.parameters) - before, (location.values - old)[None]])
         return Table(table.precision, materialise(table.moved(einsum("di,dp->ip", change, design)).pull))
-
-    def _draw_rankers(self, sweep: Sweep, table: Table) -> Table:
-        """Each ranker's camp with their factors integrated out, and then the factors."""
-        lattice, camps, precision = sweep.lattice, self.camps, table.precision
-        drawn = [each for each in (camps, self.factors) if each is not None]
-
-        def added() -> Float[Array, "item ranker"]:
-            design = slots.join([each.design(sweep.state.parameters, lattice) for each in drawn])
-            return einsum("di,dp->ip", jnp.concatenate([sweep[each.name].values for each in drawn]), design)
-
-        def whitened(root: Array, values: Array) -> Array:
-            if root.shape[-1] == 1:
-                return einsum("kl,...lp->...kp", root[..., 0], values)
-            return materialise((jnp.expand_dims(root, range(values.ndim - 2)) * values[..., None, :, :]).sum(axis=-2))
-
-        pull = materialise(table.moved(-added()).pull)
-        if self.factors is not None:
-            loadings = sweep["loadings"].values
-            products = einsum("kli,ip->klp", loadings[:, None] * loadings[None], precision)
-            root = conjugate.inverse_roots(products + jnp.eye(len(loadings))[..., None])
-            standard = whitened(root, einsum("ki,ip->kp", loadings, pull))
-        if camps is not None:
-            offsets = camps.offsets(sweep[camps.name].values)
-            log_likelihood = einsum("ci,ip->cp", offsets, pull) - einsum("ci,ip->cp", offsets**2, precision) / 2
-            if self.factors is not None:
-                taken = whitened(root, einsum("cki,ip->ckp", offsets[:, None] * loadings[None], precision))
-                log_likelihood += (taken * (taken / 2 - standard[None])).sum(axis=1)
-            camps.draw(sweep, log_likelihood)
-            if self.factors is not None:
-                standard -= (camps.members(sweep.state.parameters, lattice)[:, None] * taken).sum(axis=0)
-        if self.factors is not None:
-            standard = lattice.present[None] * (standard + conjugate.normal(sweep.stream.for_shard(), *standard.shape))
-            sweep.set(factors=Parameter(whitened(root.swapaxes(0, 1), materialise(standard))))
-        return Table(precision, pull).moved(added())
 
     def _carry(self, sweep: Sweep, scale: Float[Array, " item"], seen: Array) -> None:
         carried.shift(sweep, scale)
