@@ -18,8 +18,15 @@ from rankjax.results.fit import Fit
 #: The arguments that name a file to read.
 _INPUTS = ("file", "fit", "config", "item_features", "ranker_attributes", "truth", "start", "resume")
 #: The tables that --csv may write, each with its first heading.
-TABLES = {"items": "item", "rankers": "ranker", "biases": "item", "effects": "feature", "pairwise": "item"}
-TABLES |= {"camps": "camp", "utilities": "ranker"}
+TABLES = {
+    "items": "item",
+    "rankers": "ranker",
+    "biases": "item",
+    "effects": "feature",
+    "pairwise": "item",
+    "camps": "camp",
+    "utilities": "ranker",
+}
 _MOST_PAIRWISE = 500
 
 

@@ -35,8 +35,8 @@ from rankjax.runtime.random import host_generator
 _LATENT, _COMPILING = 2e-8, 4.0
 # A first guess of the locations with less spread than this points in no direction.
 _FLAT = 0.2
-# Chains that still disagree after so many sweeps have found different camps.
-_MOST_WITH_CAMPS = 30_000
+# Chains that still disagree after so many latent updates, within these limits on the sweeps, have found different camps.
+_MOST_WITH_CAMPS, _SWEEPS_WITH_CAMPS = 6e8, (30_000, 120_000)
 
 
 def gibbs_is_long(data: Rankings, options: Options) -> bool:
@@ -183,7 +183,9 @@ class Routes:
         outweighs = (lambda sweeps: self._marginal_beats(sweeps * self._sweep_seconds)) if may_leave else None
         job = sampling.Job(chains, placement, list(map(len, shards)), asdict(self.structure), stored, outweighs)
         if self.structure.camps > 1:
-            job = replace(job, most_sweeps=_MOST_WITH_CAMPS)
+            job = replace(
+                job, most_sweeps=int(np.clip(_MOST_WITH_CAMPS / data.entries_with_tails, *_SWEEPS_WITH_CAMPS))
+            )
             if stored is None and earlier is None and options.warmup is None:
                 job = from_best_arrangement(job, self.compared, self.key)
         return Sampled(posteriors[0], sampling.sample(job, self.key, options), placement.name, notes)

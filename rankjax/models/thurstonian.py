@@ -182,7 +182,7 @@ def _allows(structure: Structure, *, vague: bool) -> list[str]:
 
 def _advice(run: Run, structure: Structure) -> str:
     if structure.camps > 1 and (run.verdict.apart or run.sweeps > 20_000):
-        return "The chains have probably found different camps. Try another number, or --camps auto (camps='auto')."
+        return "The chains have probably found different camps. Try fewer camps, or raise --max-sweeps (max_sweeps=)."
     if run.verdict.apart or "modes" in run.verdict.problems:
         return (
             "The chains have settled in different modes: the data supports more than one consensus, as when rankers "

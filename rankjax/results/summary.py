@@ -193,7 +193,7 @@ def _camps(fit: Answers) -> TextTable | None:
     if len(fit.camps) < 2:
         return None
     favourites = (
-        segments.by(fit, "camp").groupby("segment")["item"].agg(lambda x: ", ".join(shortened(y, 30) for y in x[:3]))
+        segments.by(fit, "camp").groupby("segment")["item"].agg(lambda x: ", ".join(shortened(y, 45) for y in x[:3]))
     )
     columns = {"camp": fit.camps["camp"], **_with_interval(fit.camps, "share", ".0%"), "favourites": favourites}
     return TextTable("Camps", columns, ("favourites",))
