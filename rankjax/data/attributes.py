@@ -1,5 +1,6 @@
 """Attributes of rankers, such as their age: reading them, their segments, and their columns in a regression."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -124,6 +125,11 @@ class Design(NamedTuple):
     attribute: np.ndarray
     #: For each attribute: the names of its segments, and each ranker's. One who gave no ranking has -1.
     segments: list[tuple[list[str], np.ndarray]]
+
+    def by_segment(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each segment: the (column, member) values, and which columns are those of its own attribute."""
+        for attribute, (names, segment) in enumerate(self.segments):
+            yield from ((self.columns[:, segment == at], self.attribute == attribute) for at in range(len(names)))
 
 
 def design(data: RankingArrays) -> Design:

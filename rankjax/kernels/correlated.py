@@ -21,6 +21,8 @@ from rankjax.layout.memory import materialise
 # A score counts for this much of an observed utility, which errs towards a wide proposal. The scores' offset and
 # stretch are unknown, with these standard deviations.
 _WEIGHT, _OFFSET, _STRETCH = 0.5, 3.0, 0.25
+# Rankings of up to so many items share points from the prior, which serve as well, and make their chances add up to 1.
+_SHORT = 4
 
 
 class Points(NamedTuple):
@@ -47,7 +49,8 @@ def scores_of(data: Rankings, factors: int) -> Scores:
     score, weight = np.zeros((2, len(data.items), len(data)), np.float32)
     score[data.item, data.row] = -special.ndtri((data.midranks() - 0.375) / (length + 0.25))
     weight[data.item, data.row] = _WEIGHT * (1 - np.repeat(size, size) / length)
-    return Scores(score, weight, np.random.default_rng(0).random((factors, len(data)), np.float32))
+    shift, long = np.random.default_rng(0).random((factors, len(data)), np.float32), data.length[None] > _SHORT
+    return Scores(score, long * weight, long * shift)
 
 
 def summed_log_prob(points: Points, scores: Scores, data: Rankings) -> Float[Array, " ranking"]:

@@ -63,13 +63,15 @@ def new_ranker(
 
 
 def _designs(compared: Compared) -> np.ndarray:
-    """Each sample of rows is spread evenly over the sorted ones, and has their exact mean."""
+    """A segment's rows have its own values of its attribute, and anyone's of the others."""
     if compared.data.attributes is None:
         return np.zeros((1, 1, 0), np.float32)
-    columns, _, segments = attributes.design(compared.data)
-    chosen = [segments[0][1] >= 0, *(own == at for names, own in segments for at in range(len(names)))]
-    found = []
-    for rows in (columns[:, members] for members in chosen):
-        sample = rows[:, np.lexsort(rows)[((np.arange(_ROWS) + 0.5) / _ROWS * rows.shape[1]).astype(int)]]
-        found.append((sample + (rows.mean(axis=1) - sample.mean(axis=1))[:, None]).T)
-    return np.array(found)
+    design = attributes.design(compared.data)
+    anyone, order = _rows(design.columns[:, design.segments[0][1] >= 0]), np.random.default_rng(0).permutation(_ROWS)
+    return np.array([anyone, *(np.where(own, _rows(columns)[order], anyone) for columns, own in design.by_segment())])
+
+
+def _rows(columns: np.ndarray) -> np.ndarray:
+    """A (row, column) sample that is spread evenly over the sorted rankers, and has their exact mean."""
+    sample = columns[:, np.lexsort(columns)[((np.arange(_ROWS) + 0.5) / _ROWS * columns.shape[1]).astype(int)]].T
+    return sample + columns.mean(axis=1) - sample.mean(axis=0)

@@ -15,9 +15,8 @@ def reported(recorded: Draws, compared: Compared) -> Draws:
     found = _aligned_camps(recorded) if "camp_share" in recorded.values else Draws()
     if "_attribute_effects" in recorded.values:
         both, design = recorded.only(["location", "_attribute_effects"]).aligned(), attributes.design(compared.data)
-        means = [
-            design.columns[:, own == at].mean(axis=1) for names, own in design.segments for at in range(len(names))
-        ]
+        # With the other attributes at their mean, or a chance imbalance in those would pass for this one's effect.
+        means = [own * columns.mean(axis=1) for columns, own in design.by_segment()]
         values = both.values["location"][:, :, None] + np.array(means) @ both.values["_attribute_effects"]
         found |= _one("segment_location", values, Quantity(("segment", "item"), "sd", "segment", judged=None), both)
     if "_loadings" in recorded.values:
