@@ -41,9 +41,7 @@ def segments(fit: Fit, division: str, ax: Target = None, *, top: int | None = No
     table = fit.by(division)
     location, sd = (table.pivot(index="item", columns="segment", values=x) for x in ("location", "location_sd"))
     names = table["segment"].unique()
-    # A small segment's extremes are mostly chance.
-    gap = (location - 2 * sd).max(axis=1) - (location + 2 * sd).min(axis=1)
-    kept = set(gap.nlargest(top or _ROWS).index)
+    kept = set((location.max(axis=1) - location.min(axis=1)).nlargest(top or _ROWS).index)
     items = [name for name in fit.consensus if name in kept]
     figure, ax = canvas.row_panel(ax, items, max(0.075 * len(names), 0.24))
     figure.set_figheight(figure.get_figheight() + 0.3 + 0.2 * (len(names) // 3))
@@ -74,7 +72,7 @@ def taste_map(fit: Fit, ax: Target = None) -> Figure:
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), xticks=[], yticks=[])
     ax.axhline(0, color="0.85", linewidth=0.8)
     ax.axvline(0, color="0.85", linewidth=0.8)
-    ax.plot(place[0], place[1], "o", color=BLUE, markersize=4)
+    ax.plot(place[0], place[1], "o", color="0.75", markersize=3)
     ax.set_xlabel(f"First axis of taste ({strength[0] / len(place):.0%} of the variation)", fontsize=SMALL)
     ax.set_ylabel(f"Second axis of taste ({strength[1] / len(place):.0%})", fontsize=SMALL)
     named = place.assign(name=canvas.distinct(place.index.tolist(), 24)).iloc[np.argsort(-np.hypot(place[0], place[1]))]
@@ -105,6 +103,7 @@ def _name_points(ax: Axes, points: np.ndarray, names: Sequence[str]) -> int:
                     va="center",
                     size=SMALL - 1,
                 )
+                ax.plot(*own, "o", transform=ax.transAxes, color=BLUE, markersize=4)
                 if step:
                     ax.plot(*zip(own, there, strict=True), transform=ax.transAxes, color="0.7", linewidth=0.5)
                 taken.append(box)
