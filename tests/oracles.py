@@ -49,6 +49,7 @@ def assert_same_posterior(found, expected, names):
             np.log(x.draws[name]) if name in ("noise", "trend_scale") else x.draws[name] for x in (found, expected)
         )
         deviation = second.std(axis=(0, 1))
-        error = deviation * np.sqrt(1 / diagnose(first).ess_bulk + 1 / diagnose(second).ess_bulk)
+        error = np.sqrt(1 / diagnose(first).ess_bulk + 1 / diagnose(second).ess_bulk)
+        error = deviation * error.reshape(deviation.shape)
         assert (abs(first.mean(axis=(0, 1)) - second.mean(axis=(0, 1))) < 4.5 * error).all(), name
         assert np.median(first.std(axis=(0, 1)) / deviation) == pytest.approx(1, abs=0.15), name

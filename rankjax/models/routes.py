@@ -35,7 +35,7 @@ from rankjax.runtime.random import host_generator
 _LATENT, _COMPILING = 2e-8, 4.0
 # A first guess of the locations with less spread than this points in no direction.
 _FLAT = 0.2
-# Chains that still disagree after so many latent updates, within these limits on the sweeps, have found different camps.
+# Chains that still disagree after so many latent updates, and within these numbers of sweeps, found different camps.
 _MOST_WITH_CAMPS, _SWEEPS_WITH_CAMPS = 6e8, (30_000, 120_000)
 
 
