@@ -33,7 +33,7 @@ class Estimate:
     items: dict[str, np.ndarray] = field(default_factory=dict)
     rankers: dict[str, np.ndarray] = field(default_factory=dict)
     biases: dict[str, np.ndarray] = field(default_factory=dict)
-    #: The table of camps; the attribute, name and size of each segment; and (item, ranker) personal utilities.
+    #: The table of camps; the attribute and name of each segment; and (item, ranker) personal utilities.
     camps: dict[str, np.ndarray] = field(default_factory=dict)
     segments: dict[str, list[Any]] = field(default_factory=dict)
     utilities: dict[str, np.ndarray] = field(default_factory=dict)

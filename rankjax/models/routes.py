@@ -179,7 +179,6 @@ class Routes:
             own = slice(shards[shard].start, shards[shard].stop)
             points = starting_points(earlier[0], earlier[1], earlier[2][own], posterior) if earlier else {}
             chains.append(Chain(posterior, self.settings.standardise, points))
-        may_leave = may_leave and "preferences" not in self.structure.terms
         outweighs = (lambda sweeps: self._marginal_beats(sweeps * self._sweep_seconds)) if may_leave else None
         job = sampling.Job(chains, placement, list(map(len, shards)), asdict(self.structure), stored, outweighs)
         if self.structure.camps > 1:

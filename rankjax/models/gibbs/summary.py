@@ -62,7 +62,6 @@ def summarise(posterior: Posterior, run: Run, compared: Compared, key: PRNGKeyAr
                 name for name, (own, _) in zip(compared.data.attribute_names, found, strict=True) for _ in own
             ],
             "segment": [name for own, _ in found for name in own],
-            "rankers": [size for _, own in found for size in np.bincount(own[own >= 0]).tolist()],
         }
     chains, count = shown.location.shape[:2]
     problems = "; ".join(run.verdict.problems.values())
