@@ -1,6 +1,6 @@
 """The model of tastes: on real preferences, beside bayesm, on planted populations, and as they grow.
 
-python benchmarks/tastes.py [maxdiff] [sushi] [recovery] [growth] [--data FOLDER] [--sushi FILE] [--seeds N]
+python benchmarks/tastes.py [maxdiff] [sushi] [recovery] [camps] [growth] [--data FOLDER] [--sushi FILE] [--seeds N]
 
 FOLDER holds the real data, as for the tests. FILE is Kamishima's 5000 sushi rankings as a table of ranks. The peer
 needs R, with the packages bayesm and coda.
@@ -11,6 +11,7 @@ import os
 import shutil
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -48,10 +49,10 @@ def maxdiff(path: Path) -> None:
 def sushi(path: Path) -> None:
     data = rj.read(path)
     table("camps", "converged", "seconds", "sweeps", "held-out log-probability")
-    for camps in (1, 6):
-        fit, seconds = timed(lambda: rj.fit(rj.Thurstonian.tastes(camps), data.take(slice(4000)), progress=False))  # noqa: B023
+    for count in (1, 6):
+        fit, seconds = timed(partial(rj.fit, rj.Thurstonian.tastes(count), data.take(slice(4000)), progress=False))
         score = fit.log_prob(data.take(slice(4000, None))).mean()
-        row(camps, fit.converged, seconds, fit.diagnostics["sweeps"], f"{score:.3f}")
+        row(count, fit.converged, seconds, fit.diagnostics["sweeps"], f"{score:.3f}")
 
 
 def recovery(seeds: range) -> None:
@@ -76,6 +77,26 @@ def recovery(seeds: range) -> None:
     row(*(f"{share:.1%}" for share in np.mean(found, axis=0)))
 
 
+def camps(seeds: range) -> None:
+    """Three planted camps, which `camps="auto"` must count. The rest is of the fits that counted three."""
+    shares = np.array([0.55, 0.3, 0.15])
+    cases = {"complete": {}, "close ties": {"kappa": 0.5}, "six of 5 items each": {"each": 6, "shown": 5}}
+    table("rankings", "three camps", "converged", "camp locations covered", "shares", "placed right", "expected", "s")
+    for name, settings in cases.items():
+        found = []
+        for seed in seeds:
+            truth = population(seed, 500, factors=1, shares=tuple(shares), **settings)
+            fit, seconds = timed(partial(rj.fit, rj.Thurstonian.tastes("auto"), truth.data, progress=False))
+            if len(fit.camps) == 3:
+                low, high = np.quantile(fit.draws["camp_location"], [0.025, 0.975], axis=(0, 1))
+                covered = np.mean((low < truth.camp_location) & (truth.camp_location < high))
+                sized = np.mean((fit.camps["share_low"] < shares) & (shares < fit.camps["share_high"]))
+                right, expected = np.mean(fit.rankers["camp"] == truth.camp + 1), fit.rankers["camp_probability"].mean()
+                found.append([fit.converged, covered, sized, right, expected, seconds])
+        *rates, seconds = np.mean(found, axis=0)
+        row(name, f"{len(found)} of {len(seeds)}", *(f"{rate:.0%}" for rate in rates), seconds)
+
+
 def growth() -> None:
     table("rankers x items", "ns for a latent update on one core")
     for rankers, items in ((10_000, 10), (100_000, 10), (1000, 100)):
@@ -88,7 +109,7 @@ def growth() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("parts", nargs="*", default=["maxdiff", "sushi", "recovery", "growth"])
+    parser.add_argument("parts", nargs="*", default=["maxdiff", "sushi", "recovery", "camps", "growth"])
     parser.add_argument("--data", type=Path, default=os.environ.get("RANKJAX_DATA"))
     parser.add_argument("--sushi", type=Path)
     parser.add_argument("--seeds", type=int, default=40)
@@ -100,5 +121,7 @@ if __name__ == "__main__":
         sushi(given.sushi)
     if "recovery" in given.parts:
         recovery(range(1000, 1000 + given.seeds))
+    if "camps" in given.parts:
+        camps(range(1000, 1000 + given.seeds // 4))
     if "growth" in given.parts:
         growth()

@@ -14,6 +14,7 @@ from tastes import held_out_loss
 import rankjax as rj
 from rankjax.inference.draws import Draws
 from rankjax.kernels import conjugate
+from rankjax.models.camp_search import best_chain
 from rankjax.models.taste_mixture import TasteMixture
 from rankjax.models.terms.preferences import reporting
 from rankjax.models.terms.preferences.camps import Camps
@@ -81,12 +82,22 @@ def test_camps_get_the_same_labels_in_every_draw_and_chain():
     order = rng.random((2, 40, 3)).argsort(axis=2)
     values = {"camp_location": rng.normal(centres[order], 0.1), "camp_share": shares[order]}
     values["_camp"] = order.argsort(axis=2)[:, 3::4][..., camp]
-    draws = Draws(values, Camps.quantities, {"camp_location": 1, "camp_share": 1, "_camp": 4}, 40)
+    values["_camp_stretch"] = 1.0 + order
+    draws = Draws(values, Camps.quantities, dict.fromkeys(values, 1) | {"_camp": 4}, 40)
     aligned = reporting.reported(draws, None)
     assert (aligned.values["camp_share"] == [0.5, 0.3, 0.2]).all()
+    assert (aligned.values["_stretch"] == 1 + camp).all()
     found = reporting.memberships(aligned)
     assert (found["camp"] == np.array([3, 1, 2])[camp]).all()
     assert (found["camp_probability"] == 1).all()
+
+
+def test_of_arrangements_that_predict_alike_the_commonest_is_taken():
+    rng = np.random.default_rng(0)
+    usual, rare, wrong = (x - x.mean() for x in rng.normal(0, 0.2, (3, 1000)))
+    scores = np.array([wrong - 0.1] * 4 + [rare + 0.005] + [usual] * 3) + rng.normal(0, 0.01, (8, 1000))
+    assert best_chain(scores) > 4
+    assert best_chain(scores[:5]) == 4
 
 
 def test_a_stored_fit_has_its_tables_its_tree_and_its_page(tmp_path):
@@ -144,6 +155,16 @@ def test_planted_camps_are_counted_and_recovered():
     assert (abs(found.mean(axis=(0, 1)) - truth.camp_location) / found.std(axis=(0, 1))).max() < 4
     for data in (population(2, 600).data, rj.simulate(jax.random.key(0), 600, 8).data):
         assert rj.fit(TASTES("auto"), replace(data, ranker=None, ranker_names=())).camps["share"].tolist() == [1]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::rankjax.FitWarning")
+def test_a_small_camp_that_always_agrees_counts_no_more_than_its_size():
+    scores = np.random.default_rng(0).normal(np.linspace(0.5, -0.5, 5), size=(300, 5))
+    scores[:36] = np.arange(5)
+    fit = rj.fit(TASTES(2), rj.Rankings.from_scores(scores), warmup=1500, draws=2500)
+    assert np.corrcoef(fit.estimate.location, stats.rankdata(scores, axis=1).mean(axis=0))[0, 1] > 0.98
+    assert fit.shares(ranker=1).set_index("item")["first"][fit.data.items[4]] > 0.9
 
 
 @pytest.mark.slow

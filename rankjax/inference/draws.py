@@ -11,10 +11,13 @@ Axis = Literal["item", "ranker", "group", "item_group", "feature", "camp", "segm
 #: "careless" is 1 for a ranker whose utilities lack that mean, "effect" is a ranker's own effect of one feature, and
 #: "taste" is the standard deviation of a ranker's lasting taste for an item. "personal" is a ranker's own utility,
 #: which takes the location's place, and "segment" is that of a camp or another segment. "spread" is the standard
-#: deviation of an item's utility, where that is more than its noise.
-Role = Literal["mean", "noise", "kappa", "new_item", "careless", "effect", "taste", "personal", "segment", "spread"]
+#: deviation of an item's utility, where that is more than its noise. "stretch" is the factor by which a ranker's
+#: "personal" utilities are reported larger than they are beside the noise.
+Role = Literal[
+    "mean", "noise", "kappa", "new_item", "careless", "effect", "taste", "personal", "segment", "spread", "stretch"
+]
 #: The roles that describe the utilities of the rankers who were seen.
-OF_UTILITIES: tuple[Role, ...] = ("mean", "noise", "kappa", "careless", "effect", "taste", "personal")
+OF_UTILITIES: tuple[Role, ...] = ("mean", "noise", "kappa", "careless", "effect", "taste", "personal", "stretch")
 #: In a draw where a ranker is careless, their noise is reported as so many times what it is, to sort them last.
 CARELESS_NOISE = 20.0
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 from jaxtyping import PRNGKeyArray
+from scipy.spatial import distance
 
 from rankjax.data import graph
 from rankjax.data.errors import InputError
@@ -18,6 +19,7 @@ from rankjax.models.gibbs.new_ranker import new_ranker
 from rankjax.models.gibbs.settings import Settings
 from rankjax.models.gibbs.structure import build, choose
 from rankjax.models.predictive import evenly
+from rankjax.models.terms.preferences.reporting import unstretched_camps
 from rankjax.models.terms.preferences.term import Preferences
 from rankjax.runtime.random import host_generator
 
@@ -54,7 +56,7 @@ def count_camps(settings: Settings, compared: Compared, key: PRNGKeyArray) -> in
 
 
 def from_best_arrangement(job: sampling.Job, compared: Compared, key: PRNGKeyArray) -> sampling.Job:
-    """The job, with every chain starting where the short chain that gave the rankings the highest chance ended.
+    """The job, with every chain starting where the best of some short chains ended.
 
     Each arrangement of the camps is a mode of the posterior, and a chain hardly ever leaves one for a better.
     """
@@ -70,15 +72,25 @@ def from_best_arrangement(job: sampling.Job, compared: Compared, key: PRNGKeyArr
     for part in posterior.parts:
         draws |= Draws() if isinstance(part, Preferences) else part.report(run.draws, compared, host_generator(key))
 
-    def score(chain: int) -> float:
+    def score(chain: int) -> np.ndarray:
         own = replace(draws, values={name: values[chain, None] for name, values in draws.values.items()})
-        return float(new_ranker(posterior.parts, posterior.observation, own, compared, key).log_prob(some).sum())
+        return new_ranker(posterior.parts, posterior.observation, own, compared, key).log_prob(some)
 
     try:
-        best = max(range(len(draws.location)), key=score)
+        best = best_chain(np.array([score(chain) for chain in range(len(draws.location))]))
     except InputError:  # The rankings' ties are too large to score.
         best = 0
     return replace(job, first_state={name: values[best] for name, values in run.snapshot["state"].items()})
+
+
+def best_chain(log_prob: np.ndarray) -> int:
+    """From (chain, ranking) scores: the most typical of the chains that are within two standard errors of the highest.
+
+    Among arrangements that the data cannot tell apart, that is the one which most chains found.
+    """
+    gap = log_prob[log_prob.sum(axis=1).argmax()] - log_prob
+    good = np.flatnonzero(gap.sum(axis=1) <= 2 * gap.std(axis=1) * np.sqrt(gap.shape[1]))
+    return int(good[distance.cdist(gap[good], gap[good]).sum(axis=1).argmin()])
 
 
 def _apart(sample: Draws, rankers: int) -> int:
@@ -87,7 +99,8 @@ def _apart(sample: Draws, rankers: int) -> int:
     loadings, centring = values.get("_loadings", np.zeros((0, items))), np.eye(items) - 1 / items
     own = values.get("_own_scale", values.get("residual_scale", np.ones(items)))
     strength, axes = np.linalg.eigh(loadings.T @ loadings + centring @ np.diag(own**2) @ centring)
-    location, size = values["camp_location"] @ axes[:, 1:] / np.sqrt(strength[1:]), rankers * values["camp_share"]
+    location = unstretched_camps(sample) @ axes[:, 1:] / np.sqrt(strength[1:])
+    size = rankers * values["camp_share"]
 
     def distinct(one: int, other: int) -> bool:
         weak, strong = location[[one, other]]

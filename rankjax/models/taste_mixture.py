@@ -99,7 +99,8 @@ class TasteMixture(NormalMixture):
                 found := normal_trees.mixture_log_prob(mean.astype(np.float32), scale.astype(np.float32), data)
             ) is not None:
                 return found[copy]
-        count = 2 ** int(np.log2(np.clip(_SECONDS / max(seconds, 1e-9), *_POINTS)))
+        # A point belongs to one camp, and serves the others' rankings badly.
+        count = 2 ** int(np.log2(np.clip(_SECONDS * min(self.offsets.shape[1], 2) / max(seconds, 1e-9), *_POINTS)))
         normal.check_ties(data.blocks.blocks, lambda _: count)
         component, u = self._spread_out(count)
         mean, scale, loadings = (x.astype(np.float32) for x in self._given_camp(items, component, u))

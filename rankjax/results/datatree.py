@@ -24,7 +24,8 @@ def to_datatree(fit: Answers, log_likelihood: bool, most: int | None) -> xr.Data
     longest = draws.location.shape[1]
     if log_likelihood and min(lengths.values()) < min(25, longest):
         raise InputError("too few draws of the rankers were kept for a log-likelihood; pass log_likelihood=False")
-    draws = draws.only([name for name, length in lengths.items() if log_likelihood or length == longest]).aligned()
+    kept = [name for name, length in lengths.items() if log_likelihood or length == longest]
+    draws = draws.only([*kept, *(draws.with_roles("stretch").values if log_likelihood else ())]).aligned()
     chains, count = draws.location.shape[:2]
     own = OwnRankings(fit) if log_likelihood else None
     if most is None:
@@ -33,7 +34,7 @@ def to_datatree(fit: Answers, log_likelihood: bool, most: int | None) -> xr.Data
         raise InputError(f"draws must be at least 1, not {most}")
     draws = replace(draws, values={name: x[:, :: -(-count // most)] for name, x in draws.values.items()}, strides={})
     index = {"chain": np.arange(chains), "draw": np.arange(draws.location.shape[1])}
-    groups = {"posterior": _posterior(fit, draws, index)}
+    groups = {"posterior": _posterior(fit, draws.only(kept), index)}
     if own is not None:
         groups["log_likelihood"] = _log_likelihood(fit, own, draws, index)
     return xr.DataTree.from_dict(groups)

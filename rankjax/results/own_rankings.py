@@ -90,6 +90,7 @@ class OwnRankings:
             elif quantity.role == "noise":
                 noise = noise * values[self._index[quantity.axes[0]]]
             elif quantity.role == "personal":
+                values = values if (stretch := sample.of("stretch", "ranker")) is None else values / stretch
                 addends.append(("entry", (values - sample.location[:, None])[self.data.item, self._index["ranker"]]))
             elif quantity.role == "effect":
                 addends.append(("entry", self._departure(sample, quantity, values, honest)))

@@ -60,6 +60,8 @@ def _of_ranker(fit: Answers, index: int) -> Predictive:
     samples = replace(draws, values=own).pooled()
     personal, careless = samples.of("personal", "item", "ranker"), samples.of("careless", "ranker")
     location = samples.location if personal is None else personal
+    if (stretch := samples.of("stretch", "ranker")) is not None:
+        location = location / stretch[:, None]
     if (bias := samples.of("mean", "item_group")) is not None:
         assert data.group is not None
         counts = np.ones(len(data)) if "count" in fit.estimate.rankers else data.weight

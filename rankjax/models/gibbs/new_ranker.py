@@ -12,6 +12,7 @@ from rankjax.inference.draws import Draws
 from rankjax.models.gibbs.parts import Noise, ObservationModel, Part
 from rankjax.models.predictive import NormalMixture
 from rankjax.models.terms.bias import Bias
+from rankjax.models.terms.preferences.reporting import unstretched_camps
 from rankjax.runtime.random import host_generator
 
 # So many rankers' attributes stand for those of everyone, and of each segment.
@@ -54,7 +55,7 @@ def new_ranker(
     return TasteMixture(
         **fields,
         item_scale=np.broadcast_to(combined(by_item), samples.location.shape).copy(),
-        offsets=values.get("camp_location", location) - location,
+        offsets=(unstretched_camps(samples) if "camp_share" in values else location) - location,
         camp_shares=values.get("camp_share", np.ones((count, 1), np.float32)),
         loadings=values.get("_loadings", location[:, :0]),
         attribute_effects=values.get("_attribute_effects", location[:, :0]),

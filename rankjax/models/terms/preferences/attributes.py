@@ -12,7 +12,7 @@ from rankjax.kernels import conjugate
 from rankjax.kernels.conjugate import einsum
 from rankjax.kernels.priors import Parameter
 from rankjax.layout.lattice import Lattice
-from rankjax.models.gibbs.parts import Rescaled, Sweep, Units
+from rankjax.models.gibbs.parts import Rescaled, Sweep
 from rankjax.models.gibbs.state import Parameters, State, Tuning
 from rankjax.models.terms.preferences.table import Regressor
 from rankjax.runtime.random import Stream
@@ -56,9 +56,6 @@ class Attributes(Regressor):
         log_scales = state.attribute_log_scales.values + log_factor
         moved = {self.name: jnp.exp(log_factor) * state.attribute_effects.values, "attribute_log_scales": log_scales}
         return Rescaled({name: Parameter(x) for name, x in moved.items()}, [log_scales + _log_prior(log_scales)])
-
-    def record(self, parameters: Parameters, coefficients: Array, location: Array, units: Units) -> dict[str, Array]:
-        return {"_attribute_effects": coefficients}
 
     def draw_scales(
         self, sweep: Sweep, gram: Float[Array, "item column column"], gradient: Float[Array, "item column"]

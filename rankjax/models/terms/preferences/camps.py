@@ -19,8 +19,9 @@ from rankjax.kernels.priors import Parameter
 from rankjax.layout import slots
 from rankjax.layout.lattice import Lattice
 from rankjax.layout.memory import materialise
-from rankjax.models.gibbs.parts import Rescaled, Sweep, Units
+from rankjax.models.gibbs.parts import Rescaled, Sweep
 from rankjax.models.gibbs.state import Parameters, State, Tuning
+from rankjax.models.terms.preferences.population import Population
 from rankjax.models.terms.preferences.table import Regressor
 from rankjax.runtime.random import Stream
 
@@ -41,6 +42,7 @@ class Camps(Regressor):
     quantities: ClassVar = {
         "camp_share": Quantity(("camp",), judged=None, label="share"),
         "camp_location": Quantity(("camp", "item"), "sd", "segment", judged=None),
+        "_camp_stretch": Quantity(("camp",), None, judged=None),
         "_camp": Quantity(("ranker",), None, judged=None),
         "camp_spread": Quantity(summary=None, judged="most"),
     }
@@ -76,24 +78,26 @@ class Camps(Regressor):
     def prior_precision(self, parameters: Parameters) -> Float[Array, "column column"]:
         return jnp.eye(self.count - 1)
 
+    def shares(self, parameters: Parameters) -> Float[Array, " camp"]:
+        return jnp.exp(parameters["camp_log_shares"].values)
+
     def moments(self, parameters: Parameters) -> tuple[Float[Array, " column"], Float[Array, "column column"]]:
-        shares = jnp.exp(parameters["camp_log_shares"].values)
-        mean = einsum("ac,c->a", self._contrasts, shares)
-        centred = self._contrasts - mean[:, None]
-        return mean, einsum("ac,c,bc->ab", centred, shares, centred)
+        return einsum("ac,c->a", self._contrasts, self.shares(parameters)), jnp.zeros((self.count - 1,) * 2)
 
     def rescale(self, state: State, log_factor: Array) -> Rescaled:
         contrasts = jnp.exp(log_factor) * state.camp_contrasts.values
         return Rescaled({self.name: Parameter(contrasts)}, [log_factor - contrasts**2 / 2])
 
-    def record(self, parameters: Parameters, coefficients: Array, location: Array, units: Units) -> dict[str, Array]:
-        shares, offsets = jnp.exp(parameters["camp_log_shares"].values), self.offsets(coefficients)
-        offsets -= einsum("c,ci->i", shares, offsets)[None]
+    def record(self, parameters: Parameters, found: Population, unit: Array) -> dict[str, Array]:
+        """The population's location takes the place of the plain mean."""
+        shares, apart = self.shares(parameters), found.camp_location - found.location[None]
         return {
+            "location": found.location / unit,
             "camp_share": shares,
-            "camp_location": location[None] + offsets,
+            "camp_location": found.camp_location / unit,
+            "_camp_stretch": found.stretch,
             "_camp": parameters["camp"].values,
-            "camp_spread": jnp.sqrt(einsum("c,ci->i", shares, offsets**2).mean()),
+            "camp_spread": jnp.sqrt(einsum("c,ci->i", shares, apart**2).mean()) / unit,
         }
 
     def draw_shares(self, sweep: Sweep) -> Float[Array, " camp"]:

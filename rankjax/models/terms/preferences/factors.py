@@ -16,7 +16,7 @@ from rankjax.kernels.conjugate import einsum
 from rankjax.kernels.priors import Parameter
 from rankjax.layout import slots
 from rankjax.layout.lattice import Lattice
-from rankjax.models.gibbs.parts import Rescaled, Sweep, Units
+from rankjax.models.gibbs.parts import Rescaled, Sweep
 from rankjax.models.gibbs.state import Parameters, State, Tuning
 from rankjax.models.terms.preferences.table import Regressor
 from rankjax.runtime.random import Stream
@@ -54,9 +54,6 @@ class Factors(Regressor):
         moved = {"loadings": jnp.exp(log_factor) * state.loadings.values, "loading_precision": precision}
         density = -(self.count + 1) * self.count * log_factor - SCATTER * jnp.trace(precision) / 2
         return Rescaled({name: Parameter(x) for name, x in moved.items()}, [density])
-
-    def record(self, parameters: Parameters, coefficients: Array, location: Array, units: Units) -> dict[str, Array]:
-        return {"_loadings": coefficients}
 
     def trade(self, sweep: Sweep, others: dict[str, Regressor]) -> None:
         """Moves that change the factors and make up for it in the coefficients, so that no mean changes.

@@ -9,6 +9,7 @@ from rankjax.inference.draws import Draws, Quantity, pool
 
 #: A direction of taste counts towards the rank if its variance is this much of that of one item's independent part.
 _LEAST_VARIANCE = 0.25
+_STRETCH = Quantity(("ranker",), None, "stretch", judged=None)
 
 
 def reported(recorded: Draws, compared: Compared) -> Draws:
@@ -37,7 +38,7 @@ def _one(name: str, values: np.ndarray, quantity: Quantity, source: Draws) -> Dr
 
 def _aligned_camps(recorded: Draws) -> Draws:
     """Each draw's camps are matched to the mean camps, and those recomputed, until nothing changes. Largest first."""
-    both = recorded.only(["camp_location", "camp_share"]).aligned()
+    both = recorded.only(["camp_location", "camp_share", "_camp_stretch"]).aligned()
     location, share = both.values["camp_location"], both.values["camp_share"]
     flat, weight = pool(location), pool(share)
     every, order, centres = np.arange(len(flat))[:, None], np.zeros(weight.shape, int), flat[-1]
@@ -55,14 +56,21 @@ def _aligned_camps(recorded: Draws) -> Draws:
         {"labels": np.argsort(order, axis=1).astype(np.int8).reshape(share.shape)},
         strides={"labels": stride},
     )
-    members = (recorded.only(["_camp"]) | labels).aligned()
-    values = {
-        "camp_location": flat[every, order].reshape(location.shape),
-        "camp_share": weight[every, order].reshape(share.shape),
-        "_camp": np.take_along_axis(members.values["labels"], members.values["_camp"].astype(np.int8), axis=2),
+    members = (recorded.only(["_camp", "_camp_stretch"]) | labels).aligned()
+    camp = members.values["_camp"].astype(np.int8)
+    by_camp = {name: pool(x)[every, order].reshape(x.shape) for name, x in both.values.items()}
+    by_ranker = {
+        name: np.take_along_axis(members.values[source], camp, axis=2)
+        for name, source in (("_camp", "labels"), ("_stretch", "_camp_stretch"))
     }
-    strides = dict.fromkeys(values, stride) | {"_camp": members.strides["_camp"]}
-    return Draws(values, {name: recorded.quantities[name] for name in values}, strides)
+    quantities = {name: recorded.quantities.get(name, _STRETCH) for name in by_camp | by_ranker}
+    strides = dict.fromkeys(by_camp, stride) | dict.fromkeys(by_ranker, members.strides["_camp"])
+    return Draws(by_camp | by_ranker, quantities, strides)
+
+
+def unstretched_camps(samples: Draws) -> np.ndarray:
+    """The camps' (..., camp, item) locations, in the units of the noise and the loadings."""
+    return samples.values["camp_location"] / samples.values["_camp_stretch"][..., None]
 
 
 def memberships(draws: Draws) -> dict[str, np.ndarray]:

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from rankjax.inference.draws import Quantity
 from rankjax.layout.lattice import Lattice
-from rankjax.models.gibbs.parts import Rescaled, Units
+from rankjax.models.gibbs.parts import Rescaled
 from rankjax.models.gibbs.state import Parameters, State, Tuning
 from rankjax.runtime.random import Stream
 
@@ -33,6 +33,7 @@ class Regressor(eqx.Module):
     #: The name of the parameter that holds the coefficients.
     name: ClassVar[str]
     axes: ClassVar[dict[str, str]]
+    #: The coefficients are recorded if their name, after an underscore, is among these.
     quantities: ClassVar[dict[str, Quantity]]
 
     @abstractmethod
@@ -47,11 +48,7 @@ class Regressor(eqx.Module):
 
     @abstractmethod
     def moments(self, parameters: Parameters) -> tuple[Float[Array, " column"], Float[Array, "column column"]]:
-        """The mean and covariance of a new ranker's design."""
+        """The mean of a new ranker's design, and its covariance within a camp."""
 
     @abstractmethod
     def rescale(self, state: State, log_factor: Array) -> Rescaled: ...
-
-    @abstractmethod
-    def record(self, parameters: Parameters, coefficients: Array, location: Array, units: Units) -> dict[str, Array]:
-        """Its coefficients and the population's locations are given centred, and in the reported units."""

@@ -30,6 +30,7 @@ from rankjax.models.terms.preferences.attributes import Attributes
 from rankjax.models.terms.preferences.camps import Camps
 from rankjax.models.terms.preferences.factors import Factors
 from rankjax.models.terms.preferences.own import OwnTastes
+from rankjax.models.terms.preferences.population import Population, population
 from rankjax.models.terms.preferences.rankers import draw_rankers
 from rankjax.models.terms.preferences.table import Regressor, Table
 from rankjax.runtime.random import Stream
@@ -126,24 +127,30 @@ class Preferences(Term):
         return Rescaled(parameters, [term for each in moved for term in each.log_density])
 
     def log_unit(self, parameters: Parameters, posterior: Posterior) -> Array | None:
-        return jnp.log(self._spread(parameters, posterior)[0].mean()) / 2 if self.personal else None
+        return jnp.log(self._population(parameters, posterior).variance.mean()) / 2 if self.personal else None
 
     def record(self, state: State, posterior: Posterior, units: Units) -> dict[str, Array]:
         parameters, lattice = state.parameters, posterior.lattice
-        location = (sum_along(posterior.addends(parameters), "item") - units.origin) / units.unit
-        coefficients = _centred(lattice, self._coefficients(parameters).T).T / units.unit
+        location = sum_along(posterior.addends(parameters), "item") - units.origin
+        coefficients = _centred(lattice, self._coefficients(parameters).T).T
         design = self._design(parameters, lattice) - self._moments(parameters)[0][:, None]
-        recorded = {"utility": location[:, None] + einsum("di,dp->ip", coefficients, materialise(design))}
-        for name, own in self._split(coefficients, parameters).items():
-            recorded |= self._regressors[name].record(parameters, own, location, units)
+        utility = location[:, None] + einsum("di,dp->ip", coefficients, materialise(design))
+        recorded = {
+            f"_{name}": own / units.unit
+            for name, own in self._split(coefficients, parameters).items()
+            if f"_{name}" in self.quantities
+        }
         if self.own is not None:
-            recorded["utility"] += _centred(lattice, state.own_tastes.values) / units.unit
+            utility += _centred(lattice, state.own_tastes.values)
             recorded["_own_scale"] = jnp.sqrt(self.own.variance(parameters)) / units.unit
         if self.personal:
-            variance, covariance = self._spread(parameters, posterior)
-            recorded["scale"] = jnp.sqrt(variance) / units.unit
-            recorded["correlation"] = covariance * jnp.sqrt(1 / (variance * jnp.roll(variance, 1)))
-        return recorded
+            found = self._population(parameters, posterior)
+            recorded["scale"] = jnp.sqrt(found.variance) / units.unit
+            recorded["correlation"] = found.covariance * jnp.sqrt(1 / (found.variance * jnp.roll(found.variance, 1)))
+            if self.camps is not None:
+                recorded |= self.camps.record(parameters, found, units.unit)
+                utility *= einsum("c,cp->p", found.stretch, self.camps.members(parameters, lattice))[None]
+        return recorded | {"utility": utility / units.unit}
 
     def report(self, recorded: Draws, compared: Compared, generator: np.random.Generator) -> Draws:
         return reporting.reported(recorded, compared)
@@ -175,20 +182,16 @@ class Preferences(Term):
         parts = self._split(change, sweep.state.parameters)
         return {name: Parameter(sweep[name].values + own) for name, own in parts.items()}
 
-    def _spread(self, parameters: Parameters, posterior: Posterior) -> tuple[Array, Array]:
-        """For a typical new ranker's centred utilities: each one's variance, and its covariance with the one before.
-
-        Both are multiplied by items / (items - 1), which for independent and equal items undoes the centring.
-        """
-        lattice, count = posterior.lattice, posterior.lattice.item_count
-        coefficients = _centred(lattice, self._coefficients(parameters).T)
-        pulled = einsum("id,de->ie", coefficients, self._moments(parameters)[1])
+    def _population(self, parameters: Parameters, posterior: Posterior) -> Population:
+        """Of rankers with a typical noise."""
+        lattice, location = posterior.lattice, sum_along(posterior.addends(parameters), "item")[None]
+        shares = jnp.ones(1) if self.camps is None else self.camps.shares(parameters)
+        if self.camps is not None:
+            offsets = self.camps.offsets(parameters[self.camps.name].values)
+            location += offsets - einsum("c,ci->i", shares, offsets)[None]
         own = _noise_variance(parameters, posterior) + (0 if self.own is None else self.own.variance(parameters))
-        variance = (pulled * coefficients).sum(axis=1) + own + (own.mean() - 2 * own) / count
-        covariance = (pulled * jnp.roll(coefficients, 1, axis=0)).sum(axis=1) + (
-            own.mean() - own - jnp.roll(own, 1)
-        ) / count
-        return variance * count / (count - 1), covariance * count / (count - 1)
+        location, coefficients = (_centred(lattice, x.T) for x in (location, self._coefficients(parameters)))
+        return population(location.T, shares, coefficients, self._moments(parameters)[1], own)
 
     def _table(self, sweep: Sweep) -> Table:
         lattice, residual = sweep.lattice, sweep.latent - sweep.mean
