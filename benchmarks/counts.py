@@ -21,6 +21,7 @@ import h100
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from populations import population
 
 import rankjax as rj
 from rankjax import functional, neural
@@ -53,6 +54,11 @@ def every_term() -> rj.Rankings:
     """Votes with careless rankers, habits of tying, tastes, effects of their own, matched opponents and groups."""
     data = rj.load(Path(__file__).parents[1] / "tests" / "saved" / "format3" / "behaviours.fit").data
     return replace(data, group=data.ranker % 2, group_names=("a", "b"))
+
+
+def tastes() -> rj.Rankings:
+    """With attributes, and several rankings from each ranker, who so have tastes of their own."""
+    return population(0, 2000, 10, effect=0.4, each=4, shown=6).data
 
 
 def sweep(rankers: int, items: int, chains: int) -> Program:
@@ -148,6 +154,10 @@ def programs() -> dict[str, tuple[Callable[[], Program], Budget]]:
         "sampler with every term": (
             partial(within_fit, "advance", gibbs, every_term, chains=4),
             Budget(440, 4400, 580, 1),
+        ),
+        "sampler with tastes, camps and attributes": (
+            partial(within_fit, "advance", rj.Thurstonian.tastes(3), tastes, chains=4, warmup=10),
+            Budget(390, 820, 62, 1),
         ),
         "MC-EM": (partial(within_fit, "_advance", rj.NormalRUM("mcem"), many), Budget(690, 1600, 25, 1)),
         "optimiser, Normal": (partial(within_fit, "search", rj.NormalRUM(), many), Budget(690, 52_000, 860, 2)),

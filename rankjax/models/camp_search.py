@@ -27,7 +27,10 @@ MOST_CAMPS = 8
 # A camp takes about as many sweeps to empty as there are rankers, so the run has only a sample of them.
 _RANKERS, _SWEEPS = 1500, 2000
 #: A camp counts if it has this share and number of the rankers, and lies this many standard deviations from the others.
-_LEAST_SHARE, _LEAST_SIZE, _LEAST_DISTANCE = 0.05, 5, 2.0
+#: Closer than that, two normals add up to about one smooth hump.
+_LEAST_SHARE, _LEAST_SIZE, _LEAST_DISTANCE = 0.05, 5, 3.0
+#: Limits on how far from the line through another camp it must lie, not to be a weaker form of that one.
+_OFF_LINE = (0.7, 2.0)
 # The search for an arrangement has so many chains, and scores each on about so many entries.
 _CHAINS, _SEARCH_SWEEPS, _SCORED = 8, 1500, 50_000
 
@@ -94,7 +97,10 @@ def best_chain(log_prob: np.ndarray) -> int:
 
 
 def _apart(sample: Draws, rankers: int) -> int:
-    """The camps of one draw that are not just a weaker form of another, as noisier rankers would be."""
+    """The camps of one draw that are not just a weaker form of another, as noisier rankers would be.
+
+    A weaker form points the same way, within 30 degrees.
+    """
     values, items = sample.values, len(sample.location)
     loadings, centring = values.get("_loadings", np.zeros((0, items))), np.eye(items) - 1 / items
     own = values.get("_own_scale", values.get("residual_scale", np.ones(items)))
@@ -105,8 +111,10 @@ def _apart(sample: Draws, rankers: int) -> int:
     def distinct(one: int, other: int) -> bool:
         weak, strong = location[[one, other]]
         rest = weak - strong * max(weak @ strong, 0) / (strong @ strong)
-        # Both the sample and the draw add to the distance.
-        return bool(rest @ rest - 2 * items * (1 / size[one] + 1 / size[other]) > _LEAST_DISTANCE**2)
+        # Both the sample and the draw add to a squared distance.
+        chance = 2 * items * (1 / size[one] + 1 / size[other])
+        least_rest = np.clip(np.linalg.norm(weak) / 2, *_OFF_LINE)
+        return bool(((weak - strong) ** 2).sum() - chance > _LEAST_DISTANCE**2 and rest @ rest - chance > least_rest**2)
 
     counted: list[int] = []
     for camp in np.argsort(-np.linalg.norm(location, axis=1)).tolist():
