@@ -17,7 +17,7 @@ from rankjax.models.gibbs import structure
 
 
 def screened(data):
-    return blocs.find(data, blocs.answers(data))
+    return blocs.find(*blocs.screened(data))
 
 
 def terms(fit):
@@ -97,6 +97,14 @@ def test_an_identical_majority_is_the_consensus_and_its_reverse_a_bloc():
         [[range(8)] * 80, [range(8, 0, -1)] * 10, np.random.default_rng(0).random((10, 8)).argsort(axis=1)]
     )
     assert screened(rj.Rankings.from_scores(ranks)) == blocs.Blocs([blocs.Bloc(80, 10)], split=False)
+
+
+def test_very_many_rankers_are_screened_by_a_sample_unless_that_shows_a_bloc():
+    scores = np.random.default_rng(0).normal(np.linspace(1, -1, 9), size=(210_000, 9))
+    assert len(blocs.screened(rj.Rankings.from_scores(scores))[0]) < 60_000
+    scores[1::40] = np.arange(9)
+    (bloc,) = screened(rj.Rankings.from_scores(scores)).found
+    assert bloc == blocs.Bloc(1, 5250)
 
 
 def test_a_party_ticket_among_ballots_is_a_bloc():

@@ -27,6 +27,7 @@ _PRICE, _PRICE_OF_UNRELATED = 15, 5
 _LEVEL = 0.02
 # So many of the commonest answers are examined, each on so many of its items.
 _CANDIDATES, _ITEMS = 12, 40
+_SAMPLE = 50_000
 
 
 @dataclass(frozen=True)
@@ -94,8 +95,22 @@ def answers(data: Rankings) -> Answers:
     return Answers(of_ranker, distinct, size, by_answer)
 
 
+def screened(data: Rankings) -> tuple[Rankings, Answers]:
+    """The data and its answers; or a sample's, of very many rankers, if none there is half as common as a bloc's."""
+    if data.ranker_count > 4 * _SAMPLE and (data.weight == 1).all():
+        chosen = np.random.default_rng(0).random(data.ranker_count) < _SAMPLE / data.ranker_count
+        given = answers(sample := rankers.only(data, np.flatnonzero(chosen)))
+        if not _pulls(given, _LEAST_PULL / 2).any():
+            return sample, given
+    return data, answers(data)
+
+
+def _pulls(given: Answers, least: float) -> np.ndarray:
+    return (given.size >= 3) & (given.size * given.log_orders >= least * given.size.sum())
+
+
 def find(data: Rankings, given: Answers) -> Blocs:
-    large = (given.size >= 3) & (given.size * given.log_orders >= _LEAST_PULL * given.size.sum())
+    large = _pulls(given, _LEAST_PULL)
     candidates = np.flatnonzero(large & (given.log_orders >= np.log(_LEAST_ORDERS)) & (len(given.size) > 1))
     answer_of_row, peaks = given.of_ranker[rankers.ranker_of(data)], []
     for answer in candidates[np.argsort(-given.size[candidates], kind="stable")][:_CANDIDATES].tolist():

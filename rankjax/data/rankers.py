@@ -1,5 +1,7 @@
 """How much each ranker gave, and whether they met items again."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -13,6 +15,15 @@ LEAST_POPULATION = 5
 def ranker_of(data: Rankings) -> np.ndarray:
     """Of each row. Where rankers have no names, a row stands for one, whatever its count."""
     return np.arange(len(data)) if data.ranker is None else data.ranker
+
+
+def only(data: Rankings, kept: np.ndarray) -> Rankings:
+    """The rankings of these rankers, who are numbered afresh and lose their names."""
+    data = data.take(np.isin(ranker_of(data), kept))
+    if data.ranker is None:
+        return data
+    known, ranker = np.unique(data.ranker, return_inverse=True)
+    return replace(data, ranker=ranker, ranker_names=("",) * len(known))
 
 
 def repeats(data: Rankings) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, UInt32
 
 from rankjax.data.errors import InputError
-from rankjax.data.threads import cores
+from rankjax.data.threads import concatenated, cores
 from rankjax.inference.draws import Quantity
 from rankjax.inference.moments import Moments, merge
 from rankjax.layout.lattice import Lattice
@@ -201,7 +201,7 @@ class Chains:
         # A CPU's arrays are read in place, and the next call will overwrite them.
         if len(groups) == 1 and not self.placement.backend.is_host:
             return fetched[0]
-        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *fetched)
+        return jax.tree.map(lambda *parts: concatenated(parts, axis=1), *fetched)
 
     def _named(self, carry: Carry) -> dict[str, Any]:
         return self._stored(carry[0]) | _named_moments(carry[1])

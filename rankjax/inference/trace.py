@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from rankjax.data.threads import concatenated
+
 # Of a quantity that also has running summaries, this many draws of each chain are plenty, and the least is a token.
 _SPARSE_MOST, _SPARSE_LEAST, _SPARSE_VALUES = 200, 8, 2**25
 
@@ -76,14 +78,18 @@ class Trace:
 
     def get(self, name: str) -> np.ndarray:
         """A (chain, draw, ...) array."""
-        return np.stack(list(self._draws[name].values()), axis=1)
+        return _stacked(self._draws[name])
 
     def all(self) -> dict[str, np.ndarray]:
         return {name: self.get(name) for name, kept in self._draws.items() if kept}
 
     def drain(self) -> dict[str, np.ndarray]:
         """All draws, freeing each quantity's pieces as it goes."""
-        return {name: np.stack(list(self._draws.pop(name).values()), axis=1) for name in list(self._draws)}
+        return {name: _stacked(self._draws.pop(name)) for name in list(self._draws)}
 
     def _wanted(self, name: str, sweep: int | np.ndarray) -> bool | np.ndarray:
         return (sweep > self.start) & ((sweep - self._origin) % self.strides[name] == 0)
+
+
+def _stacked(by_sweep: dict[int, np.ndarray]) -> np.ndarray:
+    return concatenated([values[:, None] for values in by_sweep.values()], axis=1)

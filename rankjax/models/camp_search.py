@@ -10,7 +10,7 @@ from scipy.spatial import distance
 from rankjax.data import graph
 from rankjax.data.errors import InputError
 from rankjax.data.graph import Compared
-from rankjax.data.rankers import ranker_of
+from rankjax.data.rankers import only, ranker_of
 from rankjax.inference import sampling
 from rankjax.inference.draws import Draws
 from rankjax.inference.options import Options
@@ -45,9 +45,7 @@ def count_camps(settings: Settings, compared: Compared, key: PRNGKeyArray) -> in
     kept = host_generator(key).permutation(np.unique(ranker_of(data)))[:_RANKERS]
     if (most := min(MOST_CAMPS, len(kept) // _LEAST_SIZE)) < 2:
         return 1
-    data = data.take(np.isin(ranker_of(data), kept))
-    if data.ranker is not None:
-        data = replace(data, ranker=np.unique(data.ranker, return_inverse=True)[1], ranker_names=("",) * len(kept))
+    data = only(data, kept)
     part = graph.compared(data, ties_inform=settings.ties_inform(data))
     structure = replace(choose(settings, part, most), sparse_camps=True)
     posteriors, placement, shards = build(settings, structure, part, None)

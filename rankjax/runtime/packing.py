@@ -8,7 +8,7 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from rankjax.data.threads import in_threads
+from rankjax.data.threads import concatenated, in_threads
 from rankjax.layout.lattice import Lattice
 from rankjax.runtime.placement import Placement
 
@@ -40,8 +40,7 @@ class Packing:
     @cached_property
     def _filled(self) -> np.ndarray:
         assert self._lattice is not None
-        filled = self._placement.fetch(self._lattice.item_group) < self._lattice.item_group_count
-        return np.ascontiguousarray(filled.swapaxes(1, 2))
+        return (self._placement.fetch(self._lattice.item_group) < self._lattice.item_group_count).swapaxes(1, 2)
 
     def pack(self, values: np.ndarray, axis: str | None) -> np.ndarray:
         if axis == "ranker":
@@ -56,14 +55,15 @@ class Packing:
         shards, chains, height, columns = groups[0].shape
         width = max(2**17 // (chains * height), 1) | 1
         runs = [np.s_[at, first : first + width] for at, first in product(range(shards), range(0, columns, width))]
-        ends = np.cumsum([0, *(np.count_nonzero(self._filled[run]) for run in runs)])
+        by_column = self._filled.sum(axis=2, dtype=np.int32)
+        ends = np.cumsum([0, *(int(by_column[run].sum()) for run in runs)])
         packed = np.empty((len(groups), chains, ends[-1]), groups[0].dtype)
 
         def copy(number: int) -> None:
             (shard, own), filled = runs[number], self._filled[runs[number]]
             for values, into in zip(groups, packed[..., ends[number] : ends[number + 1]], strict=True):
                 part = values[shard, ..., own].copy().swapaxes(1, 2)
-                if filled.all():
+                if into.size == part.size:
                     into.reshape(part.shape, copy=False)[:] = part
                 else:
                     into[:] = part.reshape(chains, -1).compress(filled.ravel(), axis=1)
@@ -77,7 +77,7 @@ class Packing:
         for name in named[0]:
             axis, parts = self._axes.get(name), [each[name] for each in named]
             stored[name] = (
-                self._entries(*parts) if axis == "slot" else np.concatenate([self.pack(x, axis) for x in parts])
+                self._entries(*parts) if axis == "slot" else concatenated([self.pack(x, axis) for x in parts])
             )
         return stored
 

@@ -82,13 +82,13 @@ def choose(settings: Settings, compared: Compared, camps: int = 1) -> Structure:
     matched = settings.trend and unbounded and usual_prior and Schedule(data, compared.set).matched
     careless, found = None, []
     if settings.careless and unbounded and noise in (None, "ranker"):
-        given = blocs.answers(data)
-        screened = blocs.find(data, given)
+        some, given = blocs.screened(data)
+        screened = blocs.find(some, given)
         found = [] if screened.split else [bloc.ranker for bloc in screened.found]
         may_guess = given.may_guess[given.of_ranker]
         # Between matched opponents mean ranks say little, so guessers cannot be ruled out by them.
         careless = not screened.split and bool(
-            found or (may_guess.any() if matched else guessing.suspected(data, may_guess))
+            found or (may_guess.any() if matched else guessing.suspected(some, may_guess))
         )
         if screened.split and open_noise:
             noise = "shared"
