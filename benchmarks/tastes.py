@@ -7,10 +7,14 @@ needs R, with the packages bayesm and coda.
 """
 
 import argparse
+import multiprocessing
 import os
+import resource
 import shutil
 import subprocess
 import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -98,13 +102,20 @@ def camps(seeds: range) -> None:
 
 
 def growth() -> None:
-    table("rankers x items", "ns for a latent update on one core")
-    for rankers, items in ((10_000, 10), (100_000, 10), (1000, 100)):
-        data, sweeps = population(0, rankers, items).data, 4 * 10**7 // (rankers * items)
-        options = {"chains": 2, "warmup": 0, "progress": False}
-        rj.fit(rj.Thurstonian.tastes(), data, draws=8, **options)
-        seconds = timed(lambda: rj.fit(rj.Thurstonian.tastes(), data, draws=sweeps, **options))[1]  # noqa: B023
-        row(f"{rankers:,} x {items}", 1e9 * seconds / (sweeps * rankers * items))
+    """Each size has a process of its own, for its peak memory."""
+    table("rankers x items", "ns for a latent update on one core", "peak GB")
+    for rankers, items in ((10_000, 10), (100_000, 10), (1000, 100), (10_000, 100)):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            row(f"{rankers:,} x {items}", *pool.submit(cost, rankers, items).result())
+
+
+def cost(rankers: int, items: int) -> tuple[float, float]:
+    warnings.simplefilter("ignore", rj.FitWarning)
+    data, sweeps = population(0, rankers, items).data, 6 * 10**7 // (rankers * items)
+    fit = partial(rj.fit, rj.Thurstonian.tastes(), data, chains=2, warmup=0, progress=False)
+    fit(draws=8)
+    seconds = timed(partial(fit, draws=sweeps))[1]
+    return 1e9 * seconds / (sweeps * rankers * items), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
 if __name__ == "__main__":
@@ -122,6 +133,6 @@ if __name__ == "__main__":
     if "recovery" in given.parts:
         recovery(range(1000, 1000 + given.seeds))
     if "camps" in given.parts:
-        camps(range(1000, 1000 + given.seeds // 4))
+        camps(range(1000, 1000 + given.seeds // 8))
     if "growth" in given.parts:
         growth()

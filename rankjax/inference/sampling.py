@@ -57,6 +57,8 @@ class Job:
     most_sweeps: int = 400_000
     #: One chain's stored state, from which all new chains start.
     first_state: dict[str, np.ndarray] | None = None
+    #: What progress reports call the run.
+    doing: str = "sampling"
 
     @property
     def slots(self) -> int:
@@ -150,7 +152,7 @@ class _Runner:
     def finish(self) -> Run:
         chains, trace, options = self.chains, self.trace, self.options
         expected = self.ends[-1]
-        progress.begin("sampling", "sweeps", "" if options.draws else "then it judges whether more are needed")
+        progress.begin(self.job.doing, "sweeps", "" if options.draws else "then it judges whether more are needed")
         while True:
             self._sweep(expected)
             final = bool(options.draws) or chains.sweeps + trace.period > self.cap

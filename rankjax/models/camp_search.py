@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 from jaxtyping import PRNGKeyArray
@@ -31,8 +32,8 @@ _RANKERS, _SWEEPS = 1500, 2000
 _LEAST_SHARE, _LEAST_SIZE, _LEAST_DISTANCE = 0.05, 5, 3.0
 #: Limits on how far from the line through another camp it must lie, not to be a weaker form of that one.
 _OFF_LINE = (0.7, 2.0)
-# The search for an arrangement has so many chains, and scores each on about so many entries.
-_CHAINS, _SEARCH_SWEEPS, _SCORED = 8, 1500, 50_000
+# The search for an arrangement has so many chains, and scores each on about so many entries, with so many points.
+_CHAINS, _SEARCH_SWEEPS, _SCORED, _POINTS = 8, 1500, 50_000, 256
 
 
 def count_camps(settings: Settings, compared: Compared, key: PRNGKeyArray) -> int:
@@ -50,7 +51,9 @@ def count_camps(settings: Settings, compared: Compared, key: PRNGKeyArray) -> in
     structure = replace(choose(settings, part, most), sparse_camps=True)
     posteriors, placement, shards = build(settings, structure, part, None)
     job = sampling.Job([Chain(posteriors[0], True)], placement, list(map(len, shards)), asdict(structure), None)
-    draws = sampling.sample(job, key, Options(chains=4, warmup=_SWEEPS, draws=200)).draws
+    draws = sampling.sample(
+        replace(job, doing="counting the camps"), key, Options(chains=4, warmup=_SWEEPS, draws=200)
+    ).draws
     samples = draws.only([name for name, x in draws.quantities.items() if "ranker" not in x.axes]).pooled()
     counts = [_apart(samples.sample(at), len(kept)) for at in evenly(len(samples.location), 40)]
     return int(np.quantile(counts, 0.5, method="lower"))
@@ -63,9 +66,8 @@ def from_best_arrangement(job: sampling.Job, compared: Compared, key: PRNGKeyArr
     """
     chains: Sequence[Chain] = job.samplers  # type: ignore[assignment]
     groups, posterior, data = job.placement.chain_groups, chains[0].posterior, compared.data
-    run = sampling.sample(
-        job, key, Options(chains=-(-_CHAINS // groups) * groups, warmup=_SEARCH_SWEEPS - 200, draws=200)
-    )
+    options = Options(chains=-(-_CHAINS // groups) * groups, warmup=_SEARCH_SWEEPS - 200, draws=200)
+    run = sampling.sample(replace(job, doing="arranging the camps"), key, options)
     some = data.take(slice(None, None, -(-data.entries_with_tails // _SCORED)))
     if some.features is not None and compared.standardisation is not None:
         some = replace(some, features=some.features * compared.standardisation.unit[len(data.item_feature_names) :])
@@ -75,7 +77,8 @@ def from_best_arrangement(job: sampling.Job, compared: Compared, key: PRNGKeyArr
 
     def score(chain: int) -> np.ndarray:
         own = replace(draws, values={name: values[chain, None] for name, values in draws.values.items()})
-        return new_ranker(posterior.parts, posterior.observation, own, compared, key).log_prob(some)
+        mixture: Any = new_ranker(posterior.parts, posterior.observation, own, compared, key)
+        return mixture.log_prob(some, most_points=_POINTS)
 
     try:
         best = best_chain(np.array([score(chain) for chain in range(len(draws.location))]))

@@ -14,8 +14,8 @@ from rankjax.models import normal_trees, places
 from rankjax.models.predictive import NormalMixture, Utilities, ranks_of
 from rankjax.runtime.backend import Backend
 
-# A log-probability takes as many points as fit in so many seconds of a core, within these limits.
-_SECONDS, _POINTS = 4.0, (256, 2048)
+# A log-probability takes as many points as fit in so many seconds of a core, but at least so many.
+_SECONDS, _LEAST_POINTS = 4.0, 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,18 +89,20 @@ class TasteMixture(NormalMixture):
         offsets, loadings = mean - self.location[component], loadings.reshape(-1, count)
         return (offsets.T @ offsets + loadings.T @ loadings + np.diag((scale**2).sum(axis=0))) / len(u)
 
-    def log_prob(self, data: Rankings) -> np.ndarray:
+    def log_prob(self, data: Rankings, most_points: int = 2048) -> np.ndarray:
         data, copy = graph.merged(data)
         items, seconds = np.arange(len(data.items)), normal.seconds(data.blocks.blocks)
         if self.effects is None and any(block.members > 1 for block in data.blocks.blocks):
             # Large ties say little about the factors, so points from their prior serve, and rankings can share those.
-            mean, scale, _ = self.independent(items, *self._spread_out(_POINTS[1] // 2))
+            mean, scale, _ = self.independent(items, *self._spread_out(most_points // 2))
             if (
                 found := normal_trees.mixture_log_prob(mean.astype(np.float32), scale.astype(np.float32), data)
             ) is not None:
                 return found[copy]
         # A point belongs to one camp, and serves the others' rankings badly.
-        count = 2 ** int(np.log2(np.clip(_SECONDS * min(self.offsets.shape[1], 2) / max(seconds, 1e-9), *_POINTS)))
+        count = 2 ** int(
+            np.log2(np.clip(_SECONDS * min(self.offsets.shape[1], 2) / max(seconds, 1e-9), _LEAST_POINTS, most_points))
+        )
         normal.check_ties(data.blocks.blocks, lambda _: count)
         component, u = self._spread_out(count)
         mean, scale, loadings = (x.astype(np.float32) for x in self._given_camp(items, component, u))
