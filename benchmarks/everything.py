@@ -1,9 +1,9 @@
-"""Time every model and every result method on awkward shapes, at three sizes, in Python and on the command line.
+"""Time every model, result method and command on awkward shapes, small and large, and list the worst gaps.
 
-python benchmarks/everything.py [--sizes 1 10 100] [--shapes NAME ...] [--models NAME ...] [--limit SECONDS]
+python benchmarks/everything.py [--minutes 45] [--shapes NAME ...] [--models NAME ...] [--parts fits commands]
 
 Each row runs in a process of its own, so its first call compiles and its peak memory is its own. A row that passes the
-limit is cut off there, and says so.
+limit is cut off there, and says so. So do the rows for which no time is left.
 """
 
 import argparse
@@ -58,6 +58,23 @@ SHAPES: dict[str, Callable[[int], rj.Rankings]] = {
 }
 
 
+SMALL, LARGE = 1, 20
+#: These meet every shape. The other models, and the result methods, meet three.
+MAIN, FEW_SHAPES = ("thurstonian", "normal-rum", "plackett-luce"), ("13 items", "2000 items", "heavy ties")
+
+
+def rows(shapes: list[str], models: list[str]) -> list[tuple[str, int, str]]:
+    """The shape, size and model of each. Those of one shape and model are neighbours."""
+    return [
+        (shape, size, name)
+        for main in (True, False)
+        for shape in shapes
+        for name in models
+        for size in (SMALL, LARGE)
+        if (name in MAIN) == main and (main or shape == "13 items" or (shape in FEW_SHAPES and size == SMALL))
+    ]
+
+
 def methods(fit: rj.Fit, folder: Path) -> dict[str, Callable[[], Any]]:
     some = fit.data.take(slice(200))
     return {
@@ -72,6 +89,7 @@ def methods(fit: rj.Fit, folder: Path) -> dict[str, Callable[[], Any]]:
         "simulate 1000": lambda: fit.simulate(KEY, 1000),
         "save": lambda: fit.save(folder / "fit"),
         "load": lambda: rj.load(folder / "fit"),
+        "shares": lambda: fit.shares(fit.sets[0][:5], top=3),
         "plot": lambda: rj.plot.consensus(fit, top=60).savefig(folder / "plot.png"),
         "report": lambda: rj.report(fit, folder / "page.html"),
         "to_datatree": lambda: fit.to_datatree(log_likelihood=False),
@@ -91,16 +109,17 @@ def in_python(shape: str, size: int, name: str, folder: Path, *, results: bool) 
         print(json.dumps({label: seconds}), flush=True)
         return result
 
+    began = time.perf_counter()
     fit = step("cold", lambda: rj.fit(model, data))
     if fit is None:
         return
     length = fit.diagnostics.get("sweeps", fit.diagnostics.get("iterations", ""))
     print(json.dumps({"steps": f"{length}{'' if fit.converged else ', not converged'}"}), flush=True)
-    step("warm", lambda: rj.fit(model, data))
+    # A long fit's compiling hardly shows, so it is not run again.
+    if time.perf_counter() - began < 25:
+        step("warm", lambda: rj.fit(model, data))
     for label, method in methods(fit, folder).items() if results else ():
         step(label, method)
-    if results and name == "thurstonian":
-        step("compare", lambda: rj.compare(None, data))
 
 
 def launch(command: list[Any], limit: float, **environment: str) -> tuple[str, float | str, float]:
@@ -132,53 +151,77 @@ def measure(shape: str, size: int, name: str, limit: float, *, results: bool) ->
     return found
 
 
-def on_command_line(size: int, models: list[str], limit: float) -> None:
+def on_command_line(size: int, limit: Callable[[], float]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         file, saved, page = (Path(folder, name) for name in ("ranks.csv", "fit", "page.html"))
         rj.write(SHAPES["13 items"](size), file, "ranks")
-        commands = {f"fit --model {name}": ["fit", file, "--model", name] for name in models}
-        commands |= {
+        commands = {
             "fit --json --out": ["fit", file, "--json", "--out", saved],
+            **{f"fit --model {name}": ["fit", file, "--model", name] for name in ("plackett-luce", "borda")},
             "report": ["report", saved, "--out", page],
+            "predict": ["predict", saved],
             "inspect": ["inspect", file],
-            "compare": ["compare", file],
             "simulate": ["simulate", "--rankers", 70 * size, "--items", 13],
-        }
+        } | ({"compare": ["compare", file]} if size == SMALL else {})
         for at, (label, command) in enumerate(commands.items()):
-            runs = [
-                launch(["-m", "rankjax", *command], limit, JAX_COMPILATION_CACHE_DIR=f"{folder}/{at}") for _ in "12"
-            ]
-            row(label, f"{70 * size:,} x 13", runs[0][1], runs[1][1], runs[0][2])
+            cache = {"JAX_COMPILATION_CACHE_DIR": f"{folder}/{at}"}
+            cold, cached = (launch(["-m", "rankjax", *command], limit(), **cache) for _ in range(2))
+            row(label, f"{70 * size:,} x 13", cold[1], cached[1], cold[2])
+
+
+def gaps(found: dict[tuple[str, int, str], dict[str, Any]]) -> list[tuple[float, str]]:
+    """Fits that did not end well, time that grew faster than the data, and methods that cost more than their fit."""
+    listed = []
+    for (shape, size, name), own in found.items():
+        where, cold = f"{name}, {shape}, {'small' if size == SMALL else 'large'}", own.get("cold")
+        if own["missing"] or "not" in own.get("steps", ""):
+            listed.append((np.inf, f"{where}: {own['missing'] or own['steps']}"))
+        if not isinstance(cold, float):
+            continue
+        small = found.get((shape, SMALL, name), {})
+        # Below a twentieth of a second, fixed costs hide the growth.
+        if size == LARGE and "warm" in small:
+            growth = own.get("warm", cold) / max(small["warm"], 0.05) / (LARGE / SMALL)
+            listed.append((growth, f"{where}: growth in time, over that in size"))
+        steps = (x for x in own.items() if x[0] not in ("cold", "warm", "MB") and isinstance(x[1], float))
+        listed += [(seconds / cold, f"{where}: {step}, over the first fit") for step, seconds in steps if seconds > 1]
+    return sorted((gap for gap in listed if gap[0] > 1), reverse=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[1, 10, 100])
+    parser.add_argument("--minutes", type=float, default=45)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    parser.add_argument(
-        "--parts", nargs="+", choices=("fits", "results", "commands"), default=["fits", "results", "commands"]
-    )
-    parser.add_argument("--limit", type=float, default=300)
+    parser.add_argument("--parts", nargs="+", choices=("fits", "commands"), default=["fits", "commands"])
+    parser.add_argument("--limit", type=float, default=120, help="the most seconds for a row")
     parser.add_argument("--job", type=json.loads, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if job := arguments.job:
         return in_python(*job[:3], Path(job[3]), results=job[4])
+    deadline = time.monotonic() + 60 * arguments.minutes
+
+    def limit() -> float:
+        return max(min(arguments.limit, round(deadline - time.monotonic())), 0)
+
     header()
-    steps = [*methods(rj.fit(rj.Borda(), simulated(9, 3)), Path()), "compare"] * ("results" in arguments.parts)
-    if {"fits", "results"} & set(arguments.parts):
-        table("shape", "rankings x items", "model", "cold s", "warm s", "sweeps or iterations", "peak MB", *steps)
-        for shape in arguments.shapes:
-            for size in arguments.sizes:
-                data = SHAPES[shape](size)
-                for name in arguments.models:
-                    found = measure(shape, size, name, arguments.limit, results=bool(steps))
-                    cells = (found.get(label, found["missing"]) for label in ("cold", "warm", "steps", "MB", *steps))
-                    row(shape, f"{data.total:,} x {len(data.items):,}", name, *cells)
     if "commands" in arguments.parts:
         table("command", "rankings x items", "cold s", "cached s", "peak MB")
-        for size in arguments.sizes:
-            on_command_line(size, arguments.models, arguments.limit)
+        for size in (SMALL, LARGE):
+            on_command_line(size, limit)
+    if "fits" in arguments.parts:
+        found, names = {}, ("cold", "warm", "steps", "MB")
+        table("shape", "rankings x items", "model", "cold s", "warm s", "sweeps or iterations", "peak MB", "slowest")
+        for shape, size, name in rows(arguments.shapes, arguments.models):
+            data, results = SHAPES[shape](size), shape in FEW_SHAPES and (size == LARGE or shape != "13 items")
+            own = found[shape, size, name] = measure(shape, size, name, limit(), results=results)
+            steps = sorted((x, step) for step, x in own.items() if step not in names and isinstance(x, float))
+            slowest = "; ".join(f"{step} {seconds:.1f}" for seconds, step in steps[:-4:-1])
+            cells = (own.get(label, own["missing"]) for label in names)
+            row(shape, f"{data.total:,} x {len(data.items):,}", name, *cells, slowest)
+        table("gap", "ratio")
+        for ratio, what in gaps(found):
+            row(what, "" if np.isinf(ratio) else ratio)
 
 
 if __name__ == "__main__":

@@ -64,8 +64,9 @@ def population(
         data = data.with_ranker_attributes({"side": np.array(["a", "b"])[side], "age": age, "region": region})
     centring = np.eye(items) - 1 / items
     camp_location, within = (location + offsets) @ centring, np.trace(centring @ covariance)
-    # As in a fit, each camp's utilities are stretched to spread alike over the items.
+    # As in a fit, a camp whose utilities spread far more widely than the others' is shrunk.
     stretch = ((camp_location**2).sum(axis=1) + within) ** -0.5
+    stretch = np.minimum(1.25 * stretch / (shares @ stretch), 1)
     stretch /= shares @ stretch
     camp_location *= stretch[:, None]
     location = shares @ camp_location

@@ -21,7 +21,7 @@ def against_truth(fit: Fit, truth: Sequence[Any], *, key: PRNGKeyArray | None = 
 
     A pair that a ranker tied, or left unranked below, counts as half wrong, as a guess would. The distance of one
     who saw a subset, or gave several rankings, is scaled to all pairs. `accuracy` is the share of their untied pairs
-    that are right.
+    that are right. Where there are several sets of items, `sets` has the distances in each.
     """
     return measure(fit, truth, key).to_dict()
 

@@ -49,7 +49,7 @@ def test_every_field_is_in_the_schema():
     assert (
         names(rj.Rankings)
         == set(storage.DATA)
-        == {*fitting.DIGESTED, "survey", "skipped", "notes", *fitting.ATTRIBUTES}
+        == {*fitting.DIGESTED, "survey", "skipped", "notes", "tasks", *fitting.ATTRIBUTES}
     )
     assert names(Estimate) == {*storage.ESTIMATE, "draws", "predictive"}
     assert names(rj.Fit) == {*storage.FIT, "data", "estimate"}

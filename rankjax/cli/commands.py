@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import pandas as pd
 from jaxtyping import PRNGKeyArray
 
 import rankjax as rj
@@ -165,8 +166,9 @@ def _deliver(result: rj.Fit, truth: list[str] | None, arguments: Namespace, file
     def show() -> None:
         found = distances()
         if arguments.json:
-            extra = {"truth": found.to_dict() | {"rankers": found.rankers.to_dict("records")}} if found else {}
-            outputs.show(result.to_dict() | extra)
+            parts = found.to_dict().items() if found else ()
+            plain = {name: x.to_dict("records") if isinstance(x, pd.DataFrame) else x for name, x in parts}
+            outputs.show(result.to_dict() | ({"truth": plain} if plain else {}))
         else:
             described = summary.describe(result, result.checks, command_line=True)
             outputs.show(described if found is None else f"{described}\n\n{text.distances(found, result)}")

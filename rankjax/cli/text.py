@@ -9,7 +9,7 @@ from rankjax.io.plan import Plan
 from rankjax.models.base import interval
 from rankjax.results.fit import Fit
 from rankjax.results.summary import TextTable, count, paragraph
-from rankjax.truth import Distances
+from rankjax.truth import Distances, table_of_sets
 
 DEMOS = {
     "planets": "Sixty simulated rankers of mixed skill order the planets by size. The model is not told the answer.",
@@ -30,7 +30,8 @@ def distances(found: Distances, fit: Fit) -> str:
         "chance": f"{found.pairs / 2:g}",
     }
     columns = {"Distance to the truth": rows, "pairs wrong": rows.values()}
-    return str(TextTable("", columns, tuple(columns)))
+    sets = table_of_sets(found)
+    return str(TextTable("", columns, tuple(columns))) + ("" if sets is None else f"\n\n{sets.title}\n{sets}")
 
 
 def shares(table: pd.DataFrame, asked: dict[str, Any]) -> str:

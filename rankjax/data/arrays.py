@@ -59,6 +59,8 @@ class RankingArrays:
     attributes: np.ndarray | None
     attribute_names: tuple[str, ...]
     attribute_categories: tuple[tuple[str, ...], ...]
+    #: (item, task) pairs of names, if a long table had several tasks, each with items of its own.
+    tasks: tuple[tuple[str, str], ...]
 
     def without_features(self) -> Self:
         return replace(self, features=None, feature_names=(), item_features=None, item_feature_names=())

@@ -39,6 +39,8 @@ class Entries:
     length: np.ndarray | None = None
     #: What was left out or changed on the way, in words.
     notes: tuple[str, ...] = ()
+    #: As in `Rankings`.
+    tasks: tuple[tuple[str, str], ...] = ()
 
     def select(self, kept: np.ndarray) -> "Entries":
         return replace(

@@ -1,6 +1,7 @@
 """Entries from a long table, which has a row for each item of each ranking."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -89,6 +90,8 @@ def entries(
         features=values,
         scored=scored,
     )
+    labelled = [*parts[: len(found.get("ranking", []))], *map(encode, found.get("group", []))]
+    result = replace(result, tasks=next(filter(None, (_tasks(result, *each) for each in labelled)), ()))
     if others:
         _check_not_merged(result, found, others)
     shared = {f"{role}s": _of_each(role, columns[role], row) for role in ("ranker", "group", "weight") if role in found}
@@ -97,6 +100,15 @@ def entries(
         spelt = (" ".join(map(label, each)) for each in zip(*names_of, strict=True))
         shared["rankers"] = names_of[0] if len(names_of) == 1 else pd.Series(list(spelt))
     return result, shared
+
+
+def _tasks(entries: Entries, codes: np.ndarray, names: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    """Each item with its value in an encoded column, if there are several values and no item has two."""
+    own, of_item = codes[entries.source], np.full(len(entries.items), -1)
+    of_item[entries.item] = own
+    if len(names) < 2 or (of_item[entries.item] != own).any():
+        return ()
+    return tuple(sorted((item, names[at]) for item, at in zip(entries.items, of_item, strict=True) if at >= 0))
 
 
 def combined(columns: Sequence[pd.Series]) -> tuple[np.ndarray, list[tuple[np.ndarray, tuple[str, ...]]]]:

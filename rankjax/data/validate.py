@@ -100,6 +100,7 @@ def validated(
         "attributes": None,
         "attribute_names": (),
         "attribute_categories": (),
+        "tasks": entries.tasks,
     }, order
 
 

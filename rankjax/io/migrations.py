@@ -111,10 +111,33 @@ def _checkpoint_3_to_4(checkpoint: Contents) -> Contents:
     return checkpoint
 
 
+def _fit_5_to_6(fit: Contents) -> Contents:
+    """Format 6 names the task that each item belongs to, and stretches camps."""
+    fit["data"]["tasks"] = []
+    _unstretched(fit["estimate"]["snapshot"])
+    return fit
+
+
+def _checkpoint_4_to_5(checkpoint: Contents) -> Contents:
+    """Format 5 stretches camps too."""
+    for stage in checkpoint["stages"].values():
+        _unstretched(stage)
+    return checkpoint
+
+
+def _unstretched(chains: Contents) -> None:
+    """Chains with camps go on as they were recorded, with a stretch of 1."""
+    if "camp_share" in chains.get("strides", {}):
+        chains["structure"]["stretched"] = False
+        chains["strides"]["_camp_stretch"] = chains["strides"]["camp_share"]
+        if "camp_share" in chains["draws"]:
+            chains["draws"]["_camp_stretch"] = np.ones_like(chains["draws"]["camp_share"])
+
+
 #: For each kind of file, the step from each format to the next.
 _STEPS: dict[str, dict[int, Callable[[Contents], Contents]]] = {
-    "saved fit": {1: _fit_1_to_2, 2: _fit_2_to_3, 3: _fit_3_to_4, 4: _fit_4_to_5},
-    "checkpoint": {1: _checkpoint_1_to_2, 2: _checkpoint_2_to_3, 3: _checkpoint_3_to_4},
+    "saved fit": {1: _fit_1_to_2, 2: _fit_2_to_3, 3: _fit_3_to_4, 4: _fit_4_to_5, 5: _fit_5_to_6},
+    "checkpoint": {1: _checkpoint_1_to_2, 2: _checkpoint_2_to_3, 3: _checkpoint_3_to_4, 4: _checkpoint_4_to_5},
 }
 
 _BY_GIBBS: Contents = {"method": "gibbs", "may_leave": False}

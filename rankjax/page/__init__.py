@@ -22,10 +22,10 @@ from rankjax.page import words
 from rankjax.results import segments, summary
 from rankjax.results.fit import Fit
 from rankjax.runtime.progress import reporting
-from rankjax.truth import Distances, Truth, measure
+from rankjax.truth import Distances, Truth, measure, table_of_sets
 
-# Figures show this many items, or fewer in a matrix, and the table of items this many.
-_ROWS, _MATRIX, _TABLE = 60, 20, 2000
+# The most items in a figure, in one of several sets, in a matrix, and in the table.
+_ROWS, _ROWS_OF_SETS, _MATRIX, _TABLE = 60, 160, 20, 2000
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ def report(result: Fit | Comparison, path: PathLike, *, truth: Truth | None = No
     fit = result.fits[result.best] if isinstance(result, Comparison) else result
     check, distances = analysis.predicted_comparisons(fit), None if truth is None else measure(fit, truth)
     tables = summary.tables(fit, _TABLE, rankers=200, others=100)
+    if distances is not None and (by_set := table_of_sets(distances)) is not None:
+        tables.insert(0, by_set)
     if comparison is not None:
         tables.insert(0, summary.comparison_table(comparison.models))
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True, trim_blocks=True)
@@ -74,7 +76,8 @@ def _figures(
     fit: Fit, check: analysis.PredictedComparisons, comparison: Comparison | None, truth: Distances | None
 ) -> list[tuple[str, str, Callable[[Figure], Any]]]:
     """The title, caption and drawing of each figure that this result has."""
-    estimate, found = fit.estimate, []
+    estimate, found, several = fit.estimate, [], bool(fit.item_set.any())
+    rows = _ROWS_OF_SETS if several else _ROWS
 
     def add(wanted: Any, title: str, caption: str, draw: Callable[..., Any], *of: Any, **options: Any) -> None:
         if wanted:
@@ -87,7 +90,9 @@ def _figures(
         plot.comparison,
         comparison,
     )
-    add(True, "The consensus", "Items further right are ranked earlier.", plot.consensus, top=_ROWS)
+    caption = "Items further right are ranked earlier."
+    caption += "" if truth is None else " A true rank is marked where the consensus has another."
+    add(True, "The consensus", caption, plot.consensus, top=rows, truth=truth)
     add(len(fit.camps) > 1, "The camps", "How large each is, and what it likes most and least.", plot.camps)
     for division in segments.side_by_side(fit):
         caption = "Where the marks in a row lie far apart, the segments disagree about that item."
@@ -101,21 +106,22 @@ def _figures(
     add(
         estimate.draws,
         "How sure the ranks are",
-        "The chance that each item has each rank.",
+        "The chance that each item has each rank in the consensus. One ranking varies far more.",
         plot.rank_probabilities,
-        top=_MATRIX,
+        top=rows if several else _MATRIX,
     )
     add(
         estimate.draws.item_scales is not None,
         "Which items divide opinion",
         "The wider the curve, the more opinions differ.",
         plot.utilities,
-        top=_ROWS,
+        top=rows,
     )
     add(
         "noise" in estimate.rankers and fit.data.ranker_count > 1,
-        "Who is reliable",
-        "A ranker with low noise stays close to the consensus. If they may be careless, their interval reaches far up.",
+        "Noise",
+        "Low noise marks a reliable judge, or a race that went to form. An interval that reaches far up is of one that "
+        "may have nothing to do with the items.",
         plot.noises,
     )
     add(estimate.effects, "The features", "A feature to the right of zero moves an item earlier.", plot.effects)
@@ -124,7 +130,7 @@ def _figures(
         "Group biases",
         "Blue is earlier than the consensus, and red later. A dot marks a clear bias; grey pairs were never seen.",
         plot.biases,
-        top=_ROWS,
+        top=rows,
     )
     add(truth, "Distance to the truth", "Further left is better.", plot.distances, fit, truth)
     add(
@@ -141,7 +147,7 @@ def _figures(
         "How often the row's item comes before the column's, for a new ranker and in the data.",
         plot.pairwise,
         comparison or fit,
-        top=_MATRIX,
+        top=min(len(fit.sets[0]), _MATRIX),
     )
     add(
         len(check.replicated),

@@ -13,7 +13,7 @@ from rankjax.truth import Distances
 
 #: Neighbours are told apart if the first is ahead with at least this probability.
 _SURE = 0.95
-_LISTED = 12
+_LISTED, _MOST_FOR_SHARES = 12, 100
 
 
 def _quoted(name: Any) -> str:
@@ -35,10 +35,16 @@ def _ahead(fit: Fit) -> np.ndarray:
 
 
 def order(fit: Fit) -> list[dict[str, Any]]:
-    """The first items of the consensus, each with whether it is too close to the next to call."""
-    rows = fit.items.head(_LISTED if len(fit.items) > _LISTED + 3 else None).to_dict("records")
-    for row, ahead in zip(rows, [*_ahead(fit), np.nan], strict=False):
-        row |= {"item": summary.shortened(row["item"]), "close": ahead < _SURE}
+    """The first items of the consensus or of each set, each with whether it is too close to the next to call."""
+    table, sets = fit.items.assign(close=np.append(_ahead(fit), np.nan) < _SURE), len(fit.sets)
+    if len(table) > _LISTED + 3:
+        table = (
+            table.head(_LISTED) if sets == 1 else table.groupby("set").head(max(_LISTED // sets, 2)).head(2 * _LISTED)
+        )
+    rows: list[dict[Any, Any]] = table.to_dict("records")
+    for row, before in zip(rows, [{}, *rows], strict=False):
+        begins = row.get("set") != before.get("set")
+        row |= {"item": summary.shortened(row["item"]), "heading": begins and fit.set_names[row["set"] - 1][:100]}
     return rows
 
 
@@ -56,7 +62,7 @@ def answers(
         "Camps": _camps(fit),
         "Segments": _segments(fit),
         "Liked together": _together(fit),
-        "Rankers": _rankers(fit),
+        f"The {summary.who(fit)}s": _rankers(fit),
         "Divided opinion": _divisive(fit),
         "Features": _features(fit),
         "The truth": truth and _truth(truth),
@@ -65,21 +71,38 @@ def answers(
 
 
 def _consensus(fit: Fit) -> str:
-    names, sets = fit.sets[0], len(fit.sets)
-    start = f"The items fall into {sets:,} sets that were never compared. In the first, " if sets > 1 else ""
-    chance = ""
-    if (leaders := int((fit.items["rank"][: len(names)] == 1).sum())) > 1:
-        return f"{start}{_and(map(_quoted, names[:leaders][:6]))} share first place."
-    if fit.estimate.draws:
-        first = np.mean(fit.ranks[:, fit.order[0]] == 1)
-        chance = f" (with a probability of {'over 99%' if first > 0.99 else f'{first:.0%}'})"
+    if len(fit.sets) > 1:
+        leaders = (
+            f"{_quoted(own[0])} in {_quoted(name)}" for name, own in zip(fit.set_names[:8], fit.sets, strict=False)
+        )
+        verb = "include" if len(fit.sets) > 8 else "are"
+        return (
+            f"The items fall into {len(fit.sets):,} sets that were never compared. The leaders {verb} {_and(leaders)}."
+        )
+    names = fit.consensus
+    if (shared := int((fit.items["rank"] == 1).sum())) > 1:
+        return f"{_and(map(_quoted, names[:shared][:6]))} share first place."
     last = f", and {_quoted(names[-1])} is last" if len(names) > 3 else ""
-    level = (
-        fit.data.feature_names and f" This is with all items level on {_and(map(_quoted, fit.data.feature_names[:5]))}."
-    )
-    return (
-        f"{start}{_quoted(names[0])} comes first{chance}, ahead of {_and(map(_quoted, names[1:3]))}{last}.{level or ''}"
-    )
+    text = f"{_quoted(names[0])} comes first, ahead of {_and(map(_quoted, names[1:3]))}{last}."
+    if fit.estimate.draws:
+        sure = _percent(float(np.mean(fit.ranks[:, fit.order[0]] == 1)))
+        text += f" It is {sure} certain to be the strongest on average."
+    if fit.estimate.predictive is not None and len(names) <= _MOST_FOR_SHARES and _most_meet(fit):
+        text += (
+            f" Its chance of first place in one new ranking of all the items is {_percent(fit.shares()['first'][0])}."
+        )
+    if features := fit.data.feature_names[:5]:
+        text += f" This is with all items level on {_and(map(_quoted, features))}."
+    return text
+
+
+def _most_meet(fit: Fit) -> bool:
+    """Whether a ranking of all the items is like those that were seen."""
+    return bool(2 * fit.data.entries_with_tails > len(fit.data) * len(fit.placed))
+
+
+def _percent(chance: float) -> str:
+    return "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"{chance:.0%}"
 
 
 def _neighbours(fit: Fit) -> str:
@@ -127,15 +150,20 @@ def _convergence(fit: Fit) -> str:
 def _adequacy(check: analysis.PredictedComparisons) -> str:
     sample = "a sample of " if check.sampled else ""
     text = f"The consensus agrees with {check.share:.0%} of {sample}{check.comparisons:,.0f} comparisons."
-    if not len(check.replicated) or (
-        check.error <= np.quantile(check.replicated_error, 0.99) and check.p_value > 0.005
-    ):
+    if not len(check.replicated):
         return text
-    return (
-        f"{text} The model is off by {100 * check.error:.1f} percentage points in how often one item is put before "
-        f"another, where luck alone would give about {100 * np.median(check.replicated_error):.1f}. So the data has "
-        "patterns that this model misses, and its intervals may be too narrow."
-    )
+    misses = []
+    if check.p_value <= 0.005:
+        misses.append(f"The model expects {np.median(check.replicated):.1%}, and the data has {check.share:.1%}.")
+    if check.error > np.quantile(check.replicated_error, 0.99):
+        misses.append(
+            f"In how often one item is put before another, the model is off by {100 * check.error:.1f} percentage "
+            f"points, where luck alone would give about {100 * np.median(check.replicated_error):.1f}."
+        )
+    if not misses:
+        return f"{text} That, and how often each item is put before each other, is as the model expects."
+    verdict = "So the data has patterns that this model misses, and its intervals may be too narrow."
+    return " ".join([text, *misses, verdict])
 
 
 def _checks(fit: Fit) -> dict[str, str]:
@@ -189,13 +217,14 @@ def _rankers(fit: Fit) -> str:
     typical = np.median(noise)
     better, worse = int((found["noise_high"] < typical).sum()), int((found["noise_low"] > typical).sum())
     careless = np.count_nonzero(found.get("careless", noise[:0]) > 0.5)
-    marked = f" The answers of {careless:,} are probably careless, and hardly count." if careless else ""
+    marked = f" What {careless:,} of them say is probably careless or copied, and hardly counts." if careless else ""
+    many, quality = summary.count(count, summary.who(fit)), summary.low_noise_is(fit)
     if not better and not worse:
-        return f"None of the {count:,} rankers is clearly more or less reliable than the typical one.{marked}"
+        return f"None of the {many} clearly has more or less noise than the typical one.{marked}"
     best, worst = (_quoted(fit.data.ranker_label(int(at))) for at in (noise.argmin(), noise.argmax()))
     return (
-        f"Of {count:,} rankers, {better:,} can be called more reliable than the typical one, and {worse:,} less. "
-        f"Ranker {best} has the lowest noise, and ranker {worst} the highest.{marked}"
+        f"Of {many}, {better:,} can be called {quality} than the typical one, and {worse:,} clearly noisier. "
+        f"The noise is lowest for {best}, and highest for {worst}.{marked}"
     )
 
 

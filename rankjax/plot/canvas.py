@@ -10,6 +10,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from rankjax.data import ragged
 from rankjax.data.errors import InputError, shortened
 from rankjax.inference.draws import pool
 from rankjax.results.fit import Fit
@@ -126,21 +127,32 @@ def plain_log(ax: Axes, axis: str) -> None:
     own.set_minor_locator(ticker.NullLocator())
 
 
-def leading(fit: Fit, top: int | None, most: int = MOST) -> tuple[pd.DataFrame, np.ndarray]:
-    """The first rows of the table of items, and their positions among the items that have a place."""
+def leading(fit: Fit, top: int | None, *, of_each_set: bool = True) -> tuple[pd.DataFrame, np.ndarray]:
+    """The first rows of the table of items, and their positions among the items that have a place.
+
+    Several sets share the rows, so that the last set is not lost; but each gets at least two.
+    """
     if top is not None and top < 2:
         raise InputError(f"top must be at least 2, not {top}")
-    return fit.items.head(top or most), fit.order[: top or most]
+    top, place = top or MOST, ragged.positions(np.bincount(fit.item_set))
+    depth = max(np.searchsorted(np.bincount(place).cumsum(), top, "right"), 2) if of_each_set else top
+    rows = np.flatnonzero(place < depth)[:top]
+    return fit.items.iloc[rows], fit.order[rows]
 
 
 def say_if_cut(ax: Axes, shown: int, fit: Fit) -> None:
     if shown < len(fit.placed):
-        ax.set_title(f"The first {shown:,} of {len(fit.placed):,} items", fontsize=SMALL, loc="right", color=GREY)
+        ax.set_title(f"The leading {shown:,} of {len(fit.placed):,} items", fontsize=SMALL, loc="right", color=GREY)
 
 
-def divide_sets(ax: Axes, table: pd.DataFrame) -> None:
-    for at in np.flatnonzero(np.diff(table["set"])) if "set" in table else ():
-        ax.axhline(at + 0.5, color="black", linewidth=0.8, linestyle="--")
+def divide_sets(ax: Axes, table: pd.DataFrame, fit: Fit, *, right: bool = False) -> None:
+    """Each set's name goes in its first row, on the side that its first item leaves empty."""
+    for at in np.flatnonzero(ragged.changes(table["set"].to_numpy())) if "set" in table else ():
+        if at:
+            ax.axhline(at - 0.5, color="black", linewidth=0.6)
+        name, side = text(fit.set_names[table["set"].iloc[at] - 1]), "right" if right else "left"
+        style: dict[str, Any] = {"ha": side, "va": "center", "fontsize": SMALL - 1, "fontweight": "bold"}
+        ax.text(0.99 if right else 0.01, at, name, transform=ax.get_yaxis_transform(), color=GREY, **style)
 
 
 def require(fit: Fit, found: Any, name: str) -> None:

@@ -1,6 +1,7 @@
 """Figures with a row for each item."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.collections import PolyCollection
@@ -11,12 +12,13 @@ from rankjax.data.errors import InputError
 from rankjax.plot import canvas
 from rankjax.plot.canvas import BLUE, GREY, SMALL, Target
 from rankjax.results.fit import Fit
+from rankjax.truth import Truth, measure
 
 _EARLIER = "higher is earlier"
 
 
-def consensus(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
-    """Each item's location with its 50% and 95% intervals, and its 95% interval of ranks."""
+def consensus(fit: Fit, ax: Target = None, *, top: int | None = None, truth: Truth | None = None) -> Figure:
+    """Each item's location with its 50% and 95% intervals, its 95% interval of ranks, and any true rank."""
     table, index = canvas.leading(fit, top)
     figure, ax = canvas.row_panel(ax, table["item"])
     low = high = table["location"]
@@ -28,18 +30,27 @@ def consensus(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
             for a, b in zip(table["rank_low"], table["rank_high"], strict=True)
         ]
         _beside(ax, "rank", ranks, 0)
+    if truth is not None:
+        true = table["item"].map(measure(fit, truth).true_rank)
+        found = table[true.notna()].groupby(fit.item_set[index][true.notna()]).cumcount() + 1
+        cells = ["" if np.isnan(x) else f"{x:.0f}" for x in true]
+        _beside(ax, "true", cells, 0, 1.14, marked=(true != found.reindex(true.index)).tolist())
     canvas.intervals(ax, table["location"], low, high)
     label = fit.estimate.location_is.capitalize()
     ax.set_xlabel(f"{label} ({_EARLIER}), with 50% and 95% intervals" if fit.estimate.draws else label, fontsize=SMALL)
-    canvas.divide_sets(ax, table)
+    canvas.divide_sets(ax, table, fit)
     canvas.say_if_cut(ax, len(table), fit)
     return figure
 
 
-def _beside(ax: canvas.Axes, heading: str, cells: list[str], offset: float) -> None:
-    """A column of text to the right of the rows."""
-    for row, cell in [(min(ax.get_ylim()) - 0.3, heading), *((at + offset, cell) for at, cell in enumerate(cells))]:
-        ax.text(1.02, row, cell, transform=ax.get_yaxis_transform(), va="center", fontsize=SMALL - 1, color=GREY)
+def _beside(
+    ax: canvas.Axes, heading: str, cells: list[str], offset: float, x: float = 1.02, marked: Sequence[bool] = ()
+) -> None:
+    """A column of text to the right of the rows, in which the marked cells stand out."""
+    rows = [(at + offset, cell, bool(marked) and marked[at]) for at, cell in enumerate(cells)]
+    for row, cell, bold in [(min(ax.get_ylim()) - 0.3, heading, False), *rows]:
+        style: dict[str, Any] = {"color": canvas.RED, "fontweight": "bold"} if bold else {"color": GREY}
+        ax.text(x, row, cell, transform=ax.get_yaxis_transform(), va="center", fontsize=SMALL - 1, **style)
 
 
 def _ridges(ax: canvas.Axes, x: np.ndarray, height: np.ndarray) -> None:
@@ -63,7 +74,7 @@ def locations(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
     density = ndimage.gaussian_filter1d(counts, 2.2, axis=1)
     _ridges(ax, (edges[:, 1:] + edges[:, :-1]) / 2, 0.95 * density / density.max(axis=1, keepdims=True))
     ax.set_xlabel(f"Posterior of the location ({_EARLIER})", fontsize=SMALL)
-    canvas.divide_sets(ax, table)
+    canvas.divide_sets(ax, table, fit)
     canvas.say_if_cut(ax, len(table), fit)
     return figure
 
@@ -85,7 +96,7 @@ def utilities(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
     joined = np.diff(table["set"]) == 0 if "set" in table else np.ones(len(ahead), bool)
     _beside(ax, "P(before\nthe next)", [f"{p:.3f}" if same else "" for p, same in zip(ahead, joined, strict=True)], 0.5)
     ax.set_xlabel(f"Utility ({_EARLIER})", fontsize=SMALL)
-    canvas.divide_sets(ax, table)
+    canvas.divide_sets(ax, table, fit)
     canvas.say_if_cut(ax, len(table), fit)
     return figure
 
@@ -103,7 +114,7 @@ def priors(fits: Mapping[str, Fit], ax: Target = None, *, top: int | None = None
         style = {"marker": canvas.MARKERS[at % 6], "color": canvas.COLOURS[at % 6], "markersize": 4}
         handles += ax.plot(location, np.arange(len(table)) + offset, linestyle="", **style)  # type: ignore[arg-type]
     canvas.legend(ax, handles, fits, 2)
-    canvas.divide_sets(ax, table)
+    canvas.divide_sets(ax, table, first)
     ax.tick_params(top=False, labeltop=False)
     cut = f"; the first {len(table)} items" if len(table) < len(first.placed) else ""
     ax.set_xlabel(f"Location ({_EARLIER}){cut}", fontsize=SMALL)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import colors, ticker
+from matplotlib import colormaps, colors, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -15,6 +15,9 @@ from rankjax.plot.canvas import SMALL, Target
 from rankjax.results.fit import Fit
 from rankjax.results.ranks import superiority
 
+_CHANCES = (0, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
+_CHANCE_COLOURS = ("#D55E00", "#F8C88C", "#E3EEF7", "#ABD0E6", "#5BA3D0", "#206FB4", "#08306B")
+
 
 def _matrix(
     ax: Axes, values: Any, rows: Sequence[Any], columns: Sequence[Any], *, size: float = SMALL, **style: Any
@@ -23,6 +26,9 @@ def _matrix(
     canvas.name_ticks(ax, "y", rows, longest=longest, size=size)
     canvas.name_ticks(ax, "x", columns, longest=min(longest, 20), size=size)
     ax.spines[:].set_visible(False)
+    for draw, count in ((ax.axhline, len(rows)), (ax.axvline, len(columns))):
+        for at in range(1, count) if count <= 40 else ():
+            draw(at - 0.5, color="white", linewidth=0.6)
     return ax.imshow(values, aspect="auto", interpolation="none", **style)
 
 
@@ -69,14 +75,14 @@ def rank_probabilities(fit: Fit, ax: Target = None, *, top: int | None = None) -
         )
     _bar(image, ax, "Probability", format=ticker.PercentFormatter(1, 0))
     ax.set_xlabel("Rank in the consensus", fontsize=SMALL)
-    canvas.divide_sets(ax, table)
+    canvas.divide_sets(ax, table, fit, right=True)
     canvas.say_if_cut(ax, len(table), fit)
     return figure
 
 
 def odds(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
     """Johnson et al.'s chart: the odds that each item is ahead of each later one. Dark pairs are in doubt."""
-    table, index = canvas.leading(fit, top)
+    table, index = canvas.leading(fit, top, of_each_set=False)
     ahead, item_set = superiority(fit.ranks[:, index]), fit.item_set[index]
     shown = np.triu(item_set[:, None] == item_set[None], 1)
     level = np.where(shown, np.searchsorted([0.9, 0.95, 0.975], ahead), np.nan)[:-1, 1:]
@@ -134,7 +140,7 @@ def pairwise(
     """
     found = []
     for name, fit in _named(fits):
-        table, _ = canvas.leading(fit, top)
+        table, _ = canvas.leading(fit, top, of_each_set=False)
         items = table["item"].tolist()
         wins = pairs.wins(fit.data, fit.data.index_of(items))
         observed = np.divide(wins, wins + wins.T, out=np.full(wins.shape, np.nan), where=wins + wins.T > 0)
@@ -150,9 +156,12 @@ def pairwise(
     side = float(np.clip(0.14 * len(found[0][2]), 1.7, 4.5))
     figure, axes = canvas.panels(ax, (3 * side + 1.5, (side + 1.0) * len(found) + 0.6), len(found), 3)
     reach = max(max(np.nanmax(np.abs(values[2]), initial=0) for *_, values in found), 0.05)
-    least = min(np.nanmin(values[:2], initial=0.5) for *_, values in found)
-    styles: list[dict[str, Any]] = [{"cmap": "cividis", "vmin": least, "vmax": 1}] * 2 + [
-        {"cmap": "RdBu", "vmin": -reach, "vmax": reach}
+    # A few flat colours, with orange for the pairs that go against the consensus, keep small cells apart.
+    chances = {"cmap": colors.ListedColormap(_CHANCE_COLOURS), "norm": colors.BoundaryNorm(_CHANCES, len(_CHANCES) - 1)}
+    styles: list[dict[str, Any]] = [
+        chances,
+        chances,
+        {"cmap": colormaps["RdBu"].resampled(7), "vmin": -reach, "vmax": reach},
     ]
     for row, (name, fit, items, values) in zip(axes, found, strict=True):
         images = [
@@ -165,7 +174,7 @@ def pairwise(
         ):
             own.set_title(title, fontsize=SMALL)
             own.tick_params(labelleft=own is row[0])
-    _bar(images[0], axes[-1, :2], "P(row before column)", location="bottom", shrink=0.7)
+    _bar(images[0], axes[-1, :2], "P(row before column)", location="bottom", shrink=0.7, spacing="uniform")
     _bar(images[2], axes[-1, 2], "Predicted less observed", location="bottom")
     return figure
 
@@ -177,7 +186,8 @@ def adjacent(fits: Fit | Mapping[str, Fit], ax: Target = None, *, top: int | Non
     """
     named, (figure, ax), handles, longest = _named(fits), canvas.panel(ax), [], 0
     for at, (_, fit) in enumerate(named):
-        ahead = np.diag(fit.pairwise(canvas.leading(fit, top)[0]["item"].tolist()[: len(fit.sets[0])]).to_numpy(), 1)
+        items = canvas.leading(fit, top, of_each_set=False)[0]["item"].tolist()[: len(fit.sets[0])]
+        ahead = np.diag(fit.pairwise(items).to_numpy(), 1)
         style = {
             "marker": canvas.MARKERS[at % 6],
             "color": canvas.COLOURS[at % 6],

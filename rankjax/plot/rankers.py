@@ -10,6 +10,7 @@ from scipy import stats
 from rankjax.models.predictive import evenly
 from rankjax.plot import canvas
 from rankjax.plot.canvas import BLUE, GREY, ORANGE, SMALL, Target
+from rankjax.results import summary
 from rankjax.results.fit import Fit
 from rankjax.truth import Truth, measure
 
@@ -17,9 +18,9 @@ _NAMED, _POINTS = 45, 1500
 
 
 def noises(fit: Fit, ax: Target = None) -> Figure:
-    """Each ranker's noise with its 95% interval, most reliable first. Many rankers become a curve, without names."""
+    """Each ranker's noise with its 95% interval, lowest first. Many rankers become a curve, without names."""
     canvas.require(fit, "noise" in fit.estimate.rankers, "noise")
-    found, label = fit.estimate.rankers, "Noise (lower is more reliable)"
+    found, label = fit.estimate.rankers, f"Noise (lower is {summary.low_noise_is(fit)})"
     order = np.argsort(found["noise"])
     shown = evenly(len(order), 300)
     noise, low, high = (found[f"noise{end}"][order[shown]] for end in ("", "_low", "_high"))
@@ -33,7 +34,7 @@ def noises(fit: Fit, ax: Target = None) -> Figure:
     ax.vlines(shown + 1, low, high, color=canvas.SKY, linewidth=min(200 / len(shown), 2))
     ax.plot(shown + 1, noise, color=BLUE, linewidth=2)
     some = f" for {len(shown)} of them" if len(shown) < len(order) else ""
-    ax.set_xlabel(f"Rankers in order of noise, with 95% intervals{some}", fontsize=SMALL)
+    ax.set_xlabel(f"{summary.who(fit).capitalize()}s in order of noise, with 95% intervals{some}", fontsize=SMALL)
     ax.set_ylabel(label, fontsize=SMALL)
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.locator_params(axis="x", nbins=5)
@@ -52,7 +53,7 @@ def distances(fit: Fit, truth: Truth, ax: Target = None) -> Figure:
         return np.histogram(values, edges)[0] / len(values)
 
     # Under chance, each item in turn is put ahead of a uniform number of those before it.
-    sizes = found.set_sizes
+    sizes = found.sets["items"].to_numpy()
     deviation = np.sqrt(np.sum(sizes * (sizes - 1.0) * (2 * sizes + 5)) / 72)
     chance = np.diff(stats.norm.cdf(edges, pairs / 2, deviation))
     if pairs <= 500:
@@ -89,7 +90,7 @@ def noise_accuracy(fit: Fit, truth: Truth, ax: Target = None) -> Figure:
         some = f"; {len(shown):,} of {len(noise):,} rankers shown" if len(shown) < len(noise) else ""
         title = f"Rank correlation {stats.spearmanr(noise, accuracy).statistic:.2f}{some}"
         ax.set_title(title, fontsize=SMALL, loc="right", color=GREY)
-    ax.set_xlabel("Noise (lower is more reliable)", fontsize=SMALL)
+    ax.set_xlabel(f"Noise (lower is {summary.low_noise_is(fit)})", fontsize=SMALL)
     ax.set_ylabel("Pairs in the true order", fontsize=SMALL)
     ax.set_ylim(min(accuracy.min(), 0.5) - 0.02, 1.02)
     ax.yaxis.set_major_formatter(ticker.PercentFormatter(1, 0))

@@ -67,6 +67,14 @@ class Answers:
         ends = np.cumsum(np.bincount(self.item_set))[:-1]
         return [names.tolist() for names in np.split(self._names[self.order], ends)]
 
+    @cached_property
+    def set_names(self) -> list[str]:
+        """Each set's task, if a long table gave it one to itself, and otherwise its number, as in "set 2"."""
+        task = dict(self.data.tasks)
+        names = pd.Series([task.get(items[0]) for items in self.sets], dtype=object)
+        numbers = pd.Series([f"set {at + 1}" for at in range(len(names))])
+        return names.mask(names.isna() | names.duplicated(keep=False), numbers).tolist()
+
     @property
     def unranked(self) -> list[str]:
         """The items that nobody ranked against another. They have no place."""
@@ -79,6 +87,7 @@ class Answers:
         if self.item_set.any():
             named = "; ".join(f"set {number}: {listing(names, 3)}" for number, names in enumerate(self.sets[:6], 1))
             named += "; ..." if len(self.sets) > 6 else ""
+            named = listing(self.set_names) if self.data.tasks else named
             found.append(
                 f"The items fall into {len(self.sets):,} sets that were never compared with each other, and are "
                 f"ranked within each ({named})."
@@ -96,7 +105,10 @@ class Answers:
         """A row for each item, first to last. `rank_low` and `rank_high` bound a 95% interval."""
         columns = {"location": self.estimate.location} | self.estimate.items
         ranks = self.ranks if self.estimate.draws else None
-        return tables.item_table(self._names, self.item_set, self.order, self._tie_span, columns, ranks)
+        table = tables.item_table(self._names, self.item_set, self.order, self._tie_span, columns, ranks)
+        if self.data.tasks and "set" in table:
+            table.insert(2, "task", [self.set_names[number - 1] for number in table["set"]])
+        return table
 
     @cached_property
     def rankers(self) -> pd.DataFrame:

@@ -53,7 +53,8 @@ def _check_data(data: Rankings) -> None:
         data.item_feature_names,
         data.notes,
     )
-    names += (data.attribute_names, *data.attribute_categories)
+    names += (data.attribute_names, *data.attribute_categories, *data.tasks)
+    _expect("the tasks", all(len(pair) == 2 for pair in data.tasks))
     _expect("the names", all(isinstance(each, tuple) for each in names))
     _texts("the names", [name for each in names for name in each])
     _array("length", data.length, None, below=len(data.items) + 1)

@@ -24,7 +24,7 @@ FIT = ("model", "settings", "placed", "item_set")
 DATA = (
     "items", "length", "item", "tier", "tailed", "weight", "survey", "below", "ties", "ranker", "ranker_names",
     "group", "group_names", "skipped", "notes", "features", "feature_names", "item_features", "item_feature_names",
-    "attributes", "attribute_names", "attribute_categories",
+    "attributes", "attribute_names", "attribute_categories", "tasks",
 )  # fmt: skip
 ESTIMATE = (
     "location", "tiebreak", "location_is", "items", "rankers", "biases", "effects", "feature_means", "parameters",

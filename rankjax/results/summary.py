@@ -10,6 +10,7 @@ import pandas as pd
 
 from rankjax.data.errors import printable, shortened
 from rankjax.data.markup import display
+from rankjax.data.rankers import repeats
 from rankjax.data.rankings import Rankings
 from rankjax.results import segments
 from rankjax.results.answers import Answers
@@ -139,6 +140,15 @@ def run(fit: Answers) -> str:
     return f"{count(figures['iterations'], 'iteration')} on {figures['device']}." if "iterations" in figures else ""
 
 
+def who(fit: Answers) -> str:
+    """Where each gave one ranking, they may be races or studies as well as people."""
+    return "ranker" if repeats(fit.data) else "ranking"
+
+
+def low_noise_is(fit: Answers) -> str:
+    return "more consistent" if "dependence" in fit.estimate.allows else "closer to the consensus"
+
+
 def count(number: float, noun: str) -> str:
     return f"{number:,.10g} {noun}{'' if number == 1 else 's'}"
 
@@ -172,14 +182,14 @@ def _with_interval(table: Any, name: str, form: str = "z.2f") -> dict[str, list[
 
 def _items(title: str, table: pd.DataFrame, most: int) -> TextTable | None:
     items = table.head(most)
-    columns = {name: items[name] for name in ("set", "rank", "item") if name in items}
+    columns = {name: items[name] for name in ("task" if "task" in items else "set", "rank", "item") if name in items}
     for name, label in (("location", "location"), ("location_sd", "sd"), ("scale", "scale")):
         if name in items:
             columns[label] = _fixed(items[name])
     if "rank_low" in items:
         label = "95% ranks" if "location_sd" in items else "shared ranks"
         columns[label] = _spans(items["rank_low"], items["rank_high"])
-    return TextTable(title, columns, ("item",), len(table) - len(items)) if len(table) else None
+    return TextTable(title, columns, ("task", "item"), len(table) - len(items)) if len(table) else None
 
 
 def _effects(effects: pd.DataFrame) -> TextTable | None:
@@ -220,12 +230,12 @@ def _differences(fit: Answers, most: int) -> TextTable | None:
 def _rankers(fit: Answers, most: int) -> TextTable | None:
     if len(noise := fit.estimate.rankers.get("noise", np.zeros(0))) < 2:
         return None
-    order, title = np.argsort(noise, kind="stable"), "Rankers, most reliable first"
+    order, title = np.argsort(noise, kind="stable"), f"{who(fit).capitalize()}s, least noisy first"
     if len(order) > most:
-        title = f"The {most // 2} most and least reliable of {len(order):,} rankers"
+        title = f"The {most // 2} least and most noisy of {len(order):,} {who(fit)}s"
         order = np.append(order[: most // 2], order[-(most // 2) :])
     shown = {name: values[order] for name, values in fit.estimate.rankers.items()}
-    columns = {"ranker": list(map(fit.data.ranker_label, order)), **_with_interval(shown, "noise")}
+    columns = {who(fit): list(map(fit.data.ranker_label, order)), **_with_interval(shown, "noise")}
     if (careless := fit.estimate.rankers.get("careless", noise[:0])).any():
         columns["careless"] = _fixed(shown["careless"], ".0%")
     if "camp" in shown:
@@ -238,7 +248,7 @@ def _rankers(fit: Answers, most: int) -> TextTable | None:
         title += f", with {marked:,} probably careless"
     if fit.data.skipped and not fit.data.ranker_names:
         title += ", numbered without the blank responses; --ranker names them"
-    return TextTable(f"{title} (lower noise is more reliable)", columns, ("ranker",))
+    return TextTable(f"{title} (lower noise is {low_noise_is(fit)})", columns, (who(fit),))
 
 
 def _biases(biases: pd.DataFrame, most: int) -> TextTable | None:

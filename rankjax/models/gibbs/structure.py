@@ -63,6 +63,8 @@ class Structure:
     camps: int = 1
     sparse_camps: bool = False
     own_tastes: bool = False
+    #: Whether camps that lie far out are shrunk in the results.
+    stretched: bool = True
 
 
 def choose(settings: Settings, compared: Compared, camps: int = 1) -> Structure:
@@ -103,7 +105,7 @@ def choose(settings: Settings, compared: Compared, camps: int = 1) -> Structure:
         "ranker_effects": bool(varying),
         "trend": matched,
         "location": True,
-        "bias": len(data.group_names) > 1 if settings.bias is None else settings.bias,
+        "bias": _groups_share_items(compared) if settings.bias is None else settings.bias,
         "taste": settings.taste and not settings.personal and rankers.meets_again(data) and rankers.is_population(data),
         "preferences": settings.personal or data.attributes is not None,
     }
@@ -211,7 +213,8 @@ def _preferences(settings: Settings, structure: Structure, data: Rankings) -> Pr
         columns, attribute, _ = attributes.design(data)
         described = Attributes(columns, columns @ columns.T / columns.shape[1], tuple(attribute.tolist()))
     if structure.camps > 1:
-        camps = Camps(structure.camps, 0.01 if structure.sparse_camps else 4.0, first_camps(data, structure.camps))
+        concentration = 0.01 if structure.sparse_camps else 4.0
+        camps = Camps(structure.camps, concentration, structure.stretched, first_camps(data, structure.camps))
     factors = Factors(structure.factors) if structure.factors else None
     own = OwnTastes(_prior(priors.own_scales, "taste scale", len(data.items), "item")) if structure.own_tastes else None
     one_each = len(data) == data.ranker_count and not rankers.repeats(data)
@@ -254,6 +257,15 @@ def careless_among(given: blocs.Answers, leaders: list[int], among: np.ndarray) 
     bloc[chosen] = np.arange(len(chosen)) + 1
     may_be_random, bloc = (values[given.of_ranker[among]] * (among >= 0) for values in (given.may_guess, bloc))
     return Careless(may_be_random, bloc, given.log_orders[chosen].astype(np.float32))
+
+
+def _groups_share_items(compared: Compared) -> bool:
+    """Where each group has a set of items to itself, as tasks do, a bias could not be told from a location."""
+    data = compared.data
+    if data.group is None or len(data.group_names) < 2:
+        return False
+    cells = compared.set[data.item[data.start[:-1]]].astype(np.int64) * len(data.group_names) + data.group
+    return not compared.set.any() or len(np.unique(cells)) > compared.set.max() + 1
 
 
 def _informs_noises(data: Rankings) -> bool:

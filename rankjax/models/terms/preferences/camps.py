@@ -33,6 +33,7 @@ class Camps(Regressor):
     count: int = eqx.field(static=True)
     #: Of the shares' Dirichlet prior, for each camp.
     concentration: float = eqx.field(static=True)
+    stretched: bool = eqx.field(static=True)
     #: First guesses at each ranker's camp, of which a chain takes one.
     guesses: Int[Array | np.ndarray, "guess ranker"]
 

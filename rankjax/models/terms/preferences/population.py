@@ -1,8 +1,8 @@
 """The population that camps, attributes and tastes make up, with everyone counting alike.
 
 No order changes if all utilities of one camp are multiplied by a factor. A camp whose members agree lies far out, and
-would pull a plain mean more than its size warrants. So each camp's utilities are stretched until they spread as widely
-over the items as any other's. The factors average 1 over the rankers.
+would pull a plain mean more than its size warrants. So a camp whose utilities spread far more widely over the items
+than the typical camp's is shrunk. The factors are then scaled to average 1 over the rankers.
 """
 
 from typing import NamedTuple
@@ -12,6 +12,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from rankjax.kernels.conjugate import einsum
+
+#: A camp may be so many times as wide as the harmonic mean. Shrinking smaller differences would gain little, and make
+#: the consensus depend on how overlapping camps share their rankers, which chains learn slowly.
+_WIDEST = 1.25
 
 
 class Population(NamedTuple):
@@ -32,6 +36,8 @@ def population(
     coefficients: Float[Array, "item column"],
     design_covariance: Float[Array, "column column"],
     own_variance: Float[Array, " item"],
+    *,
+    stretched: bool,
 ) -> Population:
     """The camps' locations and the coefficients are centred. The rest describes how the members of one camp differ."""
     count, pulled = len(own_variance), einsum("id,de->ie", coefficients, design_covariance)
@@ -39,7 +45,9 @@ def population(
     covariance = (pulled * jnp.roll(coefficients, 1, axis=0)).sum(axis=1)
     covariance += (own_variance.mean() - own_variance - jnp.roll(own_variance, 1)) / count
 
-    stretch = jax.lax.rsqrt((camp_location**2).mean(axis=1) + variance.mean())
+    inverse_width = jax.lax.rsqrt((camp_location**2).mean(axis=1) + variance.mean())
+    stretch = jnp.minimum(_WIDEST * inverse_width / (shares * inverse_width).sum(), 1)
+    stretch = stretch if stretched else jnp.ones_like(shares)
     stretch /= (shares * stretch).sum()
     camp_location = stretch[:, None] * camp_location
     location = einsum("c,ci->i", shares, camp_location)

@@ -191,7 +191,8 @@ class Preferences(Term):
             location += offsets - einsum("c,ci->i", shares, offsets)[None]
         own = _noise_variance(parameters, posterior) + (0 if self.own is None else self.own.variance(parameters))
         location, coefficients = (_centred(lattice, x.T) for x in (location, self._coefficients(parameters)))
-        return population(location.T, shares, coefficients, self._moments(parameters)[1], own)
+        stretched = self.camps is not None and self.camps.stretched
+        return population(location.T, shares, coefficients, self._moments(parameters)[1], own, stretched=stretched)
 
     def _table(self, sweep: Sweep) -> Table:
         lattice, residual = sweep.lattice, sweep.latent - sweep.mean
