@@ -141,6 +141,7 @@ def votes():
         return drawn, rj.fit(rj.Thurstonian(), data, chains=2, draws=400)
 
 
+@pytest.mark.slow
 def test_habits_of_tying_are_apart_from_noise(votes):
     _, fit = votes
     share = np.bincount(fit.data.ranker, fit.data.tier_count == 1)[:15] / 150
@@ -150,6 +151,7 @@ def test_habits_of_tying_are_apart_from_noise(votes):
     assert np.ptp(noise) < 0.7
 
 
+@pytest.mark.slow
 def test_own_effects_and_tastes_are_recovered(votes):
     drawn, fit = votes
     assert terms(fit) == ["effects", "ranker_effects", "trend", "location", "taste"]
@@ -160,6 +162,7 @@ def test_own_effects_and_tastes_are_recovered(votes):
     assert np.corrcoef(fit.estimate.location, drawn.location)[0, 1] > 0.9
 
 
+@pytest.mark.slow
 def test_a_fit_with_every_term_answers_and_is_stored_whole(votes, tmp_path):
     _, fit = votes
     fit.save(tmp_path / "votes")

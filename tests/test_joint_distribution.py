@@ -250,6 +250,7 @@ def test_loadings_whose_precision_has_a_degree_of_freedom_too_many_fail(monkeypa
     assert max(scores.values()) > LIMIT_ALONE
 
 
+@pytest.mark.slow
 def test_the_noise_moves_in_the_wrong_order_fail(monkeypatch):
     directions = ranker_noise.directions
     monkeypatch.setattr(ranker_noise, "directions", lambda lattice: directions(lattice)[[1, 2, 0]])

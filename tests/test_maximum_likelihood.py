@@ -91,6 +91,7 @@ def test_an_item_that_is_always_first_is_named_and_regularised(model):
     assert fit.items["location_sd"][0] > 0.5
 
 
+@pytest.mark.slow
 def test_scales_that_pairs_cannot_identify_are_regularised():
     data = rj.Rankings.from_pairs(list("ababcc"), list("baccab"), weights=np.array([6, 4, 7, 6, 3, 4]) * 1e5)
     with pytest.warns(rj.FitWarning, match="does not determine the scales"):
@@ -152,6 +153,7 @@ def test_mcem_reaches_the_exact_optimum_with_ties_and_keeps_a_trace():
     assert em.trace["location"].shape == (len(em.trace["iteration"]), 4)
 
 
+@pytest.mark.slow
 def test_standard_errors_without_the_matrix_match_those_with_it(monkeypatch):
     data = rj.simulate(jax.random.key(2), 3000, 100, spread=0.5, shown=3).data
     dense = rj.fit(rj.PlackettLuce(), data)

@@ -67,7 +67,7 @@ def test_the_manual_names_everything_public():
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 CODE = {name: "\n".join(re.findall(r"```python\n(.*?)```", path.read_text(), re.S)) for name, path in PAGES.items()}
-QUICK = ("README.md", "data.md", "figures.md", "large.md")
+QUICK = ("README.md", "data.md", "figures.md")
 
 
 def test_the_links_in_the_manual_lead_somewhere():

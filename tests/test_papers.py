@@ -90,6 +90,7 @@ def test_the_primate_reproduction_needs_no_outside_data(tmp_path):
     assert len(list(tmp_path.glob("*.png"))) == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bias", BIASES)
 def test_the_built_in_primates_give_the_published_findings(bias):
     fit = primates(bias)

@@ -6,18 +6,22 @@ import json
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from functools import cache
 from html import unescape
+from itertools import combinations
 from xml.etree import ElementTree
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
 import rankjax as rj
 from rankjax import plot
 from rankjax.cli import main
+from rankjax.page import words
 
 KEY = jax.random.key(0)
 SCRIPT = "<script>document.title='run'</script>"
@@ -117,7 +121,7 @@ def test_the_check_passes_the_true_model_and_fails_a_wrong_one():
     assert camps.variety > camps.replicated_variety.max()
 
 
-@pytest.mark.parametrize("name", ["gibbs", "mcem", "borda"])
+@pytest.mark.parametrize("name", ["gibbs", pytest.param("mcem", marks=pytest.mark.slow), "borda"])
 def test_the_page_stands_alone_and_keeps_names_as_text(name, tmp_path):
     fit = fitted(name)
     rj.report(fit, tmp_path / "page.html", truth=simulation().truth)
@@ -137,6 +141,46 @@ def test_the_page_stands_alone_and_keeps_names_as_text(name, tmp_path):
     if name != "borda":
         assert "The fit converged" in answer
         assert re.search(r"cannot be told apart: [^;]*broken[^;]*", answer)
+
+
+def test_tasks_have_their_names_true_ranks_and_distances_and_none_falls_off(run):
+    rng, names = np.random.default_rng(0), [f"{task}{at}" for task in "abcdefg" for at in range(10)]
+    scores = pd.DataFrame(rng.normal(np.arange(70) % 10, 6, (9, 70)), columns=names)
+    table = scores.rename_axis("person").reset_index().melt("person", var_name="item")
+    table["task"] = "task " + table["item"].str[0]
+    table["rank"] = table.groupby(["person", "task"])["value"].rank()
+    table.drop(columns="value").to_csv("tasks.csv", index=False)
+    assert "--ranker person --ranking task" in run("fit tasks.csv")[2]
+    fit = rj.fit(rj.Borda(), rj.read("tasks.csv", ranker="person", ranking="task"))
+    assert fit.set_names == [f"task {task}" for task in "abcdefg"] == fit.items["task"].unique().tolist()
+
+    sets = rj.analysis.against_truth(fit, names)["sets"]
+    for own, found in zip(fit.sets, sets.itertuples(), strict=True):
+        wrong = [sum(a > b for a, b in combinations(x, 2)) for x in (own, *scores[sorted(own)].to_numpy())]
+        assert (found.pairs, found.consensus, found.median_ranking) == (45, wrong[0], np.median(wrong[1:]))
+    ax = drawn(plot.consensus, fit, top=21, truth=names)[0]
+    shown = [name for own in fit.sets for name in own[:3]]
+    assert [label.get_text() for label in ax.get_yticklabels()] == shown
+    assert [text.get_text() for text in ax.texts] == ["true", *(f"{int(x[1]) + 1}" for x in shown), *fit.set_names]
+    with pytest.raises(rj.InputError, match="1 of 63 rankings leave items out"):
+        rj.read(table.drop(columns="value")[1:], ranker="person", ranking="task")
+
+    by_group = rj.read("tasks.csv", ranker="person", ranking="task", group="task")
+    assert "bias" not in rj.Thurstonian().posterior(by_group).axes
+
+
+def test_the_page_gives_only_the_evidence_that_fails():
+    usual = np.linspace(0.9, 1.1, 200)
+    check = rj.analysis.PredictedComparisons(60, 100, 0.7 * usual, 0.055, 0.059 * usual, 1, usual, sampled=False)
+    said = [
+        words.answers(fitted("borda"), replace(check, **changes), None, None)["Fit to the data"]
+        for changes in ({}, {"predicted": 70, "error": 0.2}, {"predicted": 70})
+    ]
+    assert [("expects 70.0%" in x, "off by" in x, "misses" in x) for x in said] == [
+        (True, False, True),
+        (False, True, True),
+        (False, False, False),
+    ]
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

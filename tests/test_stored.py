@@ -228,15 +228,17 @@ def test_a_fit_with_the_rankers_own_terms_starts_another():
 
 
 @pytest.mark.slow
-def test_a_fit_and_a_checkpoint_with_tastes_carry_on(tmp_path):
-    earlier, model = rj.load(SAVED / "format5" / "tastes.fit"), rj.Thurstonian.tastes(camps=2)
+@pytest.mark.parametrize("version", FITS[4:])
+def test_a_fit_and_a_checkpoint_with_tastes_carry_on(version, tmp_path):
+    earlier, model = rj.load(SAVED / f"format{version}" / "tastes.fit"), rj.Thurstonian.tastes(camps=2)
     fit = rj.fit(model, earlier.data, resume=earlier, draws=60)
     for name in ("location", "camp_share", "utility"):
         np.testing.assert_allclose(fit.draws[name][:, :40], earlier.draws[name], atol=1e-6)
-    path = shutil.copy(SAVED / "checkpoint4" / "tastes", tmp_path)
+    path = shutil.copy(SAVED / f"checkpoint{version - 1}" / "tastes", tmp_path)
     before = archive.load(path, "checkpoint")["stages"]["1"]["draws"]["location"]
     fit = rj.fit(model, earlier.data, checkpoint=path, chains=2, warmup=300, draws=2000)
     assert 0 < before.shape[1] < 2000
     assert np.array_equal(fit.draws["location"][:, : before.shape[1]], before)
-    started = rj.fit(model, earlier.data, start=earlier, chains=2, draws=2000)
-    assert_same_posterior(started, fit, ["location", "scale"])
+    if version == FITS[-1]:
+        started = rj.fit(model, earlier.data, start=earlier, chains=2, draws=2000)
+        assert_same_posterior(started, fit, ["location", "scale"])

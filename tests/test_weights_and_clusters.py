@@ -70,6 +70,7 @@ def test_clustered_errors_of_two_items_are_those_of_a_t_test_on_the_rankers_shar
     assert "clustered by ranker" in fit.warnings[0]
 
 
+@pytest.mark.slow
 def test_errors_without_a_matrix_are_clustered_too(monkeypatch):
     data = crowd(0, 30, 12, each=10, taste=1).data
     dense, plain = (

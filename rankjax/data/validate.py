@@ -174,7 +174,12 @@ def _ordered(entries: Entries, repeats: str) -> tuple[np.ndarray | slice, int]:
 def _check_complete(
     entries: Entries, length: np.ndarray, kept: np.ndarray, source: np.ndarray, notes: list[str]
 ) -> None:
-    if (short := kept & (length < len(entries.items))).any():
+    offered: Any = len(entries.items)
+    if entries.tasks:
+        task = pd.Series(dict(entries.tasks)).reindex(entries.items)
+        offered = np.zeros(entries.rankings)
+        offered[entries.row] = task.map(task.value_counts()).to_numpy(float)[entries.item]
+    if (short := kept & (length < offered)).any():
         missing = np.delete(np.array(entries.items, object), entries.item[entries.row == short.argmax()])
         read_as = f" (read as: {'; '.join(notes)})" if notes else ""
         raise InputError(

@@ -11,6 +11,7 @@ from typing import Any
 
 import jinja2
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 
 from rankjax import analysis, plot
@@ -77,6 +78,7 @@ def _figures(
 ) -> list[tuple[str, str, Callable[[Figure], Any]]]:
     """The title, caption and drawing of each figure that this result has."""
     estimate, found, several = fit.estimate, [], bool(fit.item_set.any())
+    may_be_careless = np.any(estimate.rankers.get("careless", 0))
     rows = _ROWS_OF_SETS if several else _ROWS
 
     def add(wanted: Any, title: str, caption: str, draw: Callable[..., Any], *of: Any, **options: Any) -> None:
@@ -120,8 +122,8 @@ def _figures(
     add(
         "noise" in estimate.rankers and fit.data.ranker_count > 1,
         "Noise",
-        "Low noise marks a reliable judge, or a race that went to form. An interval that reaches far up is of one that "
-        "may have nothing to do with the items.",
+        "Low noise marks a reliable judge, or a race that went to form."
+        + (" The interval of one who may be careless reaches far up." if may_be_careless else ""),
         plot.noises,
     )
     add(estimate.effects, "The features", "A feature to the right of zero moves an item earlier.", plot.effects)

@@ -86,11 +86,9 @@ def _consensus(fit: Fit) -> str:
     text = f"{_quoted(names[0])} comes first, ahead of {_and(map(_quoted, names[1:3]))}{last}."
     if fit.estimate.draws:
         sure = _percent(float(np.mean(fit.ranks[:, fit.order[0]] == 1)))
-        text += f" It is {sure} certain to be the strongest on average."
+        text += f" The chance that it really is the strongest on average is {sure}."
     if fit.estimate.predictive is not None and len(names) <= _MOST_FOR_SHARES and _most_meet(fit):
-        text += (
-            f" Its chance of first place in one new ranking of all the items is {_percent(fit.shares()['first'][0])}."
-        )
+        text += f" It would win {_percent(fit.shares()['first'][0])} of new rankings of all the items."
     if features := fit.data.feature_names[:5]:
         text += f" This is with all items level on {_and(map(_quoted, features))}."
     return text
@@ -116,7 +114,7 @@ def _neighbours(fit: Fit) -> str:
     parts = []
     for run in runs[:3]:
         first, last = _quoted(names[run[0]]), _quoted(names[run[-1] + 1])
-        several = f"each item from {first}, at rank {rank[run[0]]}, to {last}, and the one next to it"
+        several = f"all those from {first}, at rank {rank[run[0]]}, down to {last}"
         parts.append(several if len(run) > 1 else f"{first} and {last}")
     more = f"; and {summary.count(len(runs) - 3, 'more such group')}" if len(runs) > 3 else ""
     text = f"These neighbours cannot be told apart: {'; '.join(parts)}{more}."
@@ -161,7 +159,7 @@ def _adequacy(check: analysis.PredictedComparisons) -> str:
             f"points, where luck alone would give about {100 * np.median(check.replicated_error):.1f}."
         )
     if not misses:
-        return f"{text} That, and how often each item is put before each other, is as the model expects."
+        return f"{text} The model expects as much, and describes the pairs of items well."
     verdict = "So the data has patterns that this model misses, and its intervals may be too narrow."
     return " ".join([text, *misses, verdict])
 
@@ -223,7 +221,7 @@ def _rankers(fit: Fit) -> str:
         return f"None of the {many} clearly has more or less noise than the typical one.{marked}"
     best, worst = (_quoted(fit.data.ranker_label(int(at))) for at in (noise.argmin(), noise.argmax()))
     return (
-        f"Of {many}, {better:,} can be called {quality} than the typical one, and {worse:,} clearly noisier. "
+        f"Of {many}, {better:,} can be called {quality} than the typical one, and {worse:,} noisier. "
         f"The noise is lowest for {best}, and highest for {worst}.{marked}"
     )
 

@@ -32,9 +32,9 @@ def _matrix(
     return ax.imshow(values, aspect="auto", interpolation="none", **style)
 
 
-def _square(target: Target, count: int, below: float) -> tuple[Figure, Axes]:
-    side = float(np.clip(0.19 * count, 1.6, 12))
-    return canvas.panel(target, side + below, max(canvas.WIDTH, 0.8 * side + 2))
+def _square(target: Target, rows: int, columns: int, below: float) -> tuple[Figure, Axes]:
+    height, width = np.clip(0.19 * np.array([rows, columns]), 1.6, 12).tolist()
+    return canvas.panel(target, height + below, max(canvas.WIDTH, 0.8 * width + 2))
 
 
 def _bar(image: Any, ax: Any, label: str, **keywords: Any) -> Any:
@@ -50,7 +50,7 @@ def rank_probabilities(fit: Fit, ax: Target = None, *, top: int | None = None) -
     table, _ = canvas.leading(fit, top)
     last = min(max(len(table), int(table.get("rank_high", table["rank"]).max())), int(np.bincount(fit.item_set).max()))
     values = fit.rank_probabilities(table["item"].tolist()).to_numpy()[:, :last]
-    figure, ax = _square(ax, len(table), 0.8)
+    figure, ax = _square(ax, len(table), min(last, len(table)), 0.8)
     image = _matrix(
         ax,
         values,
@@ -73,7 +73,7 @@ def rank_probabilities(fit: Fit, ax: Target = None, *, top: int | None = None) -
             fontsize=SMALL - 1,
             color="white" if share > 0.45 else "black",
         )
-    _bar(image, ax, "Probability", format=ticker.PercentFormatter(1, 0))
+    _bar(image, ax, "Probability", format=ticker.PercentFormatter(1, 0), shrink=min(1, 20 / len(table) + 0.1))
     ax.set_xlabel("Rank in the consensus", fontsize=SMALL)
     canvas.divide_sets(ax, table, fit, right=True)
     canvas.say_if_cut(ax, len(table), fit)
@@ -86,7 +86,7 @@ def odds(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
     ahead, item_set = superiority(fit.ranks[:, index]), fit.item_set[index]
     shown = np.triu(item_set[:, None] == item_set[None], 1)
     level = np.where(shown, np.searchsorted([0.9, 0.95, 0.975], ahead), np.nan)[:-1, 1:]
-    figure, ax = _square(ax, len(table), 1.5)
+    figure, ax = _square(ax, len(table), len(table), 1.5)
     shades = colors.ListedColormap(["#08306B", "#3787C0", "#ABD0E6", "#F3E3B5"])
     image = _matrix(
         ax, level, table["item"].tolist()[:-1], table["item"].tolist()[1:], cmap=shades, vmin=-0.5, vmax=3.5

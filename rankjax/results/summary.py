@@ -106,7 +106,7 @@ def comparison_table(models: pd.DataFrame) -> TextTable:
 
 
 def size(data: Rankings) -> str:
-    rankers = f" by {count(data.ranker_count, 'ranker')}" if data.ranker_names else ""
+    rankers = f" by {count(data.ranker_count, 'ranker')}" if repeats(data) else ""
     return f"{count(data.total, 'ranking')} of {len(data.items):,} items{rankers}"
 
 

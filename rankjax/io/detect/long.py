@@ -40,7 +40,7 @@ def plan(draft: Draft) -> None:
     if not draft.roles("ranking"):
         draft.role("ranking", draft.usual("ranking"))
     if draft.role("ranker", draft.usual("ranker")) is None and "ranking" not in plan.columns:
-        draft.required("ranking")
+        _ask_for_rankings(draft)
     unify_names(draft, [draft.required("item")])
     if "score" not in options and options.keys() & {"best", "worst"}:
         draft.required("best")
@@ -64,6 +64,14 @@ def plan(draft: Draft) -> None:
     found = {role: list(map(table.column, plan.columns.get(role, []))) for role in ("ranking", "ranker")}
     plan_weight(draft, None if "weight" in options else long.usual("weight", table.frame, found, draft.used))
     plan.columns["others"] = draft.unused()
+
+
+def _ask_for_rankings(draft: Draft) -> None:
+    table = draft.table
+    found = {"ranker": table.named(*NAME_HEADINGS), "ranking": table.named(*_TASKS)}
+    if options := {role: table.reference(at) for role, at in found.items() if at is not None and at not in draft.used}:
+        raise InputError("say which rows form a ranking:", Remedy(options, "a ranking is the rows that share these"))
+    draft.required("ranking")
 
 
 def _plan_scores(draft: Draft, column: int) -> None:
