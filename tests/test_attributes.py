@@ -21,6 +21,9 @@ def test_columns_of_the_file_follow_their_rankers_past_blank_rows_and_cells():
     data = rj.read(io.StringIO(WIDE), attributes="Age,gender")
     assert data.items == ("A", "B", "C")
     np.testing.assert_equal(columns(data), {"Age": [34, np.nan, 61, 20], "Gender": ["Male", "Male", "", "Male"]})
+    assert rj.read(io.StringIO(WIDE.replace("34,male", "34,Male.")), attributes="Gender").attribute_categories == (
+        ("Male",),
+    )
     assert columns(data.take([2]))["Age"] == [61]
     assert columns(rj.read(io.StringIO(LONG), ranking="task", attributes="Age")) == {"Age": [30, 30, 41]}
     with pytest.raises(rj.InputError, match=r"row 5, column 'Age'.*'p' has another value"):

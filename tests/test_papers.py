@@ -91,7 +91,7 @@ def test_the_primate_reproduction_needs_no_outside_data(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("bias", BIASES)
+@pytest.mark.parametrize("bias", [False, True])
 def test_the_built_in_primates_give_the_published_findings(bias):
     fit = primates(bias)
     assert set(fit.consensus[:4]) == {"Pongo", "Pan", "Ateles", "Gorilla"}

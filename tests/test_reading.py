@@ -165,6 +165,8 @@ def test_what_is_wrong_or_ambiguous_is_refused_with_the_remedy(text, options, me
 def test_encodings_and_line_endings(tmp_path, encoding, ending):
     (tmp_path / "f.csv").write_bytes(ending.join(["Café,Crème brûlée,Señor", "2,1,3", ""]).encode(encoding))
     assert words(rj.read(tmp_path / "f.csv")) == ["Crème brûlée > Café > Señor"]
+    (tmp_path / "f.csv").write_bytes(ending.join(["a,b", "2,1", ""]).encode(encoding))
+    assert words(rj.read(tmp_path / "f.csv")) == ["b > a"]
 
 
 def test_frames_and_binary_formats(tmp_path):

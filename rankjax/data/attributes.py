@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import linalg
 
 from rankjax.data.arrays import RankingArrays
-from rankjax.data.cells import encode, labels, parse_number
+from rankjax.data.cells import encode, labels, parse_number, spelling
 from rankjax.data.entries import as_frame
 from rankjax.data.errors import InputError, listing
 
@@ -89,18 +89,18 @@ def _coded(column: pd.Series, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
         at = parsed.index(None)
         cause = f"{texts[at]!r} is not a number, as the rest are; correct it, or leave the cell blank"
         raise InputError(cause, row=int((codes == at).argmax()) + 1, column=name, cell=texts[at])
-    # Of spellings that differ only in case, the commonest names the category.
+    # Of spellings that hardly differ, the commonest names the category.
     by_count = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")
-    spelt = {texts[at].casefold(): texts[at] for at in by_count[::-1]}
+    spelt = {spelling(texts[at]): texts[at] for at in by_count[::-1]}
     ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered
-    order = [text.casefold() for text in labels(column.cat.categories)] if ordered else sorted(spelt)
+    order = [spelling(text) for text in labels(column.cat.categories)] if ordered else sorted(spelt)
     index = {key: at for at, key in enumerate(dict.fromkeys(key for key in order if key in spelt))}
     if len(index) > MAX_CATEGORIES:
         raise InputError(
             f"the attribute {name!r} has {len(index):,} categories, past the limit of {MAX_CATEGORIES}; "
             "merge some, or leave it out"
         )
-    return np.array([*(index[text.casefold()] for text in texts), np.nan])[codes], tuple(map(spelt.__getitem__, index))
+    return np.array([*(index[spelling(text)] for text in texts), np.nan])[codes], tuple(map(spelt.__getitem__, index))
 
 
 def as_columns(data: RankingArrays) -> dict[str, np.ndarray]:

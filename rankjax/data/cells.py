@@ -102,6 +102,11 @@ def plain(text: str) -> str:
     return text.translate(_FULL_WIDTH).casefold()
 
 
+def spelling(name: str) -> str:
+    """What names have in common if they differ only by case, spacing, width or a final full stop."""
+    return unicodedata.normalize("NFKC", name).casefold().replace(" ", "").rstrip(".")
+
+
 def rank_label(text: str) -> str:
     """The words in a rank such as `3 (best)`."""
     place = _PLACE.fullmatch(plain(text))

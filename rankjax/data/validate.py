@@ -1,6 +1,5 @@
 """The checks that all rankings pass, whatever they were built from."""
 
-import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rankjax.data import ragged
-from rankjax.data.cells import TAIL, encode, read_numbers
+from rankjax.data.cells import TAIL, encode, read_numbers, spelling
 from rankjax.data.entries import Entries, as_series
 from rankjax.data.errors import InputError, Remedy, check_choice, listing
 from rankjax.data.limits import MAX_WEIGHT
@@ -131,9 +130,7 @@ def _check_names(items: Sequence[str], declared: bool) -> list[str]:
     for position, name in enumerate(items, 1):
         if not name:
             raise InputError(f"item {position} has no name")
-        if (
-            other := seen.setdefault(unicodedata.normalize("NFKC", name).casefold().replace(" ", "").rstrip("."), name)
-        ) != name:
+        if (other := seen.setdefault(spelling(name), name)) != name:
             alike = f"the names {other!r} and {name!r} differ only by case or spacing, or the like"
             if not declared:
                 raise InputError(f"{alike}; spell them alike if they are one item, or more distinctly if they are two")

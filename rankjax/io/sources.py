@@ -73,7 +73,7 @@ def opened(source: Any, options: dict[str, Any], plan: Plan) -> Grid | Text:
         raise InputError("the file is empty")
     kind = options.pop("format", None) or ("text" if "delimiter" in options else _format_of(text[:10_000], name))
     if kind == "text":
-        content = content if text.isascii() and len(text) == len(content) else text.encode()
+        content = content if text.isascii() and len(text) == len(content) and b"\r" not in content else text.encode()
         del text
         return delimited.grid(content, options.pop("delimiter", None), plan)
     plan.say("JSON Lines" if kind == "json" else FORMATS[kind].DESCRIPTION, format=kind)

@@ -152,7 +152,7 @@ def divide_sets(ax: Axes, table: pd.DataFrame, fit: Fit, *, right: bool = False)
             ax.axhline(at - 0.5, color="black", linewidth=0.6)
         name, side = text(fit.set_names[table["set"].iloc[at] - 1]), "right" if right else "left"
         style: dict[str, Any] = {"ha": side, "va": "center", "fontsize": SMALL - 1, "fontweight": "bold"}
-        ax.text(0.99 if right else 0.01, at, name, transform=ax.get_yaxis_transform(), color=GREY, **style)
+        ax.text(0.99 if right else 0.01, int(at), name, transform=ax.get_yaxis_transform(), color=GREY, **style)
 
 
 def require(fit: Fit, found: Any, name: str) -> None:
