@@ -12,6 +12,7 @@ from rankjax.data.arrays import RankingArrays
 from rankjax.data.cells import encode, labels, parse_number, spelling
 from rankjax.data.entries import as_frame
 from rankjax.data.errors import InputError, listing
+from rankjax.data.rankers import ranker_of
 
 BLANK = "(blank)"
 #: A sweep's work grows with the square of the number of columns.
@@ -135,7 +136,7 @@ class Design(NamedTuple):
 def design(data: RankingArrays) -> Design:
     """A number is standardised, with a further column for its blanks. Categories get orthonormal contrasts."""
     assert data.attributes is not None
-    rankers, first = np.unique(np.arange(len(data)) if data.ranker is None else data.ranker, return_index=True)
+    rankers, first = np.unique(ranker_of(data), return_index=True)
     blocks, segments = [], []
     for values, categories in zip(data.attributes[first].T, data.attribute_categories, strict=True):
         blank = np.isnan(values)

@@ -20,6 +20,7 @@ from rankjax.data.errors import InputError, listing
 from rankjax.data.features import with_entry_features, with_item_features, with_tables
 from rankjax.data.limits import check_memory
 from rankjax.data.markup import display
+from rankjax.data.rankers import ranker_of
 from rankjax.data.to_blocks import to_blocks
 from rankjax.data.validate import validated
 from rankjax.layout.blocks import Blocks
@@ -47,7 +48,7 @@ class Rankings(RankingArrays):
         fields, kept = validated(entries, **options)
         data, source = cls(**fields), entries.row if entries.source is None else entries.source
         if attributes is not None:
-            ranker = (np.arange(len(data)) if data.ranker is None else data.ranker)[data.row]
+            ranker = ranker_of(data)[data.row]
             firsts = ragged.changes(source[kept], ranker)
             data = with_rows(data, attributes, source[kept][firsts], ranker[firsts])
         if not entries.features:

@@ -41,7 +41,7 @@ def shards(data: Rankings, count: int) -> list[Shard]:
     """`count` runs of rankers with about equally many entries. Every row of the data must count once."""
     if count == 1:
         return [Shard(range(data.ranker_count), slice(None))]
-    ranker = np.arange(len(data)) if data.ranker is None else data.ranker
+    ranker = rankers.ranker_of(data)
     entries = np.bincount(ranker, data.length)
     if len(active := np.flatnonzero(entries)) < count:
         raise InputError(f"{len(active)} rankers cannot be split between {count} devices; use fewer devices")

@@ -23,12 +23,12 @@ from jaxtyping import Array, Float
 
 from rankjax.data.rankings import Rankings
 from rankjax.kernels import product_rules
+from rankjax.kernels.conjugate import einsum
 from rankjax.kernels.likelihood import map_in_chunks
 from rankjax.kernels.truncated import log_cdf
 from rankjax.layout.memory import materialise
 from rankjax.layout.tree import MEMBERS, TAIL, TIER, Steps, Tree
 
-_einsum = partial(jnp.einsum, precision="highest")
 Rows = Float[Array, "row point"]
 
 
@@ -162,7 +162,7 @@ def _ties(members: Array, weights: Array, kind: Array, standard: Rows, log_densi
     tables = materialise([between, upper, lower, upper * lower])
 
     def some(members: Array, kind: Array) -> Array:
-        log_product, first, second, both = (_einsum("it,izx->tzx", members, table) for table in tables)
+        log_product, first, second, both = (einsum("it,izx->tzx", members, table) for table in tables)
         return _take(weights, kind) * jnp.exp(log_product) * (first * second - both)
 
     return map_in_chunks(jax.checkpoint(some), max(2**17 // points**2, 16), 2**25 // points**2, members.T, kind)
@@ -176,16 +176,16 @@ def _step(operators: _Operators, step: Steps, share: Float[Array, "tied fan"], a
     singles = len(step.item)
     density = above[:singles] * _take(operators.density, step.item)
     if not len(step.tie):
-        return _einsum("rz,zx->rx", density, operators.integral)
+        return einsum("rz,zx->rx", density, operators.integral)
     if len(operators.ties):
-        tied = _einsum("rz,rzx->rx", above[singles:], _take(operators.ties, step.tie[:, 0]))
+        tied = einsum("rz,rzx->rx", above[singles:], _take(operators.ties, step.tie[:, 0]))
     else:
         tied = (above[singles:].reshape(*share.shape, -1) * _take(operators.density, step.tie) * share[..., None]).sum(
             1
         )
-    found, own = _einsum("rz,zx->rx", jnp.concatenate([density, tied]), operators.integral), tied
+    found, own = einsum("rz,zx->rx", jnp.concatenate([density, tied]), operators.integral), tied
     if operators.within is not None and not len(operators.ties):
-        own = jnp.where(step.follows[:, None] == MEMBERS, _einsum("rz,zx->rx", tied, operators.within), tied)
+        own = jnp.where(step.follows[:, None] == MEMBERS, einsum("rz,zx->rx", tied, operators.within), tied)
     apart = step.follows == TAIL if operators.within is None else step.follows != TIER
     return jnp.where(jnp.pad(apart, (singles, 0))[:, None], jnp.pad(own, ((singles, 0), (0, 0))), found)
 

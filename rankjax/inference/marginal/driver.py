@@ -10,8 +10,8 @@ from jaxtyping import PRNGKeyArray
 from rankjax.data.errors import InputError
 from rankjax.inference.convergence import MAX_ERROR, Verdict, judge
 from rankjax.inference.draws import INTERNAL, Draws, Quantity, pool
-from rankjax.inference.marginal import importance, nuts
-from rankjax.inference.marginal.evaluation import GRADIENT, Density, Evaluator
+from rankjax.inference.marginal import importance, integrals, nuts
+from rankjax.inference.marginal.evaluation import GRADIENT, TRIFLE, Density, Evaluator
 from rankjax.inference.marginal.importance import Pilot, Proposal
 from rankjax.inference.marginal.mode import Mode, find_modes, settled
 from rankjax.inference.marginal.nuts import Nuts
@@ -27,11 +27,9 @@ from rankjax.runtime.random import draw_seeds, host_generator
 # The draws of each of four chains in the first round, where they are cheap and where they are dear, and the most kept.
 _FIRST_CHEAP, _FIRST_DEAR, _MOST_DRAWS = 400, 204, 2000
 _LEAST_PROPOSALS, _MOST_FAILURES, _MOST_DIVERGENT, _CAP = 256, 3, 0.01, 20_000
-# The seconds on one core that are not worth saving, and that compiling NUTS takes.
-_TRIFLE, _COMPILING = 1.0, 6.0
+# The seconds on one core that compiling NUTS takes.
+_COMPILING = 6.0
 _FREE = "_free"
-# The error of an integral that could not be computed.
-_UNKNOWN = 1e9
 
 
 class Recorder(Protocol):
@@ -140,7 +138,7 @@ class _Runner:
             verdict = judge(self.trace.get, self._judged(), {}, final=final)
             if final or not verdict.problems or verdict.apart:
                 progress.begin("checking the integrals")
-                error = self._error(pool(self.trace.get(_FREE)), self.evaluator.density.finer())
+                error = integrals.error(self.evaluator, pool(self.trace.get(_FREE)))
                 if error <= MAX_ERROR or self.unsound or not self._refine(pool(self.trace.get(_FREE)), error):
                     return self._finished(verdict, error)
                 self._restart()
@@ -159,7 +157,11 @@ class _Runner:
         if isinstance(earlier, Nuts):
             position = earlier.position[np.arange(self.chains) % len(earlier.position)]
             self.sampler, self.warmup = self._warm_up(earlier._replace(position=position), generator)
-        elif earlier and (pilot := self._try(earlier, 64, generator)).usable and pilot.efficiency > 0.5:
+        elif (
+            earlier
+            and (pilot := importance.tried(self.evaluator, earlier, 64, generator)).usable
+            and pilot.efficiency > 0.5
+        ):
             self.sampler, self.share = earlier, pilot.efficiency
         else:
             pilot, typical = self._explore(generator)
@@ -173,7 +175,7 @@ class _Runner:
                 near = generator.permutation(typical)[np.arange(self.chains) % len(typical)]
                 near[1 : len(self.modes)] = np.array([mode.position for mode in self.modes])[1 : self.chains]
                 self.sampler, self.warmup = self._warm_up(Nuts(near, self.modes[0].factor, 0.5), generator)
-        dear = isinstance(self.sampler, Proposal) and 1000 * self.evaluator.density.cost / self.share > 2 * _TRIFLE
+        dear = isinstance(self.sampler, Proposal) and 1000 * self.evaluator.density.cost / self.share > 2 * TRIFLE
         first = min(max((_FIRST_DEAR if dear else _FIRST_CHEAP) * 4 // self.chains, 100), self.cap - self.warmup)
         self._plan(self.options.draws or first, self.options.draws or 0)
 
@@ -187,31 +189,19 @@ class _Runner:
         pilot = self._pilot(generator)
         while True:
             typical = pilot.points[importance.resample(pilot.log_weight, 256, generator)]
-            error = self._error(typical, self.evaluator.density.finer())
+            error = integrals.error(self.evaluator, typical)
             # With room to spare while that is easily had, so that the check of the draws seldom undoes them.
             if error <= MAX_ERROR * (0.5 if len(self.errors) < 2 else 0.9) or not self._refine(typical, error):
                 self.unsound = error > 2 * MAX_ERROR
                 return pilot, typical
-            if 0.5 < error < _UNKNOWN:
+            if 0.5 < error < integrals.UNKNOWN:
                 self.modes = [settled(self.evaluator, mode) for mode in self.modes]
             pilot = self._pilot(generator) if error > 0.2 else pilot
 
     def _pilot(self, generator: np.random.Generator) -> Pilot:
-        """Around the highest mode. A poor proposal is adapted, if it is not hopeless."""
-        size, cost = len(self.job.scale), self.evaluator.density.cost
-        count, enough = int(np.clip(0.5 * _TRIFLE / cost, 64, 2048)), 20 * size
-        self._begin("trying importance sampling", count + 2 * size)
-        tried = [self._try(Proposal.around(self.evaluator, self.modes[0]), count, generator)]
-        while len(tried) < 4 and size <= 60 and not (tried[-1].usable and tried[-1].efficiency > 0.4):
-            if tried[-1].efficiency * max(count, enough) < 5:
-                break
-            proposal = tried[-1].adapted() if len(tried[-1].points) >= enough else tried[-1].proposal
-            tried.append(self._try(proposal, max(count, enough), generator))
-        return max(tried, key=lambda pilot: (pilot.usable, pilot.efficiency))
-
-    def _try(self, proposal: Proposal, count: int, generator: np.random.Generator) -> Pilot:
-        points, log_density = proposal.draw(generator, count)
-        return Pilot(proposal, points, self.evaluator.values(points) - log_density)
+        count = int(np.clip(0.5 * TRIFLE / self.evaluator.density.cost, 64, 2048))
+        self._begin("trying importance sampling", count + 2 * len(self.job.scale))
+        return importance.best_pilot(self.evaluator, self.modes[0], count, generator)
 
     def _warm_up(self, state: Nuts, generator: np.random.Generator) -> tuple[Nuts, int]:
         length, seen = warmup_length(self.options), []
@@ -267,7 +257,7 @@ class _Runner:
 
     def _oversampling(self) -> float:
         """The proposals for each draw."""
-        cheap = self.evaluator.density.cost * 4000 < _TRIFLE
+        cheap = self.evaluator.density.cost * 4000 < TRIFLE
         return 2 / self.share if cheap else max(0.8 / self.share, 1.0)
 
     def _record(self, points: np.ndarray, briefs: np.ndarray | None) -> None:
@@ -282,35 +272,12 @@ class _Runner:
                 trace.add(name, own[wanted], values.reshape(chains, len(own), *values.shape[1:])[:, wanted])
         self.count += count
 
-    def _error(self, points: np.ndarray, finer: Density | None) -> float:
-        """The standard deviation, over some of these draws, of what refining changes in the log-density.
-
-        An integral that is far off may not vary with the draws at all, so a fifth of the largest change counts too.
-        """
-        if finer is None:
-            return _UNKNOWN
-        count = int(np.clip(0.3 * _TRIFLE / finer.cost, 12, 256))
-        points = points[np.linspace(0, len(points) - 1, count).astype(int)]
-        coarse, fine = (
-            np.array(evaluator.each(points, lambda _, value, extras: np.append(value, extras.terms)))
-            for evaluator in (self.evaluator, self.evaluator.of(finer))
-        )
-        if not np.isfinite([coarse, fine]).all():
-            return _UNKNOWN
-        return float(max(np.std((fine - coarse)[:, 0], ddof=1), np.abs(fine - coarse)[:, 1:].mean(axis=0).max() / 5))
-
     def _refine(self, points: np.ndarray, error: float) -> bool:
-        """Whether it could. Where evaluations are dear, it refines only what is at fault."""
-        density = self.evaluator.density
-        # Where a ranking is too improbable for the grid, refining hardly helps.
-        hopeless = len(self.errors) > 1 and error > 2 * MAX_ERROR and error >= self.errors[-2] / 2
+        """Whether it could."""
         self.errors = [*self.errors, error]
-        if (finer := density.finer()) is None or finer.finer() is None or hopeless:
+        if (finer := integrals.refined(self.evaluator, points, self.errors)) is None:
             self._leave()
             return False
-        if finer.cost * 1000 > 3 * _TRIFLE:
-            by_nodes = self._error(points, density.finer(grid=False))
-            finer = density.finer(grid=by_nodes < 0.8 * error, nodes=by_nodes > 0.3 * error) or finer
         self._expect(1200 * finer.cost)
         self.evaluator = self.evaluator.of(finer)
         return True
@@ -326,7 +293,7 @@ class _Runner:
             if not importance.trusted(self.log_weight):
                 problems["weights"] = f"the importance weights have a Pareto k of {figures['pareto_k']:.2f}"
         if error > MAX_ERROR or self.unsound:
-            change = f"changes the log-density by {error:.2g}" if error < _UNKNOWN else "leaves some too small"
+            change = f"changes the log-density by {error:.2g}" if error < integrals.UNKNOWN else "leaves some too small"
             problems["integrals"] = f"refining the integrals {change}"
         if len(self.modes) > self.chains:
             problems["modes"] = f"the posterior has {len(self.modes)} modes, and each needs a chain"

@@ -16,6 +16,8 @@ from rankjax.runtime.backend import Backend
 
 #: A gradient costs as much as so many values.
 GRADIENT = 3
+#: The seconds on one core that are not worth saving.
+TRIFLE = 1.0
 # A compiled call evaluates as many points as take about so many seconds.
 _CALL = 0.02
 

@@ -95,3 +95,20 @@ def resample(log_weight: np.ndarray, count: int, generator: np.random.Generator)
     """Systematically. Copies of a point stay together, so the usual effective size of a chain allows for them."""
     edges = np.cumsum(special.softmax(log_weight))
     return np.searchsorted(edges[:-1], (np.arange(count) + generator.random()) / count)
+
+
+def tried(evaluator: Evaluator, proposal: Proposal, count: int, generator: np.random.Generator) -> Pilot:
+    points, log_density = proposal.draw(generator, count)
+    return Pilot(proposal, points, evaluator.values(points) - log_density)
+
+
+def best_pilot(evaluator: Evaluator, mode: Mode, count: int, generator: np.random.Generator) -> Pilot:
+    """Of at least so many points around the mode. A poor proposal is adapted, if it is not hopeless."""
+    size, pilots = len(mode.position), [tried(evaluator, Proposal.around(evaluator, mode), count, generator)]
+    enough = 20 * size
+    while len(pilots) < 4 and size <= 60 and not ((last := pilots[-1]).usable and last.efficiency > 0.4):
+        if last.efficiency * max(count, enough) < 5:
+            break
+        proposal = last.adapted() if len(last.points) >= enough else last.proposal
+        pilots.append(tried(evaluator, proposal, max(count, enough), generator))
+    return max(pilots, key=lambda pilot: (pilot.usable, pilot.efficiency))

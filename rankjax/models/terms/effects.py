@@ -7,21 +7,18 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array
 
 from rankjax.data.graph import Compared
 from rankjax.inference.draws import EFFECT, INTERNAL, NEW_ITEM, Draws
+from rankjax.kernels.conjugate import einsum, normal_step
 from rankjax.kernels.mean import Addend, feature_sum
 from rankjax.kernels.priors import Parameter
-from rankjax.kernels.truncated import normal_quantile
 from rankjax.layout import slots
 from rankjax.layout.lattice import Features, Lattice
 from rankjax.models.gibbs.parts import Posterior, Rescaled, Rescaling, Sweep, Term, Units
 from rankjax.models.gibbs.state import Parameters, State, Tuning
 from rankjax.runtime.random import Stream
-
-_einsum = partial(jnp.einsum, precision="highest")
 
 
 class Effects(Term):
@@ -59,25 +56,23 @@ class Effects(Term):
         net = features.item / (1 + information * width**2)[:, None]
         offset = features.item - net
 
-        matrix = _einsum("if,ig->fg", net, features.item * information[:, None]) + jnp.eye(len(effects)) / self.sd**2
+        matrix = einsum("if,ig->fg", net, features.item * information[:, None]) + jnp.eye(len(effects)) / self.sd**2
         gradient = (
-            _einsum("if,i->f", net, slots.sum_by_item(lattice, precision * residual))
-            + _einsum("if,i->f", offset, (location - centre) / width**2)
+            einsum("if,i->f", net, slots.sum_by_item(lattice, precision * residual))
+            + einsum("if,i->f", offset, (location - centre) / width**2)
             - effects / self.sd**2
         )
         if features.slot is not None:
             first, weighted = features.of_items, features.slot * precision[None]
-            cross = _einsum("fi,ig->fg", jax.lax.map(partial(slots.sum_by_item, lattice), weighted), net)
-            own = slots.over_devices(lattice, _einsum("fhc,ghc->fg", weighted, features.slot))
+            cross = einsum("fi,ig->fg", jax.lax.map(partial(slots.sum_by_item, lattice), weighted), net)
+            own = slots.over_devices(lattice, einsum("fhc,ghc->fg", weighted, features.slot))
             matrix = matrix.at[first:].add(cross).at[:, first:].add(cross.T).at[first:, first:].add(own)
             gradient = gradient.at[first:].add(
                 slots.over_devices(lattice, (weighted * residual[None]).sum(axis=(1, 2)))
             )
 
-        lower = jnp.linalg.cholesky(matrix)
-        standard = solve_triangular(lower, gradient, lower=True) + normal_quantile(sweep.stream.uniform(len(effects)))
-        change = solve_triangular(lower.T, standard)
-        moved = location - _einsum("if,f->i", offset, change)
+        change = normal_step(sweep.stream, matrix, gradient)
+        moved = location - einsum("if,f->i", offset, change)
 
         def log_weight(values: Array) -> Array:
             """The prior over the normal one that the proposal assumed."""

@@ -4,7 +4,6 @@ Items that met are then alike, and a prior that takes them to be independent pre
 locations' prior covariance is spread^2 I + trend_scale^2 G, for the G of `data.schedule.Directions`.
 """
 
-from functools import partial
 from typing import ClassVar
 
 import jax
@@ -14,6 +13,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from rankjax.inference.draws import Quantity
+from rankjax.kernels.conjugate import einsum
 from rankjax.kernels.mean import Addend
 from rankjax.kernels.metropolis import metropolis
 from rankjax.kernels.priors import Parameter, Prior
@@ -24,8 +24,6 @@ from rankjax.models.gibbs.parts import Posterior, Rescaled, Rescaling, Sweep, Te
 from rankjax.models.gibbs.priors import rescaled, started
 from rankjax.models.gibbs.state import Parameters, State, Tuning
 from rankjax.runtime.random import Stream
-
-_einsum = partial(jnp.einsum, precision="highest")
 
 
 class Trend(Term):
@@ -60,15 +58,15 @@ class Trend(Term):
         precision, basis = sweep.precision, jnp.asarray(self.basis)
         residual = slots.centred(lattice, sweep.latent - sweep.mean, sweep.noise**-2)
         pull, information = (
-            _einsum("id,i->d", basis, slots.sum_by_item(lattice, precision * residual)),
+            einsum("id,i->d", basis, slots.sum_by_item(lattice, precision * residual)),
             self.information,
         )
         if information is None:
             by_slot = jax.vmap(lambda x: slots.centred(lattice, slots.from_items(lattice, x), sweep.noise**-2))(basis.T)
-            information = slots.over_devices(lattice, _einsum("dhc,ehc->de", by_slot * precision[None], by_slot))
+            information = slots.over_devices(lattice, einsum("dhc,ehc->de", by_slot * precision[None], by_slot))
         total = location.values + sweep["trend"].values
-        along = _einsum("id,i->d", basis, total)
-        across = total - _einsum("id,d->i", basis, along)
+        along = einsum("id,i->d", basis, total)
+        across = total - einsum("id,d->i", basis, along)
 
         def conditional(position: Array) -> tuple[Array, Array, Array, Array]:
             """The prior variances across and along, the root of the precision along, and its standardised mean."""
@@ -97,8 +95,8 @@ class Trend(Term):
         )
         change = solve_triangular(lower.T, standard + fresh[0])
         share = 1 - own / whole
-        trend = _einsum("id,d->i", basis, share * (along + change) + jnp.sqrt(share * own) * fresh[1])
-        change = _einsum("id,d->i", basis, change)
+        trend = einsum("id,d->i", basis, share * (along + change) + jnp.sqrt(share * own) * fresh[1])
+        change = einsum("id,d->i", basis, change)
         shift = sweep.attention * slots.ranking_means(lattice, slots.from_items(lattice, change), sweep.noise**-2)
         sweep.set(
             latent=slots.masked(lattice, sweep.latent + shift),
