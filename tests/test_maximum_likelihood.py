@@ -12,7 +12,7 @@ from rankjax.data.to_blocks import split_block
 from rankjax.inference import maximum_likelihood, objective
 from rankjax.inference.vector import FREE_EFFECTS, FREE_LOCATION, Vector
 from rankjax.kernels import luce
-from rankjax.models import normal_rum
+from rankjax.models import normal_rum, normal_trees
 
 FILES = [f"0002{task}-0000000{level}.soc" for task in (4, 5) for level in (1, 2, 3, 4)] + [
     "00001-00000002.soi",
@@ -220,3 +220,15 @@ def test_long_rankings_share_probes_for_the_diagonal_of_the_information():
     target = objective.Objective((block,), np.ones(items, np.int32), None, 2, luce.block_log_prob, vector, 1, None)
     found = jax.jit(lambda values: objective.curvature(target, values, True, False))(location)
     np.testing.assert_allclose(found.information, exact, rtol=0.03)
+
+
+@pytest.mark.slow
+def test_long_tails_give_the_same_optimum_and_errors_on_trees_alone(monkeypatch):
+    data = rj.simulate(jax.random.key(0), 3000, 20, top=4, spread=0.3, diversity=0).data
+    exact = rj.fit(rj.NormalRUM(), data).estimate
+    monkeypatch.setattr(normal_trees, "_LONG_HESSIAN", 0)
+    monkeypatch.setattr(objective, "curvature", None)
+    found = rj.fit(rj.NormalRUM(), data).estimate
+    assert (abs(found.location - exact.location) < exact.items["location_sd"] / 10).all()
+    for name in ("scale", "location_sd", "scale_sd"):
+        np.testing.assert_allclose(found.items[name], exact.items[name], rtol=0.01)

@@ -16,6 +16,7 @@ from rankjax.data import pairs
 from rankjax.io import migrations
 from rankjax.models import MODELS, model_named
 from rankjax.results.own_rankings import OwnRankings
+from rankjax.results.ranks import discordant_pairs
 
 KEY = jax.random.key(0)
 PROBABILISTIC = [name for name in MODELS if name not in ("borda", "kemeny")]
@@ -49,6 +50,12 @@ def test_pairwise_log_prob_and_simulate_describe_one_distribution(name):
     drawn = fit.simulate(KEY, 40_000)
     frequency = pd.Series(map(drawn.in_words, range(len(drawn)))).value_counts(normalize=True)
     np.testing.assert_allclose(frequency[[" > ".join(order) for order in orders]], probability, atol=0.012)
+
+
+def test_distances_between_long_orders_are_those_of_counting_every_pair():
+    ranks = np.random.default_rng(0).random((5, 700)).argsort(axis=1).astype(np.int16)[:, :600]
+    wrong = np.triu(ranks[:, :, None] > ranks[:, None]).sum(axis=(1, 2))
+    assert discordant_pairs(ranks, np.zeros(600, int)).tolist() == wrong.tolist()
 
 
 def test_summaries_follow_from_the_draws():

@@ -18,7 +18,7 @@ from rankjax.layout.tree import Tree
 from rankjax.runtime import progress
 from rankjax.runtime.backend import Backend, default_device
 
-# Small enough for standard errors to within about 1%, and large enough for float32.
+# Large enough for float32. One-sided differences of this size would make some standard errors 6% too small.
 _STEP = 0.01
 
 
@@ -87,7 +87,7 @@ def derivatives(shared: Shared, vector: Vector, values: np.ndarray, backend: Bac
     centre, rows, slopes = at(values), len(weight), []
     progress.begin("finding the standard errors", "parameters")
     with ThreadPoolExecutor(cores()) as pool:
-        for slope in pool.map(lambda x: (at(values + x) - centre) / _STEP, _STEP * np.eye(len(values))):
+        for slope in pool.map(lambda x: (at(values + x) - at(values - x)) / (2 * _STEP), _STEP * np.eye(len(values))):
             slopes.append(slope)
             progress.advance(len(slopes), len(values))
     scores, curvature = np.split(np.transpose(slopes), [rows])

@@ -21,18 +21,21 @@ from rankjax.runtime.placement import Placement
 _MOST_ITEMS = 500
 # A pass over the blocks must take so many seconds for trees to be worth compiling. One tree's ties may take so many.
 _LEAST, _MOST_FOR_A_TREE = 2e-3, 2.0
+_LONG_HESSIAN = 15.0
 
 
 def for_fitting(data: Rankings, blocks: tuple[Block, ...], placement: Placement) -> Shared | None:
-    """The Normal RUM's likelihood on trees, if they are faster. With many ties, they also examine the optimum."""
+    """The Normal RUM's likelihood on trees, if they are faster. With many ties or long tails, on those alone."""
     slow = normal.seconds(blocks)
     # An accelerator walks a tree no faster than a core does, so it needs one only for large ties.
     worthwhile = slow > _LEAST and (placement.backend.is_host or any(block.members > 1 for block in blocks))
     if worthwhile and (found := _trees(data, placement.shards)) is not None:
         trees, level = found
         tied = slow > 0.02 and bool(trees.steps.tie.size)
+        # The Hessian takes several passes for each slot, and a long tail fills many slots.
+        tailed = data.below and slow * 8 * len(data.items) > _LONG_HESSIAN
         if slow > 3 * shared_grid.seconds(trees, level):
-            return Shared(trees, _kernel, level, _last_level(trees, level) if tied else None)
+            return Shared(trees, _kernel, level, _last_level(trees, level) if tied or tailed else None)
     normal.check_ties(blocks, lambda slots: 100 + 8 * slots)
     return None
 

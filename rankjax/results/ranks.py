@@ -58,7 +58,23 @@ def discordant_pairs(ranks: np.ndarray, item_set: np.ndarray) -> np.ndarray:
     """Kendall's distance from each row of (sample, item) ranks to the order of the columns, within sets."""
     by_item, total = np.ascontiguousarray(ranks.T), np.zeros(len(ranks), np.int64)
     for index in np.unique(item_set):
-        rows = by_item[item_set == index]
-        for position in range(len(rows) - 1):
-            total += (rows[position] > rows[position + 1 :]).sum(axis=0, dtype=np.int32)
+        total += _inversions(by_item[item_set == index])
+    return total
+
+
+def _inversions(ranks: np.ndarray) -> np.ndarray:
+    """Of (item, sample) ranks that differ within each sample, in time that grows as items^1.5.
+
+    The pairs within a block of items are compared one by one. Those with earlier blocks are counted in a histogram.
+    """
+    size, total = max(128, int(4 * len(ranks) ** 0.5)), np.zeros(ranks.shape[1], np.int64)
+    taken = np.zeros((int(ranks.max()) + 1 if len(ranks) > size else 0, ranks.shape[1]), bool)
+    for first in range(0, len(ranks), size):
+        block = ranks[first : first + size]
+        for at in range(len(block) - 1):
+            total += (block[at] > block[at + 1 :]).sum(axis=0, dtype=np.int32)
+        if first:
+            total += (first - np.take_along_axis(taken.cumsum(axis=0, dtype=np.int32), block, axis=0)).sum(axis=0)
+        if len(taken):
+            np.put_along_axis(taken, block, True, axis=0)
     return total
