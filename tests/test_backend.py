@@ -141,7 +141,8 @@ def test_a_sum_that_is_spread_over_copies_is_the_same():
         np.testing.assert_allclose(found, np.bincount(index, values, 5), atol=1e-3)
 
 
-@pytest.mark.parametrize("tied", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("tied", [False, True])
 def test_likelihoods_and_their_gradients_are_the_same_in_either_shape(tied):
     scores = np.random.default_rng(0).normal(size=(600, 9 if tied else 4))
     data = rj.Rankings.from_scores(np.round(scores / 2) if tied else scores).take(slice(4 if tied else None))

@@ -38,9 +38,8 @@ def rankings(long, table):
 
 
 @pytest.mark.filterwarnings("ignore:Not converged after 700 sweeps")
-@pytest.mark.parametrize(
-    "model", [*(pytest.param(x, marks=pytest.mark.slow) for x in MODELS[:2]), MODELS[2]], ids=lambda model: model.name
-)
+@pytest.mark.parametrize("model", MODELS[:3], ids=lambda model: model.name)
+@pytest.mark.slow
 def test_planted_effects_and_new_items_are_covered(model):
     covered, scores = [], []
     for seed in range(80):

@@ -184,6 +184,7 @@ def test_a_prior_far_from_zero_changes_nothing():
 
 
 @pytest.mark.filterwarnings("ignore:Not converged after 1,700 sweeps")
+@pytest.mark.slow
 def test_planted_item_noises_and_group_biases_are_recovered():
     rng, scale, group = np.random.default_rng(0), np.array([2, 0.5, 1, 1, 1]), np.arange(600) % 3
     utility = rng.normal(np.linspace(1, -1, 5), scale, (600, 5))
