@@ -116,7 +116,8 @@ def _fit(
     placed = nullcontext() if device == default_device() else jax.default_device(device)
     with options.checkpoint.catching_signals(), explaining_memory(), placed:
         estimate = model.estimate(part, key, options)
-    if len(data.group_names) > 1 and not estimate.biases and not data.tasks:
+    groups_are_tasks = set(data.group_names) == {task for _, task in data.tasks}
+    if len(data.group_names) > 1 and not estimate.biases and not groups_are_tasks:
         estimate.notes.append(f"This {model.name} fit does not use the groups; thurstonian gives items a bias in each.")
     if data.attributes is not None and not estimate.segments:
         estimate.notes.append(f"This {model.name} fit does not use the rankers' attributes; tastes and thurstonian do.")

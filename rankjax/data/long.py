@@ -104,9 +104,11 @@ def entries(
 
 def _tasks(entries: Entries, codes: np.ndarray, names: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
     """Each item with its value in an encoded column, if no item has two, and values have several rankings each."""
+    if not 2 <= len(names) <= entries.rankings / 2:
+        return ()
     own, of_item = codes[entries.source], np.full(len(entries.items), -1)
     of_item[entries.item] = own
-    if not 2 <= len(names) <= entries.rankings / 2 or (of_item[entries.item] != own).any():
+    if (of_item[entries.item] != own).any():
         return ()
     return tuple(sorted((item, names[at]) for item, at in zip(entries.items, of_item, strict=True) if at >= 0))
 

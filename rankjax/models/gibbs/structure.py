@@ -264,8 +264,10 @@ def _groups_share_items(compared: Compared) -> bool:
     data = compared.data
     if data.group is None or len(data.group_names) < 2:
         return False
+    if not compared.set.any():
+        return True
     cells = compared.set[data.item[data.start[:-1]]].astype(np.int64) * len(data.group_names) + data.group
-    return not compared.set.any() or len(np.unique(cells)) > compared.set.max() + 1
+    return bool(len(np.unique(cells)) > compared.set.max() + 1)
 
 
 def _informs_noises(data: Rankings) -> bool:
