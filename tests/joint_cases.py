@@ -171,6 +171,7 @@ def strict(*items):
 
 
 FOUR = [0, 1, 2, 3]
+SEVEN = list(range(7))
 LADDER = [strict(0, 1), strict(0, 1, 2), strict(1, 2), strict(2, 3), strict(3, 4), strict(3, 4)]
 CASES = {
     "complete": Case(plain(), default_prior(4, 6), [strict(*FOUR)] * 6),
@@ -233,6 +234,15 @@ CASES = {
         tailed=(3,),
         rankers=[0, 0, 1, 2],
         groups=[0, 0, 1, 1],
+        structure={"careless": True, "habits": True},
+        replicates=12_000,
+    ),
+    "long tails, with ties and careless rankers": Case(
+        plain(),
+        default_prior(7, 3),
+        [(SEVEN, [1, 6]), (SEVEN, [2, 5]), (SEVEN, [1, 1, 5]), (FOUR, [1, 3])],
+        tailed=(0, 1, 2, 3),
+        rankers=[0, 0, 1, 2],
         structure={"careless": True, "habits": True},
         replicates=12_000,
     ),

@@ -21,6 +21,7 @@ from rankjax.kernels import conjugate, long_noise, ranker_noise, utilities
 from rankjax.kernels.priors import Parameter
 from rankjax.models.gibbs import scale, structure
 from rankjax.models.gibbs.careless import Careless
+from rankjax.models.gibbs.noise import move_without_tails
 from rankjax.models.gibbs.parts import Rescaling, Sweep
 from rankjax.runtime.backend import Backend
 from rankjax.runtime.random import GENERATOR, Stream
@@ -223,6 +224,8 @@ def test_each_move_alone_keeps_the_joint_distribution(name):
         updates["collapsed"] = lambda sweep: [term.prepare(sweep) for term in sweep.posterior.terms]
     if posterior.lattice.long is not None:
         updates["long noise"] = move_long_noise
+    if posterior.lattice.tails is not None:
+        updates["noise without tails"] = move_without_tails
     for at, part in enumerate(posterior.parts):
         if part is not posterior.observation or part.priors:
             updates[type(part).__name__] = lambda sweep, at=at: sweep.posterior.parts[at].update(sweep)

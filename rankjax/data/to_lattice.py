@@ -53,6 +53,12 @@ def shards(data: Rankings, count: int) -> list[Shard]:
     return [Shard(range(low, high), np.flatnonzero((ranker >= low) & (ranker < high))) for low, high in pairwise(ends)]
 
 
+def mostly_tails(data: Rankings) -> bool:
+    """Whether tails hold over two thirds of the entries, so that integrating them out is worth its cost."""
+    ranked = len(data.item) - (data.in_tail.sum() if data.tailed.any() else 0)
+    return bool(3 * ranked < data.entries_with_tails)
+
+
 class LatticeBuilder:
     """The choices that all shards' lattices have in common, for data in which every row counts once."""
 
@@ -89,6 +95,7 @@ class LatticeBuilder:
             each = room(math.ceil(each), "rankings")
             self._run_length = _cheapest(np.full(len(self._item_groups), each), range(2, 130, 2), 6)
         self._typical_tiers = 2 ** round(np.log2(np.average(data.tier_count, weights=data.tier_count)))
+        self._tailed = mostly_tails(data)
         sizes = _Sizes(*np.max([self._measure(shard) for shard in self.shards], axis=0).tolist())
         self._sizes = _Sizes(*(room(size, axis) if size else 0 for axis, size in sizes._asdict().items()))
         if not pad_rankers:
@@ -135,8 +142,14 @@ class LatticeBuilder:
             slot += np.repeat(first_column, data.length)
         first_tier, ranking = (_pad(values, columns) for values in (first_tier, ranking))
         members = closeness = None
+        tails: Any = None
         if sizes.member_columns:
             members, closeness = self._place_members(data, slot, first_tier, ranking, follows)
+            if self._tailed:
+                tails = np.zeros(columns, bool)
+                tails[slot[data.in_tail & (data.tier > 0)] % columns] = True
+                # A tail of one item has no column of its own.
+                tails[: sizes.tier_columns] = False
 
         def table(values: np.ndarray, fill: int) -> Any:
             flat = np.full((height * columns, *values.shape[1:]), fill, values.dtype)
@@ -189,6 +202,7 @@ class LatticeBuilder:
             features=features,
             ranker_item=ranker_item,
             long=_pad(self._long_columns(data), sizes.long_columns, sizes.tier_columns) if sizes.long_columns else None,
+            tails=tails,
             axis=RANKER_AXIS if len(self.shards) > 1 else None,
             strip=self._strip,
             set_count=int(self._item_set.max()) + 1,

@@ -25,6 +25,8 @@ from rankjax.runtime.random import Stream
 from rankjax.runtime.strips import in_strips
 
 _LEAST_RATE = 0.04
+# Where most entries are in tails, this share of the moves integrates those out.
+_TAIL_RATE = 0.85
 
 
 class Steps(NamedTuple):
@@ -37,6 +39,14 @@ class Steps(NamedTuple):
 def start(lattice: Lattice) -> Steps:
     step = jnp.minimum(3 * jax.lax.rsqrt(slots.sum_by_item(lattice, jnp.ones((1, lattice.shape[1])))), 0.1)
     return Steps(jnp.stack([step, step]), jnp.ones(()))
+
+
+def _alternate(lattice: Lattice, parity: Array) -> Array:
+    """Whether a slot's tier is even, or odd. Where tails matter, the odd are counted so that each last tier is one."""
+    tier = slots.tier_of(lattice)
+    if lattice.tails is not None:
+        tier += parity * slots.from_rankings(lattice, lattice.tier_count).astype(int)
+    return tier % 2 == parity
 
 
 def update(
@@ -55,7 +65,7 @@ def update(
 ) -> tuple[Slots, Float[Array, " item"], Steps]:
     """New utilities, locations and tuning. `means()` gives the means, in which a location counts times `attention`."""
     coin = stream.uniform(2)
-    parity = (coin[0] < 0.5).astype(int)
+    parity = (coin[0] < (0.5 if lattice.tails is None else _TAIL_RATE)).astype(int)
 
     def move(latent: Slots, values: Array, tuning: Steps) -> tuple[Slots, Array, Steps]:
         shared, mean, (distribution, _) = stream.fork(), means(), prior.at(location.hyper)
@@ -71,7 +81,7 @@ def update(
             margins = None if lattice.closeness is None else own.uniform(*lattice.follows.shape)
             floor, ceiling, loose = latents.intervals(margins, lattice, latent, observation)
             # Integrating out a narrow interval gains nothing, and its mass would be lost to rounding.
-            free = loose & (slots.tier_of(lattice) % 2 == parity) & (ceiling - floor > 0.1 * noise)
+            free = loose & _alternate(lattice, parity) & (ceiling - floor > 0.1 * noise)
             shift = attention * slots.from_items(lattice, proposal)
             masses = log_mass(*((x[None] - jnp.stack([mean, mean + shift])) / noise[None] for x in (floor, ceiling)))
             ratio = jnp.where(free, masses[1] - masses[0], shift * (latent - mean - shift / 2) / noise**2)

@@ -89,6 +89,8 @@ class Lattice(eqx.Module):
     ranker_item: Int[Array, "height column"] | None
     #: The tier columns of rankings that are far longer than most, if there are any. Padding points past the end.
     long: Int[Array, " long_column"] | None
+    #: Whether a column holds the members of a tail. None unless most entries are in tails.
+    tails: Bool[Array, " column"] | None
     #: The axis of devices between which the rankers are split. Each then has a lattice of the same shape.
     axis: str | None = eqx.field(static=True)
     #: If not 0, each ranking has one column, and on a CPU heavy moves take so many at a time, to stay in the cache.

@@ -15,6 +15,7 @@ from rankjax.data.errors import InputError
 from rankjax.data.graph import Compared
 from rankjax.data.people import people
 from rankjax.data.rankings import Rankings
+from rankjax.data.to_lattice import mostly_tails
 from rankjax.inference import sampling
 from rankjax.inference.marginal import driver
 from rankjax.inference.marginal.evaluation import Evaluator
@@ -128,6 +129,7 @@ class Routes:
     def _sweep_seconds(self) -> float:
         """For four chains."""
         parts = 1 + 1.5 * self.structure.close_ties + bool(self.structure.careless) + self.structure.habits
+        parts += 1.5 * self._without_tails
         latents = self.compared.data.entries_with_tails / self._backend.speed
         return 4 * _LATENT * parts * (latents + 500)
 
@@ -143,7 +145,12 @@ class Routes:
         said = rankers.log_orders(data.take(slice(None, None, 1 + len(data) // 5000))).mean()
         slow = 3e5 / max(said, 1.5) ** 2 * min(len(data) / 1000, 1) ** 0.5 if self.structure.noise == "ranker" else 0
         start = self._backend.slower_start - self._placement.backend.slower_start
-        return start + (600 + slow) * self._sweep_seconds
+        return start + (600 + slow / (3 if self._without_tails else 1)) * self._sweep_seconds
+
+    @cached_property
+    def _without_tails(self) -> bool:
+        """Whether the noises move with the tails integrated out, which makes sweeps dearer and fewer."""
+        return self.structure.noise == "ranker" and mostly_tails(self.compared.data)
 
     @cached_property
     def _marginal_seconds(self) -> float:

@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from rankjax.data.graph import Compared
 from rankjax.inference.draws import CARELESS_NOISE, INTERNAL, Draws, Quantity
+from rankjax.kernels import tails
 from rankjax.kernels.mean import shared_mean, sum_along
 from rankjax.kernels.metropolis import counted_once, metropolis
 from rankjax.kernels.priors import Parameter
@@ -153,6 +154,10 @@ class Careless(Attention):
         prior, sign = posterior.priors["noise"], 2 * careless - 1
         distribution, _ = prior.at(noise.hyper)
         log_growth = sign * _NOISIER * prior.rough_normal(distribution)[1]
+        log_noise = noise.values + log_growth
+        prior_ratio = prior.log_prob(distribution, log_noise) - prior.log_prob(distribution, noise.values)
+        if sweep.integrates_tails:
+            return _without_tails(sweep, mean + shift, log_noise, prior_ratio)
         sizes = slots.sum_by_ranking(lattice, lattice.filled * 1.0)
         freedom = slots.sum_by_ranker(lattice, jnp.maximum(sizes - 1, 0))
         signal = slots.total_by_ranker(lattice, change**2) * precision * jnp.exp(-2 * careless * log_growth)
@@ -162,14 +167,23 @@ class Careless(Attention):
         moved = slots.masked(lattice, latent + centre + stretch * spread + growth * level)
         squares = ((moved - mean - shift) / (1 + growth)) ** 2 - residual**2
         log_ratio = freedom * (log_factor - log_growth) - precision * slots.total_by_ranker(lattice, squares) / 2
-        log_noise = noise.values + log_growth
-        log_ratio += prior.log_prob(distribution, log_noise) - prior.log_prob(distribution, noise.values)
         if (before := sweep.observation).kappa is not None:
-            after = posterior.observation.at(sweep.state.parameters | {"noise": Parameter(log_noise)}, lattice)
+            after = sweep.observation_with(noise=Parameter(log_noise))
             log_ratio += slots.total_by_ranker(
                 lattice, after.log_prob(lattice, moved) - before.log_prob(lattice, latent)
             )
-        return _Switch(moved, mean + shift, log_noise, offsets, log_ratio)
+        return _Switch(moved, mean + shift, log_noise, offsets, prior_ratio + log_ratio)
+
+
+def _without_tails(sweep: Sweep, mean: Slots, log_noise: Array, prior_ratio: Array) -> _Switch:
+    """Those who switch get new tails. Those of the others are as good a draw as before."""
+    lattice, noise = sweep.lattice, sweep["noise"].values
+    before, after = (tails.Means.of(lattice, x) for x in (sweep.mean, mean))
+    scores = tails.Scores.of(lattice, sweep.latent, before, noise)
+    log_ratio = scores.log_likelihood(after, log_noise, sweep.observation_with(noise=Parameter(log_noise)))
+    log_ratio -= scores.log_likelihood(before, noise, sweep.observation)
+    latent = scores.utilities(sweep.stream.for_shard().uniform(*lattice.shape), after, log_noise)
+    return _Switch(latent, mean, log_noise, [], prior_ratio + log_ratio)
 
 
 def with_like_attention(posteriors: Sequence[Any]) -> Sequence[Any]:

@@ -10,7 +10,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from rankjax.data.graph import Compared
 from rankjax.inference.draws import CARELESS_NOISE, INTERNAL, ITEM_NOISE, Draws, Quantity, pool
-from rankjax.kernels import long_noise, ranker_noise
+from rankjax.kernels import long_noise, ranker_noise, tails
+from rankjax.kernels.hierarchy import first_steps
 from rankjax.kernels.priors import Parameter, Prior
 from rankjax.kernels.utilities import shift_rankings
 from rankjax.layout import slots
@@ -99,7 +100,7 @@ class RankerNoise(Noise):
     #: Whether a new ranker's noise is drawn from the prior, or is that of a ranker who was seen.
     new_from_prior: bool = eqx.field(static=True)
 
-    axes: ClassVar = {"noise": "ranker", "noise_step": "ranker"}
+    axes: ClassVar = {"noise": "ranker", "noise_step": "ranker", "tail_step": "ranker"}
     quantities: ClassVar = {
         "noise": Quantity(("ranker",), "median", "noise", judged="most"),
         "_unit": INTERNAL,
@@ -111,12 +112,18 @@ class RankerNoise(Noise):
         return {"noise": self.prior}
 
     def start(self, stream: Stream, lattice: Lattice) -> tuple[Parameters, Tuning]:
-        return started(stream, "noise", self.prior, len(lattice.present), len(ranker_noise.directions(lattice)))
+        rankers = len(lattice.present)
+        parameters, tuning = started(stream, "noise", self.prior, rankers, len(ranker_noise.directions(lattice)))
+        if lattice.tails is not None:
+            tuning["tail_step"], tuning["tail_hyper_step"] = first_steps(self.prior, rankers, 1)
+        return parameters, tuning
 
     def by_slot(self, parameters: Parameters, lattice: Lattice) -> Slots:
         return slots.from_rankers(lattice, jnp.exp(parameters["noise"].values))
 
     def update(self, sweep: Sweep) -> None:
+        if sweep.integrates_tails:
+            move_without_tails(sweep)
         tuning = sweep.tuning
         latent, noise, (tuning["noise_step"], tuning["noise_hyper_step"]) = ranker_noise.update_noises(
             sweep.stream,
@@ -175,6 +182,21 @@ class RankerNoise(Noise):
         # Fewer draws of the noises may have been kept, and each then serves the samples around it.
         seen = pool(draws.values["noise"])
         return seen[np.arange(count) * len(seen) // count, ranker][:, None]
+
+
+def move_without_tails(sweep: Sweep) -> None:
+    lattice, noise, means = sweep.lattice, sweep["noise"], tails.Means.of(sweep.lattice, sweep.mean)
+    scores = tails.Scores.of(lattice, sweep.latent, means, noise.values)
+
+    def log_likelihood(values: Array) -> Array:
+        return scores.log_likelihood(means, values, sweep.observation_with(noise=Parameter(values)))
+
+    # With no information, the noises follow their prior's width. In the usual move that comes next they nearly stay.
+    noise = sweep.move_hyper("noise", noise, log_likelihood, lambda x: (jnp.zeros_like(x),) * 2, steps="tail")
+    noise = sweep.move_values("noise", noise, log_likelihood, steps="tail")
+    noise = Parameter(jnp.where(lattice.present, noise.values, 0.0), noise.hyper)
+    u = sweep.stream.for_shard().uniform(*lattice.shape)
+    sweep.set(latent=scores.utilities(u, means, noise.values), noise=noise)
 
 
 def _shift_rankings(sweep: Sweep) -> None:

@@ -272,7 +272,16 @@ class Sweep:
 
     @property
     def observation(self) -> Observation:
-        return self.posterior.observation.at(self._parameters, self.lattice)
+        return self.observation_with()
+
+    def observation_with(self, **parameters: Parameter) -> Observation:
+        """As it would be if these parameters changed."""
+        return self.posterior.observation.at(self._parameters | parameters, self.lattice)
+
+    @property
+    def integrates_tails(self) -> bool:
+        """Whether the moves of `kernels/tails` apply."""
+        return self.lattice.tails is not None and self.posterior.observation.bound is None
 
     @property
     def squares(self) -> Float[Array, ""]:
