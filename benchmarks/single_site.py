@@ -2,6 +2,10 @@
 
 Every quantity is updated on its own. The biases' prior is counted once for each (item, group) pair, the means
 of the precisions move by Metropolis, and a tied utility may pass the others of its tie.
+
+With `printed`, it follows the paper's steps 4 to 6 instead. A bias then counts once for each procedure in its group's
+precision, and the prior on each mean of precisions is multiplied by that mean to the power -2. That is improper, so the
+means are kept above 1.
 """
 
 import math
@@ -50,14 +54,16 @@ def tie_terms(z: np.ndarray, tier: np.ndarray, start: int, end: int, kappa: floa
 
 
 @compiled
-def hyper_density(values: np.ndarray, mean: float, shape: float) -> float:
+def hyper_density(values: np.ndarray, mean: float, shape: float, printed: bool) -> float:
     """Of the precisions, and of the logarithms of their mean and shape."""
+    if printed and mean < 1:
+        return -math.inf
     gamma = (
         len(values) * (shape * math.log(shape / mean) - math.lgamma(shape))
         + shape * np.log(values).sum()
         - shape / mean * values.sum()
     )
-    return gamma + math.log(mean) - 0.05 * mean - 1.17 * math.log(shape) - 0.65 / shape
+    return gamma + (-1 if printed else 1) * math.log(mean) - 0.05 * mean - 1.17 * math.log(shape) - 0.65 / shape
 
 
 @compiled
@@ -71,6 +77,7 @@ def chain(
     cell: np.ndarray,
     cells: np.ndarray,
     span: np.ndarray,
+    printed: bool,
 ) -> np.ndarray:
     np.random.seed(seed)
     rankings, items, groups = len(start) - 1, item.max() + 1, cells.max() + 1
@@ -102,14 +109,15 @@ def chain(
             gamma[j] = np.random.gamma(
                 hyper[1] + (start[j + 1] - start[j]) / 2, 1 / (hyper[1] / hyper[0] + squares / 2)
             )
-        counts, sums = np.bincount(cells), np.bincount(cells, eta**2)
+        counted = cell if printed else np.arange(len(cells))
+        counts, sums = np.bincount(cells[counted]), np.bincount(cells[counted], eta[counted] ** 2)
         for k in range(groups):
             tau[k] = np.random.gamma(hyper[3] + counts[k] / 2, 1 / (hyper[3] / hyper[2] + sums[k] / 2))
         for index in range(4):
             values, first, proposal = (gamma, 0, hyper.copy()) if index < 2 else (tau, 2, hyper.copy())
             proposal[index] *= math.exp(np.random.normal() * (0.7 if index < 2 else 1.2))
-            gain = hyper_density(values, proposal[first], proposal[first + 1]) - hyper_density(
-                values, hyper[first], hyper[first + 1]
+            gain = hyper_density(values, proposal[first], proposal[first + 1], printed) - hyper_density(
+                values, hyper[first], hyper[first + 1], printed
             )
             hyper = proposal if math.log(np.random.random()) < gain else hyper
         proposed, gain = kappa * math.exp(np.random.normal() * 0.6), 0.0
@@ -132,12 +140,12 @@ def chain(
     return kept
 
 
-def run(data: rj.Rankings, sweeps: int, chains: int) -> np.ndarray:
+def run(data: rj.Rankings, sweeps: int, chains: int, *, printed: bool = False) -> np.ndarray:
     """(chain, draw, parameter): locations, precisions, the groups' precisions, biases, hyperparameters and kappa."""
     pairs, cell = np.unique(data.group[data.row] * len(data.items) + data.item, return_inverse=True)
     place = data.row * 1000 + data.tier
     span = np.stack([np.searchsorted(place, place - 1), np.searchsorted(place, place + 2)], axis=1)
-    arrays = (data.start, data.item, data.tier, cell, pairs // len(data.items), span)
+    arrays = (data.start, data.item, data.tier, cell, pairs // len(data.items), span, printed)
     with ThreadPoolExecutor(chains) as pool:
         return np.stack(
             list(pool.map(lambda seed: chain(seed, sweeps, max(sweeps // 5000, 1), *arrays), range(chains)))

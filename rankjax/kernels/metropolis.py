@@ -59,7 +59,7 @@ def metropolis[Position: Array | tuple[Array, ...]](
     # The last array is overwritten. Were it a constant, XLA would spend seconds on folding it.
     first = (0, position, zero_terms(log_density, position), step)
     # A joint prior takes a step for each value, too many to unroll.
-    loop: Any = scan if len(step) <= 4 else jax.lax.scan
+    loop: Any = scan if len(step) <= (4 if joint else 8) else jax.lax.scan
     (_, position, _, accepted), _ = loop(update, first, length=len(step) + 1)
     return position, adapted(step, accepted, adaptation)
 
