@@ -43,7 +43,7 @@ def kinds() -> None:
     }
     table("2000 rankings of 10 items", "ns per latent value, on one core", "x complete")
     costs = {
-        name: sampling(rj.Thurstonian(), data, 1500, cores())[1] / len(data.with_tails().item) * 1e9
+        name: sampling(rj.Thurstonian(habits=False), data, 1500, cores())[1] / len(data.with_tails().item) * 1e9
         for name, data in cases.items()
     }
     for name, cost in costs.items():

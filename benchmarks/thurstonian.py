@@ -18,7 +18,7 @@ import rankjax as rj
 from rankjax.data.threads import cores
 
 # Rankers, items, and the sweeps of JAGS and of rankjax.
-SIZES = [(100, 10, 40_000, 20_000), (1000, 10, 10_000, 8000), (300, 50, 6000, 6000)]
+SIZES = [(100, 10, 40_000, 20_000), (1000, 10, 10_000, 8000), (300, 50, 30_000, 6000)]
 
 
 def command(data: rj.Rankings, model: str) -> tuple[float, float, float]:

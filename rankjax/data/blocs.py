@@ -135,7 +135,9 @@ def find(data: Rankings, given: Answers) -> Blocs:
 
 def members(data: Rankings) -> np.ndarray:
     """Whether each ranker gave a bloc's answer."""
-    given = answers(data)
+    some, given = screened(data)
+    if some is not data:
+        return np.zeros(data.ranker_count, bool)
     return np.isin(given.of_ranker, [given.of_ranker[bloc.ranker] for bloc in find(data, given).found])
 
 

@@ -36,7 +36,7 @@ def checks(fit: Answers) -> pd.DataFrame:
     allows, generator = fit.estimate.allows, np.random.default_rng(0)
     own = None if fit.estimate.predictive is None else OwnRankings(fit, generator, _MOST_ENTRIES)
     part = graph.compared(fit.data) if own is None else own.compared
-    screened = blocs.find(part.data, blocs.answers(part.data))
+    screened = blocs.find(*blocs.screened(part.data))
     found = [_blocs(part.data, screened, allowed="blocs" in allows, personal="camps" in allows)]
     if own is not None:
         residuals = _residuals(own, generator)
