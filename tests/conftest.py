@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from hypothesis import settings
 from rankjax.cli import main
 
 os.environ["MPLBACKEND"] = "agg"
+# JAX's caches hold millions of objects, which each collection would search.
+gc.set_threshold(1_000_000)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 if jax.default_backend() != "cpu":
     # Small fits would otherwise stay on the CPU.

@@ -25,8 +25,9 @@ def blanked(table, keep):
 
 
 def top_k():
-    table = ranks(300, 7)
-    return rj.Rankings.from_ranks(blanked(table, table <= 1 + np.arange(300)[:, None] % 7), unranked="below")
+    """So few are listed that the Gibbs sampler integrates the tails out."""
+    table = ranks(300, 9)
+    return rj.Rankings.from_ranks(blanked(table, table <= 1 + np.arange(300)[:, None] % 4), unranked="below")
 
 
 def subsets():
