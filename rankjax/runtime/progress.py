@@ -19,6 +19,11 @@ FIRST_LINE, MOST_BETWEEN = 20.0, 600.0
 _WORDS_ONLY = "{desc}{postfix}"
 
 
+class _Bar(tqdm):
+    # The usual lock is one between processes, for which Python starts a helper process.
+    _lock = threading.RLock()
+
+
 @dataclass
 class _Stage:
     doing: str
@@ -60,7 +65,7 @@ def reporting(shown: bool | None, doing: str) -> Iterator[None]:
         return
     with ExitStack() as stack:
         bar = stack.enter_context(
-            tqdm(desc=doing, disable=False if shown else None, leave=False, bar_format=_WORDS_ONLY)
+            _Bar(desc=doing, disable=False if shown else None, leave=False, bar_format=_WORDS_ONLY)
         )
         stack.callback(_current.reset, _current.set(report := _Report(bar, _Stage(doing))))
         if bar.disable:
