@@ -1,6 +1,6 @@
 """Random-walk Metropolis, for whatever has no exact draw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,7 +25,7 @@ def adapted(step: Array, accepted: Array, adaptation: ArrayLike) -> Array:
 
 
 def metropolis[Position: Array | tuple[Array, ...]](
-    u: Float[Array, "2 direction *batch"],
+    u: Float[Array, "2 direction *batch"] | Sequence[Array],
     log_density: Callable[[Position], Any],
     position: Position,
     directions: Float[ArrayLike, "direction dimension"],

@@ -50,15 +50,13 @@ def directions(lattice: Lattice) -> np.ndarray:
     return np.array([[1, 0, 1], [1, 0, 0], [1, 1, 1]][0 if lattice.members is None else 1 :])
 
 
-def _turns(lattice: Lattice, observation: Observation) -> list[int]:
+def _turns(lattice: Lattice, observation: Observation) -> np.ndarray:
     """The directions, in the order in which they are taken. Close ties make each turn a costly pass over the gaps.
 
     Otherwise turns are cheap beside the rest of a sweep, and three rounds about double the noises' effective size.
     """
     *first, alone, together = range(len(directions(lattice)))
-    if observation.kappa is not None:
-        return [*first, alone, together]
-    return first * 2 + [alone, together] * 3
+    return np.array(first * 2 + [alone, together] * 3 if observation.kappa is None else [*first, alone, together])
 
 
 class _Moments(NamedTuple):
@@ -110,9 +108,10 @@ def update_noises(
         # Steps follow the prior's width, or the noises would freeze whenever the hyperparameters pull them together.
         unit = jax.lax.rsqrt(prior.rough_normal(distribution)[1] ** -2 + 1 + moments.freedom / 4)[None]
         turns, origin = _turns(lattice, observation), (jnp.zeros_like(start),) * 3
-        u, steps = stream.uniform(2, len(turns), len(start)), slots.join([step[at, None] * unit for at in turns])
+        # Cut from one array, the two would pass through an accelerator's memory.
+        u, steps = [stream.uniform(len(turns), len(start)) for _ in range(2)], step[turns] * unit
         position, tuned = metropolis(u, log_density, origin, directions(lattice)[turns], steps, adaptation)
-        tuned = slots.join([tuned[turns.index(at), None] for at in range(len(step))])
+        tuned = tuned[np.unique(turns, return_index=True)[1]]
         return _Moved(moments, centres, position, jnp.where(jnp.asarray(adaptation) > 0, tuned / unit, step))
 
     # Strips of columns are strips of rankers only where each gave one ranking and all have the same prior.
