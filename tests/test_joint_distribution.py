@@ -231,9 +231,6 @@ def test_each_move_alone_keeps_the_joint_distribution(name):
             updates[type(part).__name__] = lambda sweep, at=at: sweep.posterior.parts[at].update(sweep)
     if posterior.lattice.item_groups is not None and not posterior.priors["location"].normal:
         del updates["Location"]  # The bias term draws the locations, and only a normal prior has the shift.
-    if CASES[name].long:
-        # The other moves are those of the case that this one is made from.
-        updates = {move: updates[move] for move in ("utilities", "long noise")}
     for move, update in updates.items():
         scores, moved = drift(name, alone(update), 20 * SWEEPS if move == "scale" else SWEEPS)
         assert max(scores.values()) < LIMIT_ALONE, (move, scores)
