@@ -95,7 +95,7 @@ def truncated_from_uniform(
     return jnp.clip(jnp.where(mirrored, -x, x), lower, upper)
 
 
-def between(u: Array, mean: Array, scale: Array, lower: Array, upper: Array) -> Array:
+def between(u: Array, mean: Array, scale: Array, lower: Array | float, upper: Array) -> Array:
     """A normal between bounds, from u that is uniform on (0, 1)."""
     standard = truncated_from_uniform(u, (lower - mean) / scale, (upper - mean) / scale)
     return jnp.clip(mean + scale * standard, lower, upper)
