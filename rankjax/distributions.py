@@ -41,17 +41,8 @@ class _Orders(constraints.ParameterFreeConstraint):
             () if self.offered is None else self.offered.shape[:-1],
         )
         if jnp.broadcast_shapes(*batches)[-1:] == (1,):
-            return _Orders(self.items, (jnp.asarray(order) != -1).sum(axis=-1), None).allows(order)
-        return self.allows(order)
-
-    def allows(self, order: Any) -> Array:
-        order = jnp.asarray(order)
-        length, listed = order.shape[-1], places(order.astype(int), self.items) < self.items
-        offered = jnp.ones(self.items, bool) if self.offered is None else self.offered
-        count = jnp.minimum(*jnp.broadcast_arrays(offered.sum(axis=-1), length if self.top is None else self.top))
-        order, place, end = jnp.broadcast_arrays(order, jnp.arange(length), count[..., None])
-        found = jnp.logical_and(*jnp.broadcast_arrays(listed, offered)).sum(axis=-1)
-        return jnp.where(place < end, order % 1 == 0, order == -1).all(axis=-1) & (found == end[..., 0])
+            return _allowed(jnp.asarray(order), self.items, (jnp.asarray(order) != -1).sum(axis=-1), None)
+        return _allowed(jnp.asarray(order), self.items, self.top, self.offered)
 
     def feasible_like(self, prototype: Any) -> Array:
         offered = jnp.ones(self.items, bool) if self.offered is None else self.offered
@@ -66,6 +57,18 @@ class _Orders(constraints.ParameterFreeConstraint):
         return (self.top, self.offered), (("top", "offered"), {"items": self.items})
 
 
+# NumPyro runs a model without `jit` at first, where each operation would otherwise be compiled by itself.
+@jax.jit(static_argnames="items", inline=True)
+def _allowed(order: Array, items: int, top: Array | None, offered: Array | None) -> Array:
+    length, listed = order.shape[-1], places(order.astype(int), items) < items
+    offered = jnp.ones(items, bool) if offered is None else offered
+    count = jnp.minimum(*jnp.broadcast_arrays(offered.sum(axis=-1), length if top is None else top))
+    order, place, end = jnp.broadcast_arrays(order, jnp.arange(length), count[..., None])
+    found = jnp.logical_and(*jnp.broadcast_arrays(listed, offered)).sum(axis=-1)
+    return jnp.where(place < end, order % 1 == 0, order == -1).all(axis=-1) & (found == end[..., 0])
+
+
+@jax.jit(static_argnames="length", inline=True)
 def _order_of(utility: Array, length: int, top: Array | None, offered: Array | None) -> Array:
     end = jnp.full(utility.shape[:-1], length) if top is None else jnp.broadcast_to(top, utility.shape[:-1])
     if offered is not None:
@@ -118,7 +121,7 @@ class _Ranking(Distribution):
         found = order_log_prob(type(self)._kernel, order.astype(int), self.offered, *values, partial=partial)
         if not self._validate_args:
             return found
-        allowed = _Orders(self.items, self.top, self.offered).allows(order)
+        allowed = _allowed(order, self.items, self.top, self.offered)
         return jnp.where(jnp.broadcast_to(allowed, found.shape), found, -jnp.inf)
 
     def _values(self) -> tuple[Array, ...]:

@@ -23,6 +23,7 @@ def block_log_prob(block: Block, place: BlockValues, log_phi: BlockValues) -> Fl
     return jnp.sum(terms, axis=0, where=filled[: block.tiers])
 
 
+@jax.jit(static_argnames="items", inline=True)
 def sample_places(key: PRNGKeyArray, log_phi: Float[Array, "*batch"], items: int) -> Int[Array, "*batch item"]:
     """The places that a ranking gives to the first, second, ... item of the central order.
 

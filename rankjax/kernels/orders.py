@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from rankjax.layout.blocks import EMPTY, Block
 
 
+@jax.jit(static_argnames="items", inline=True)
 def places(order: Int[Array, "*batch place"], items: int) -> Int[Array, "*batch item"]:
     """Each item's place in an order, from 0. Items that it leaves out get `items`; -1 pads the order."""
     flat = order.reshape(-1, order.shape[-1])
@@ -18,6 +19,7 @@ def places(order: Int[Array, "*batch place"], items: int) -> Int[Array, "*batch 
     return found.reshape(*order.shape[:-1], items)
 
 
+@jax.jit(static_argnames=("kernel", "partial"), inline=True)
 def order_log_prob(
     kernel: Callable[..., Array],
     order: Int[Array, "*#batch place"],
