@@ -5,7 +5,7 @@ python benchmarks/behaviours.py [accuracy] [checks] [--seeds FIRST COUNT] [--onl
 
 import argparse
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import jax
 import numpy as np
@@ -13,6 +13,7 @@ from common import header, row, table, timed
 from crowds import Crowd, crowd, games, survey
 
 import rankjax as rj
+from rankjax.models.base import Model
 
 CARELESS = {"bloc": 0.25, "random": 0.1, "reverse": 0.1}
 VOTES = {"each": 60, "shown": 2}
@@ -42,10 +43,11 @@ SCENES: dict[str, Callable[[int], Crowd]] = {
 }
 SURVEYS = {f"Survey weights, {size} x 8": partial(survey, rankers=size, items=8) for size in (60, 600)}
 #: For each check: a model that does not allow for the fault, data with the fault, and data without it.
+CLEAN = partial(crowd, rankers=200)
 FAULTS = {
     "blocs": (rj.PlackettLuce(), partial(crowd, bloc=0.15), crowd),
-    "camps": (rj.Thurstonian(), partial(crowd, rankers=200, camp=0.4), partial(crowd, rankers=200)),
-    "divisive items": (rj.Thurstonian(), partial(crowd, rankers=200, divisive=2.5), partial(crowd, rankers=200)),
+    "camps": (rj.Thurstonian(), partial(crowd, rankers=200, camp=0.4), CLEAN),
+    "divisive items": (rj.Thurstonian(), partial(crowd, rankers=200, divisive=2.5), CLEAN),
     "dependence": (
         rj.Thurstonian(taste=False),
         partial(crowd, rankers=20, each=10, taste=0.5),
@@ -99,15 +101,15 @@ def accuracy(seeds: range, only: str) -> None:
             )
 
 
+@cache
+def passed(model: Model, scene: Callable[[int], Crowd], seed: int) -> dict[str, bool]:
+    return dict(rj.fit(model, scene(seed).data).checks[["check", "passed"]].to_numpy())
+
+
 def alarms(check: str, seeds: range) -> tuple[float, float]:
     """The shares of simulations in which a check fails, with its fault and without it."""
     model, *scenes = FAULTS[check]
-    faulty, clean = (
-        float(
-            np.mean([not rj.fit(model, scene(seed).data).checks.set_index("check")["passed"][check] for seed in seeds])
-        )
-        for scene in scenes
-    )
+    faulty, clean = (float(np.mean([not passed(model, scene, seed)[check] for seed in seeds])) for scene in scenes)
     return faulty, clean
 
 

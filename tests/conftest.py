@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 from pathlib import Path
 
 import jax
@@ -19,11 +20,22 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """In the slow tests each worker keeps to its own cores, or its waiting threads would slow the others down."""
+    if (
+        (worker := getattr(config, "workerinput", None))
+        and config.option.markexpr == "slow"
+        and sys.platform == "linux"
+    ):
+        cores, number = sorted(os.sched_getaffinity(0)), int(worker["workerid"].removeprefix("gw"))
+        os.sched_setaffinity(0, cores[number :: worker["workercount"]] or cores)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _compilation_cache(tmp_path_factory):
-    """One cache for the workers and the commands that they start, and none of the user's."""
+    """One cache for the workers and the commands that they start, and not the one that the user's commands keep."""
     folder = str(tmp_path_factory.getbasetemp().parent / "compiled") if "PYTEST_XDIST_WORKER" in os.environ else ""
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder or str(tmp_path_factory.mktemp("compiled"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", folder or str(tmp_path_factory.mktemp("compiled")))
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

@@ -38,7 +38,7 @@ class Case:
     structure: dict = field(default_factory=dict)
     #: Whether a bloc gives the items in their own order.
     bloc: bool = False
-    #: The rankings that get the moves for long ones, which are exact at any length.
+    #: The rankings that also get the moves for long ones, which are exact at any length.
     long: tuple = ()
     #: Whether the rankers have the `ATTRIBUTES`.
     described: bool = False
@@ -179,6 +179,7 @@ CASES = {
         rj.Thurstonian.lee2014(location_prior=dist.Normal(0.0, 1.0), noise_prior=dist.Uniform(0.0, 3.0), bound=2.5),
         bounded_prior,
         [strict(*FOUR)] * 4,
+        long=(0, 2),
     ),
     "ties, tails, absences, groups and repeated rankers": Case(
         plain(),
@@ -188,6 +189,7 @@ CASES = {
         rankers=[0, 0, 1, 2, 2],
         groups=[0, 1, 1, 0, 1],
         replicates=6000,
+        long=(0, 3),
     ),
     "johnson": Case(
         rj.Thurstonian.johnson2002(alpha=0.2, beta=6.0, delta=4.0, kappa_prior=dist.LogNormal(-1.0, 0.5)),
@@ -259,6 +261,7 @@ CASES = {
         own_prior,
         [strict(*FOUR)] * 4,
         structure={"careless": True},
+        long=(0, 1),
     ),
     "a ladder with careless rankers": Case(
         plain(),
@@ -300,14 +303,6 @@ CASES = {
         described=True,
         replicates=6000,
     ),
-}
-CASES |= {
-    f"{name}, as if long": replace(CASES[name], long=long)
-    for name, long in {
-        "bounded": (0, 2),
-        "ties, tails, absences, groups and repeated rankers": (0, 3),
-        "careless rankers under own priors": (0, 1),
-    }.items()
 }
 
 

@@ -54,15 +54,9 @@ def on_four_devices(folder):
     rj.fit(rj.Thurstonian(), plain(), devices="all", draws=800).save(folder / "chains")
     rj.fit(rj.Thurstonian.tastes(2), tastes(), devices=both, chains=2, warmup=300, draws=3000).save(folder / "tastes")
     rj.fit(rj.NormalRUM("mcem"), plain(), devices=3).save(folder / "mcem")
+    rj.fit(rj.PlackettLuce(), plain(), devices=jax.devices()[3:]).save(folder / "last")
     maximum_likelihood.MAX_DENSE = 5
     rj.fit(rj.PlackettLuce(), mixed(item_features=False), devices=4).save(folder / "luce")
-
-
-def on_a_mesh(folder):
-    """Chains and rankers split between devices, and a fit on one device that is not the first."""
-    both = jax.make_mesh((2, 2), ("chains", "rankers"))
-    rj.fit(rj.Thurstonian(), plain(), devices=both, chains=2, draws=600).save(folder / "mesh")
-    rj.fit(rj.PlackettLuce(), plain(), devices=jax.devices()[3:]).save(folder / "last")
 
 
 def stopped_and_resumed(folder, host, model, **options):

@@ -118,12 +118,13 @@ def test_a_slice_is_sampled_alike_in_turn_and_at_once():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("make", [on_devices.plain, on_devices.votes])
-def test_a_sweep_is_the_same_in_either_shape(make):
+def test_a_sweep_is_the_same_in_either_shape():
+    posterior = rj.Thurstonian().posterior(on_devices.votes())
+
     def sweep(posterior):
         return functional.gibbs_step(KEY, functional.gibbs_init(jax.random.key(1), posterior), posterior, 0.5)
 
-    for first, second in zip(*map(jax.tree.leaves, both_ways(sweep, rj.Thurstonian().posterior(make()))), strict=True):
+    for first, second in zip(*map(jax.tree.leaves, both_ways(sweep, posterior)), strict=True):
         # Rounding may turn the odd decision of one ranker.
         assert np.isclose(first, second, rtol=3e-3, atol=3e-3).sum() >= 0.98 * first.size
 
@@ -144,8 +145,8 @@ def test_a_sum_that_is_spread_over_copies_is_the_same():
 @pytest.mark.slow
 @pytest.mark.parametrize("tied", [False, True])
 def test_likelihoods_and_their_gradients_are_the_same_in_either_shape(tied):
-    scores = np.random.default_rng(0).normal(size=(600, 9 if tied else 4))
-    data = rj.Rankings.from_scores(np.round(scores / 2) if tied else scores).take(slice(4 if tied else None))
+    scores = np.random.default_rng(0).normal(size=(4, 9) if tied else (600, 4))
+    data = rj.Rankings.from_scores(np.digitize(scores.argsort(), [2, 8]) if tied else scores)
 
     def totals(values, data):
         normal = functional.normal_log_prob(values[0], jnp.exp(values[1] / 8), data)

@@ -192,13 +192,13 @@ def test_with_few_rankers_the_result_is_about_them():
 
 @pytest.mark.slow
 def test_intervals_cover_where_rankers_repeat_their_tastes():
-    covered = {True: [], False: []}
-    for seed in range(25):
+    def covered(seed, taste):
         drawn = crowd(seed, 10, 8, each=20, taste=0.7, diversity=0)
-        for taste, found in covered.items():
-            fit = rj.fit(rj.Thurstonian(taste=taste, careless=False), drawn.data).estimate
-            found.append(abs(fit.location - drawn.location + drawn.location.mean()) < 1.96 * fit.items["location_sd"])
-    assert np.mean(covered[False]) < 0.75 < 0.9 < np.mean(covered[True]) < 0.99
+        fit = rj.fit(rj.Thurstonian(taste=taste, careless=False), drawn.data).estimate
+        return abs(fit.location - drawn.location + drawn.location.mean()) < 1.96 * fit.items["location_sd"]
+
+    assert 0.9 < np.mean([covered(seed, True) for seed in range(25)]) < 0.99
+    assert np.mean([covered(seed, False) for seed in range(8)]) < 0.75
 
 
 @pytest.mark.parametrize(

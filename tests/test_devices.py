@@ -48,20 +48,10 @@ def run_on_two_hosts(scene, folder):
 
 
 @pytest.mark.slow
-def test_a_mesh_gives_the_same_posterior_and_another_device_the_same_optimum(tmp_path):
-    assert launch("on_a_mesh", tmp_path).wait(300) == 0
-    mesh, last = rj.load(tmp_path / "mesh"), rj.load(tmp_path / "last")
-    assert (mesh.diagnostics["device"], last.diagnostics["device"][:3]) == ("4 x cpu", "CPU")
-    assert_same_posterior(mesh, rj.fit(rj.Thurstonian(), on_devices.plain()), ["location", "noise", "diversity"])
-    alone = rj.fit(rj.PlackettLuce(), on_devices.plain())
-    np.testing.assert_allclose(last.estimate.location, alone.estimate.location, atol=1e-3)
-
-
-@pytest.mark.slow
 def test_four_devices_give_the_same_posterior_and_optimum(tmp_path):
     assert launch("on_four_devices", tmp_path).wait(900) == 0
-    mixed, chains, mcem, luce = (rj.load(tmp_path / name) for name in ("mixed", "chains", "mcem", "luce"))
-    assert [fit.diagnostics["device"] for fit in (mixed, mcem)] == ["4 x cpu", "3 x cpu"]
+    mixed, chains, mcem, luce, last = (rj.load(tmp_path / x) for x in ("mixed", "chains", "mcem", "luce", "last"))
+    assert [fit.diagnostics["device"].split(" (")[0] for fit in (mixed, mcem, last)] == ["4 x cpu", "3 x cpu", "CPU"]
     assert len(mixed.estimate.snapshot["rankers"]) == 2
     names = ["location", "noise", "diversity", "spread"]
     assert_same_posterior(
@@ -77,6 +67,8 @@ def test_four_devices_give_the_same_posterior_and_optimum(tmp_path):
     np.testing.assert_allclose(
         mcem.estimate.location, rj.fit(rj.NormalRUM(), on_devices.plain()).estimate.location, atol=0.015
     )
+    alone = rj.fit(rj.PlackettLuce(), on_devices.plain())
+    np.testing.assert_allclose(last.estimate.location, alone.estimate.location, atol=1e-3)
     alone = rj.fit(rj.PlackettLuce(), on_devices.mixed(item_features=False))
     np.testing.assert_allclose(luce.estimate.location, alone.estimate.location, atol=1e-3)
     np.testing.assert_allclose(luce.effects["effect_sd"], alone.effects["effect_sd"], rtol=0.05)

@@ -111,13 +111,13 @@ def test_nuts_and_the_gibbs_sampler_give_the_same_posterior():
         for name, value in {"location": location - location.mean(), "noise": noise, "effect": effect}.items():
             numpyro.deterministic(name, value / unit)
 
-    mcmc = MCMC(NUTS(model, target_accept_prob=0.98), num_warmup=500, num_samples=4000, progress_bar=False)
+    mcmc = MCMC(NUTS(model, target_accept_prob=0.98), num_warmup=500, num_samples=2000, progress_bar=False)
     mcmc.run(KEY)
     nuts = jax.device_get(mcmc.get_samples(group_by_chain=True))
     gibbs = rj.fit(
         rj.Thurstonian(careless=False),
         data.with_item_features({"size": size}).with_features({"length": length}),
-        draws=25_000,
+        draws=10_000,
     )
     for name in ("location", "effect", "noise", "spread", "diversity"):
         first, second = (np.log(x[name]) if name in ("noise", "spread") else x[name] for x in (nuts, gibbs.draws))

@@ -232,7 +232,9 @@ def test_each_move_alone_keeps_the_joint_distribution(name):
     if posterior.lattice.item_groups is not None and not posterior.priors["location"].normal:
         del updates["Location"]  # The bias term draws the locations, and only a normal prior has the shift.
     for move, update in updates.items():
-        scores, moved = drift(name, alone(update), 20 * SWEEPS if move == "scale" else SWEEPS)
+        # A fault in the steps of the offset adds up slowly. A normal prior has none.
+        slow = move == "scale" and (3 if posterior.priors["location"].normal else 20)
+        scores, moved = drift(name, alone(update), (slow or 1) * SWEEPS)
         assert max(scores.values()) < LIMIT_ALONE, (move, scores)
         assert max(moved.values()) > 0.25, (move, moved)
 

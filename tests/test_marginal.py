@@ -171,7 +171,7 @@ def test_a_hundred_million_rankings(tmp_path):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::rankjax.FitWarning")
 def test_coarse_integrals_are_refined_or_else_reported(monkeypatch):
-    data = rj.simulate(jax.random.key(0), 3000, 5, spread=3.0, diversity=1.2).data
+    data = rj.simulate(jax.random.key(0), 3000, 4, spread=3.0, diversity=1.2).data
     expected = rj.fit(rj.Thurstonian(method="marginal"), data)
     monkeypatch.setattr(routes, "_generous", lambda same: same)
     found = rj.fit(rj.Thurstonian(method="marginal"), data)
@@ -220,7 +220,7 @@ def test_two_opposed_camps_are_not_reported_as_one_consensus():
 @pytest.mark.slow
 def test_survey_weights_move_the_consensus_and_widen_its_intervals(tmp_path):
     """Beside counts that are a multiple of the weights, whose intervals are narrower by a known factor."""
-    data = survey(1, 400, 5).data
+    data = survey(1, 400, 4).data
     data = replace(data, weight=np.ceil(2 * data.weight))
     weighted, scaled, counts = (
         rj.fit(rj.Thurstonian(method="marginal"), x)

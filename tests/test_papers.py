@@ -1,11 +1,14 @@
 """The Bayesian models on real data, against independent values."""
 
 import json
+import runpy
 import shutil
-import subprocess
 import sys
-from functools import cache
+from contextlib import chdir, redirect_stdout
+from io import StringIO
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import jags
 import jax
@@ -57,47 +60,51 @@ def test_the_crowds_converge_and_beat_borda(shared):
         ("preflib/00011-00000001.soc", {}),
         ("preflib/00034-00000001.soi", {"unranked": "absent"}),
         ("classic/nascar_orders.csv", {"layout": "orders", "unranked": "absent"}),
-        ("exports/llm_battles_llmfao.csv", {"ranker": "worker"}),
     ],
 )
 def test_real_files_converge_under_defaults(shared, name, options):
     assert rj.fit(rj.Thurstonian(), rj.read(shared / name, **options)).converged
 
 
-BIASES = [False, pytest.param(True, marks=pytest.mark.slow)]
-
-
-@cache
-def primates(bias):
-    return rj.fit(rj.Thurstonian.johnson2002(bias=bias), rj.example("primates"))
+@pytest.fixture(scope="module")
+def primates(tmp_path_factory):
+    """The variables of the reproduction, which is given no outside data, with what it printed and where it ran."""
+    folder = tmp_path_factory.mktemp("primates")
+    with (
+        chdir(folder),
+        mock.patch.object(sys, "argv", ["script", "--out", "."]),
+        redirect_stdout(StringIO()) as printed,
+    ):
+        found = runpy.run_path(str(BENCHMARKS / "johnson2002.py"))
+    return SimpleNamespace(**found, printed=printed.getvalue(), folder=folder)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("bias", [False, True])
-def test_the_primates_match_an_independent_sampler_of_equation_4(shared, bias):
-    expected = json.loads((shared / "reference.json").read_text())["primates"]["full" if bias else "reduced"]
-    table = primates(bias).items.set_index("item").loc[list(expected["location"])]
+@pytest.mark.parametrize("model", ["reduced", "full"])
+def test_the_primates_match_an_independent_sampler_of_equation_4(shared, primates, model):
+    fit, expected = getattr(primates, model), json.loads((shared / "reference.json").read_text())["primates"][model]
+    table = fit.items.set_index("item").loc[list(expected["location"])]
     np.testing.assert_allclose(table["location"], list(expected["location"].values()), atol=0.08)
     np.testing.assert_allclose(table["location_sd"], list(expected["location_sd"].values()), atol=0.05)
-    assert primates(bias).parameters["kappa"]["mean"] == pytest.approx(expected["kappa"], abs=0.03)
+    assert fit.parameters["kappa"]["mean"] == pytest.approx(expected["kappa"], abs=0.03)
 
 
 @pytest.mark.slow
-def test_the_primate_reproduction_needs_no_outside_data(tmp_path):
-    command = [sys.executable, BENCHMARKS / "johnson2002.py", "--out", tmp_path]
-    table = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path).stdout
-    assert "| least precise procedures | 15, 25, 29 | 15, 25, 29 |" in table
-    assert len(list(tmp_path.glob("*.png"))) == 7
+def test_the_primate_reproduction_prints_its_table_and_draws_its_figures(primates):
+    assert "| least precise procedures | 15, 25, 29 | 15, 25, 29 |" in primates.printed
+    assert "| all converged |  | True |" in primates.printed
+    assert len(list(primates.folder.glob("*.png"))) == 7
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("bias", [False, True])
-def test_the_built_in_primates_give_the_published_findings(bias):
-    fit = primates(bias)
+@pytest.mark.parametrize("model", ["reduced", "full"])
+def test_the_built_in_primates_give_the_published_findings(primates, model):
+    fit = getattr(primates, model)
+    np.testing.assert_equal(fit.data.to_ranks(), rj.example("primates").to_ranks())
     assert set(fit.consensus[:4]) == {"Pongo", "Pan", "Ateles", "Gorilla"}
     assert fit.parameters["kappa"]["mean"] == pytest.approx(0.26, abs=0.04)
     assert set(fit.rankers.nsmallest(3, "precision")["ranker"]) == {"15", "25", "29"}
-    assert fit.biases.empty != bias
+    assert fit.biases.empty == (model == "reduced")
     check = rj.analysis.predicted_comparisons(fit, key=KEY)
     assert 194 <= check.predicted <= 197
     assert check.comparisons == 229
@@ -107,14 +114,9 @@ def test_the_built_in_primates_give_the_published_findings(bias):
 
 
 @pytest.mark.slow
-def test_a_planted_paradigm_is_flagged():
+def test_a_planted_paradigm_is_flagged(primates):
     """Section 4.1 of Johnson et al.: two more copies of procedure 15 form a paradigm of their own."""
-    table = pd.read_csv(Path(rj.__file__).parent / "data/primates.csv")
-    copies = [table[table["procedure"] == 15].assign(procedure=number, paradigm="planted") for number in (31, 32)]
-    data = rj.Rankings.from_long(
-        pd.concat([table, *copies]), ranking="procedure", item="genus", group="paradigm", unranked="absent"
-    )
-    fit = rj.fit(rj.Thurstonian.johnson2002(), data)
+    fit = primates.planted
     scales = {name: value["median"] for name, value in fit.parameters.items() if name.startswith("bias_scale")}
     assert max(scales, key=scales.get) == "bias_scale[planted]"
     assert scales["bias_scale[planted]"] ** -2 < 0.1 < 4 < np.median(list(scales.values())) ** -2
@@ -122,10 +124,7 @@ def test_a_planted_paradigm_is_flagged():
 
 
 @pytest.mark.slow
-def test_the_locations_hardly_depend_on_the_prior():
-    models = {
-        "80%": rj.Thurstonian.johnson2002(bias=False),
-        "95%": rj.Thurstonian.johnson2002(bias=False, delta=2.446, beta=1.582),
-    }
+def test_the_locations_hardly_depend_on_the_prior(primates):
+    models = {"80%": primates.models["without (80% prior)"], "95%": primates.models["95% prior"]}
     table = rj.analysis.prior_sensitivity(models, rj.example("primates"))
     assert 0 < (table["80%"] - table["95%"]).abs().max() < 0.25

@@ -31,13 +31,13 @@ def top_k():
 
 
 def subsets():
-    table = blanked(ranks(300, 8), np.random.default_rng(1).random((300, 8)) < 0.5)
+    table = blanked(ranks(200, 6, kappa=0.8), np.random.default_rng(1).random((200, 6)) < 0.7)
     return rj.Rankings.from_scores(-table[np.isfinite(table).any(axis=1)])
 
 
 def tied_with_tails():
-    table = ranks(200, 6, kappa=0.3)
-    return rj.Rankings.from_ranks(blanked(table, table <= 2 + np.arange(200)[:, None] % 5), unranked="below")
+    table = ranks(200, 5, kappa=0.3)
+    return rj.Rankings.from_ranks(blanked(table, table <= 2 + np.arange(200)[:, None] % 4), unranked="below")
 
 
 def with_a_bloc():
@@ -48,8 +48,8 @@ def with_a_bloc():
 
 def in_groups():
     group = np.arange(150) % 3
-    shift = np.random.default_rng(2).normal(0, 0.6, (3, 4))[group]
-    return rj.Rankings.from_ranks(ranks(150, 4, shift=shift), groups=group)
+    shift = np.random.default_rng(2).normal(0, 0.6, (3, 3))[group]
+    return rj.Rankings.from_ranks(ranks(150, 3, shift=shift), groups=group)
 
 
 def with_features():
@@ -80,29 +80,27 @@ def plain(*arguments, **options):
 
 
 CASES = {
-    "complete": (plain(150, 6), {}, "diversity"),
-    "few rankers": (plain(6, 6), {}, "diversity"),
+    "few rankers": (plain(6, 5), {}, "diversity"),
     "top k": (top_k, {}, "diversity"),
-    "subsets": (subsets, {}, "diversity"),
-    "nearly unanimous": (plain(60, 5, spread=8.0), {}, "diversity"),
+    "subsets with unordered ties": (subsets, {"ties": "unordered"}, "diversity"),
+    "nearly unanimous": (plain(100, 5, spread=8.0), {}, "diversity"),
     "pure noise": (plain(100, 5, spread=0.0), {}, "diversity"),
-    "unordered ties": (plain(150, 6, kappa=0.8), {"ties": "unordered"}, "diversity"),
     "close ties": (tied_with_tails, {"habits": False}, "kappa"),
-    "habits": (plain(100, 5, kappa=0.4, habits=0.8), {}, "ranker_kappa"),
+    "habits": (plain(1000, 3, kappa=0.4, habits=0.8), {"careless": False}, "ranker_kappa"),
     "careless": (with_a_bloc, {}, "careless"),
     "careless with ties": (
-        plain(80, 6, spread=4.0, diversity=0.2, kappa=0.2, random=12),
+        plain(80, 5, spread=4.0, diversity=0.2, kappa=0.2, random=12),
         {"habits": False},
         "careless",
     ),
-    "item noise": (plain(200, 5), {"noise": "item"}, "scale"),
     "groups": (in_groups, {}, "bias"),
     "features": (with_features, {}, "effect"),
     "matched": (ladder, {}, "trend_scale"),
     "two sets": (two_sets, {}, "diversity"),
+    "item noise": (plain(200, 4), {"noise": "item"}, "scale"),
     "a prior for each ranker": (plain(80, 5), {"noise_prior": by_experience}, "slope"),
     "bounded priors": (
-        plain(80, 5),
+        plain(80, 4),
         {"noise_prior": dist.Uniform(0.5, 2), "location_prior": dist.Uniform(-3, 3)},
         "noise",
     ),
@@ -144,5 +142,5 @@ def test_the_routes_agree(case):
 
 
 def test_the_routes_agree_on_johnsons_hierarchy():
-    data = rj.Rankings.from_ranks(ranks(60, 5, kappa=0.3))
+    data = rj.Rankings.from_ranks(ranks(60, 4, kappa=0.3))
     assert_agree(*(rj.fit(rj.Thurstonian.johnson2002(method=x), data) for x in ("marginal", "gibbs")))

@@ -92,7 +92,10 @@ def ratings(rankers, items, seed=0):
 @pytest.mark.slow
 def test_the_normal_rum_on_trees_is_that_on_blocks(monkeypatch):
     """With clustered errors, which need the information and each ranking's gradient."""
-    data = rj.Rankings.from_scores(ratings(90, 8), rankers=np.arange(90) // 3)
+    # With the same sizes of ties in every ranking, there is one block to compile.
+    places = np.random.default_rng(0).normal(np.linspace(-1, 1, 10), size=(90, 10)).argsort().argsort()
+    data = rj.Rankings.from_scores(np.digitize(places, [2, 6]), rankers=np.arange(90) // 3)
+    assert [block.members for block in data.blocks.blocks] == [4]
     assert normal_trees.for_fitting(data, data.blocks.blocks, Placement(jax.devices("cpu")[0])).last_level
     found = rj.fit(rj.NormalRUM(), data)
     monkeypatch.setattr(normal_trees, "_MOST_ITEMS", 0)

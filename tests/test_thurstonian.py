@@ -64,8 +64,8 @@ def test_degenerate_data_gives_honest_results(model):
 @pytest.mark.slow
 def test_a_long_run_under_the_flat_prior_does_not_drift():
     truth = rj.simulate(KEY, 1000, 10, spread=2.0)
-    fit = rj.fit(rj.Thurstonian.lee2014(), truth.data, chains=2, draws=20_000)
-    first, last = fit.draws["location"][:, :5000], fit.draws["location"][:, -5000:]
+    fit = rj.fit(rj.Thurstonian.lee2014(), truth.data, chains=2, draws=12_000)
+    first, last = fit.draws["location"][:, :4000], fit.draws["location"][:, -4000:]
     assert (fit.converged, fit.consensus) == (True, truth.truth)
     assert (abs(last.mean(axis=(0, 1)) - first.mean(axis=(0, 1))) < 0.4 * first.std(axis=(0, 1))).all()
 

@@ -10,6 +10,7 @@ from crowds import crowd, games, survey
 from scipy import special, stats
 
 import rankjax as rj
+from rankjax.data.shapes import reusing_sizes
 from rankjax.inference import maximum_likelihood
 
 LUCE = rj.PlackettLuce()
@@ -84,6 +85,7 @@ def test_errors_without_a_matrix_are_clustered_too(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("model", [LUCE, rj.NormalRUM()], ids=lambda model: model.name)
 @pytest.mark.parametrize("kind", ["repeats", "weights"])
+@reusing_sizes()
 def test_intervals_cover(model, kind):
     generator, location = np.random.default_rng(0), np.linspace(-1, 1, 6)
 
