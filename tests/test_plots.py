@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cache
 from html import unescape
 from itertools import combinations
+from pathlib import Path
 from xml.etree import ElementTree
 
 import jax
@@ -105,6 +106,14 @@ def test_the_names_of_240_items_do_not_overlap(function):
         boxes = [label.get_window_extent().shrunk(0.9, 0.9) for label in labels]
         assert not any(a.overlaps(b) for a, b in zip(boxes, boxes[1:], strict=False))  # noqa: RUF007
     assert len(ax.get_yticklabels()) >= 20
+
+
+def test_long_names_of_a_few_groups_are_written_whole():
+    fit = rj.load(Path(__file__).parent / "saved" / "format6" / "every-term.fit")
+    names = ("Online panel, aged 65 and over, second wave", "Paid $5 to $9", "Other")
+    labels = drawn(plot.biases, replace(fit, data=replace(fit.data, group_names=names)))[0].get_xticklabels()
+    assert tuple(" ".join(x.get_text().replace(r"\$", "$").split()) for x in labels) == names
+    assert not any(a.get_window_extent().overlaps(b.get_window_extent()) for a, b in combinations(labels, 2))
 
 
 @pytest.mark.slow
@@ -211,6 +220,7 @@ def test_the_page_works_in_a_browser_at_desktop_and_phone_widths(tmp_path):
         assert SCRIPT in found["text"]
 
 
+@pytest.mark.slow
 def test_fit_and_compare_write_pages_with_the_command_that_made_them(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     rj.write(simulation().data, "ranks.csv")

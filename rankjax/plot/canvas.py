@@ -1,5 +1,6 @@
 """What the figures share: axes, colours, names and rows."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import Any, Literal
@@ -20,6 +21,8 @@ BLUE, ORANGE, GREEN, RED, SKY, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#D
 COLOURS, MARKERS = (BLUE, ORANGE, GREEN, RED, SKY, PINK), "osD^vP"
 #: In inches, points and characters.
 WIDTH, ROW, SMALL, _LONGEST = 5.6, 0.2, 9, 28
+# What fits under a matrix that has long names at its side.
+_LETTERS_ACROSS, _MOST_LINES = 36, 9
 #: A figure shows at most this many items, unless `top` says otherwise.
 MOST = 300
 Target = Axes | Figure | Sequence[Any] | np.ndarray | None
@@ -106,6 +109,15 @@ def name_ticks(
     upright = axis == "y" or max(map(len, labels)) * len(labels) * 0.75 < room
     getattr(ax, f"set_{axis}ticks")(shown, labels, fontsize=size, rotation=0 if upright else 90)
     ax.tick_params(axis=axis, length=0)
+
+
+def wrap_columns(ax: Axes, names: Sequence[Any]) -> None:
+    """Write the names of a few columns whole and level, on several lines, if no word is too long for that."""
+    width = _LETTERS_ACROSS // len(names)
+    wrapped = [textwrap.wrap(str(name), max(width, 1), break_long_words=False) or [""] for name in names]
+    if all(len(lines) <= _MOST_LINES and max(map(len, lines)) <= width for lines in wrapped):
+        labels = ["\n".join(text(line, width) for line in lines) for lines in wrapped]
+        ax.set_xticks(range(len(names)), labels, fontsize=SMALL, rotation=0)
 
 
 def _in_two(label: str) -> str:

@@ -112,6 +112,7 @@ def biases(fit: Fit, ax: Target = None, *, top: int | None = None) -> Figure:
     figure, ax = canvas.panel(ax, 1.8 + max(canvas.ROW * len(items), 1), max(canvas.WIDTH, 2.5 + 0.2 * len(groups)))
     reach = max(float(np.nanmax(bias.abs())), 0.5)
     image = _matrix(ax, bias.to_numpy(float), items, groups, cmap="RdBu", vmin=-reach, vmax=reach)
+    canvas.wrap_columns(ax, groups)
     ax.set_facecolor("0.75")
     ax.plot(*np.nonzero(clear.eq(True).to_numpy())[::-1], "o", color="black", markeredgecolor="white", markersize=5)
     _bar(image, ax, "Bias (higher is earlier)", shrink=min(1, 20 / len(items) + 0.1))
