@@ -179,24 +179,34 @@ def distinct(data: Rankings) -> Rankings:
 
 def merged(data: Rankings) -> tuple[Rankings, np.ndarray]:
     """`distinct`, and the row there of each ranking."""
-    copy, count = _numbered_pairs(data) or _numbered(data)
+    copy, count = _numbered_pairs(data) or _numbered(ranking_hashes(data))
     if count == len(data):
         return data, np.arange(count)
-    example = np.empty(count, np.int64)
-    example[copy] = np.arange(len(data))
     anonymous = {"ranker": None, "ranker_names": (), "group": None, "group_names": (), "survey": False}
-    return replace(data.take(example), weight=np.bincount(copy, data.weight), **anonymous), copy  # type: ignore[arg-type]
+    return replace(data.take(_examples(copy, count)), weight=np.bincount(copy, data.weight), **anonymous), copy  # type: ignore[arg-type]
 
 
-def _numbered(data: Rankings) -> tuple[np.ndarray, int]:
-    """A number from 0 for each ranking, which equal ones share, and how many numbers there are."""
+def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A number from 0 for each key, which equal ones share, and a position of each number."""
+    number, count = _numbered(keys)
+    return number, _examples(number, count)
+
+
+def _examples(number: np.ndarray, count: int) -> np.ndarray:
+    example = np.empty(count, np.int64)
+    example[number] = np.arange(len(number))
+    return example
+
+
+def _numbered(keys: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each key's number, and how many numbers there are."""
     # Arrow's hash table grows as it fills. That of pandas starts large, and so misses the cache.
-    found = pa.array(ranking_hashes(data)).dictionary_encode()
+    found = pa.array(keys).dictionary_encode()
     return found.indices.to_numpy().astype(np.int64), len(found.dictionary)
 
 
 def _numbered_pairs(data: Rankings) -> tuple[np.ndarray, int] | None:
-    """The same without hashing, for so many decided pairs that a table of all possible ones is cheap."""
+    """The same for rankings, without hashing: for so many decided pairs that a table of all possible ones is cheap."""
     items = len(data.items)
     if items**2 > min(10 * len(data), 2**30) or ragged.common(data.length) != 2 or data.features is not None:
         return None

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from rankjax.data import graph, ragged
 from rankjax.data.rankings import Rankings
@@ -42,7 +41,7 @@ def paths(data: Rankings, close: bool) -> Paths:
     hashes = graph.hash_factors(data)[0][data.item]
 
     tied, content = np.flatnonzero(is_ranked & (size > 1)), data.item[head].astype(np.int64)
-    tie, example = numbered(np.add.reduceat(hashes, head)[tied])
+    tie, example = graph.numbered(np.add.reduceat(hashes, head)[tied])
     content[tied], example = items + tie, tied[example]
     members, sizes = data.item[ragged.ranges(head[example], size[example])], size[example]
 
@@ -52,7 +51,7 @@ def paths(data: Rankings, close: bool) -> Paths:
     for level in range(length.max()):
         rows = np.flatnonzero(length > level)
         own, last = content[first[rows] + level], ranked[rows] == level + 1
-        number, example = numbered((node[rows] * (items + len(sizes)) + own) * 2 + last)
+        number, example = graph.numbered((node[rows] * (items + len(sizes)) + own) * 2 + last)
         levels.append(np.array([node[rows], own, last * TAIL, 0 * own + level])[:, example])
         node[rows], nodes = nodes + number, nodes + len(example)
     parent, own, follows, depth = np.hstack(levels)
@@ -61,7 +60,7 @@ def paths(data: Rankings, close: bool) -> Paths:
     # What is unlisted is all items less the listed ones, unless it is quicker to name.
     count = np.where(unlisted, data.length, stored_tail * size[first + data.tier_count - 1])
     before = np.append(np.uint64(0), np.cumsum(hashes))
-    tail, example = numbered(before[data.start[1:]] - before[data.start[1:] - count] + unlisted)
+    tail, example = graph.numbered(before[data.start[1:]] - before[data.start[1:] - count] + unlisted)
     tails = _tails(data, example, count[example], unlisted[example])
     return Paths(found, members, sizes, tails, np.stack([node, np.minimum(final, items), tail]))
 
@@ -108,11 +107,3 @@ def _tails(data: Rankings, rows: np.ndarray, count: np.ndarray, unlisted: np.nda
     table = np.full((int(length.max(initial=1)), len(rows)), 2 * items + 1)
     table[ragged.positions(length), owner[order]] = term[order]
     return table
-
-
-def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A number from 0 for each key, and a position of each number."""
-    number, different = pd.factorize(keys)
-    example = np.empty(len(different), np.int64)
-    example[number] = np.arange(len(keys))
-    return number, example

@@ -9,7 +9,6 @@ import pandas as pd
 from rankjax.data import blocs, graph, rankers
 from rankjax.data.first_guess import first_guess
 from rankjax.data.graph import Compared
-from rankjax.data.paths import numbered
 from rankjax.data.people import People
 from rankjax.data.rankings import Rankings
 from rankjax.data.shapes import room
@@ -69,7 +68,7 @@ def obstacle(settings: Settings, structure: Structure, people: People) -> str:
 
 def least_cost(data: Rankings) -> float:
     """A bound below the cost of a density of this data, which takes far less work than building it."""
-    return 1e-7 * float(data.length[numbered(graph.ranking_hashes(data))[1]].sum())
+    return 1e-7 * float(data.length[graph.numbered(graph.ranking_hashes(data))[1]].sum())
 
 
 def build(settings: Settings, structure: Structure, compared: Compared, people: People, backend: Backend) -> Built:
@@ -83,7 +82,7 @@ def build(settings: Settings, structure: Structure, compared: Compared, people: 
         item = item_group if lattice.item_groups is None else lattice.item_groups.item[item_group]
         features = (features - lattice.features.item[item, lattice.features.of_items :]).T
 
-    ranking, example = numbered(graph.ranking_hashes(cells) + (cells.tailed & structure.close_ties))
+    ranking, example = graph.numbered(graph.ranking_hashes(cells) + (cells.tailed & structure.close_ties))
     weight = data.weight / data.design_effect
     distinct = replace(cells.take(example), weight=np.bincount(ranking, weight))
     trees = to_tree(distinct, close=structure.close_ties)
@@ -149,7 +148,7 @@ def _padded(count: int) -> np.ndarray:
 def _cells(data: Rankings, *, biased: bool) -> tuple[Rankings, np.ndarray, np.ndarray | None, np.ndarray]:
     """The rankings over cells; each cell's item-group and features; and some rows that hold every item-group."""
     if not biased and data.features is None:
-        covering = np.zeros(1, int) if data.below else np.unique(data.row[numbered(data.item)[1]])
+        covering = np.zeros(1, int) if data.below else np.unique(data.row[graph.numbered(data.item)[1]])
         return data.without_features(), np.arange(len(data.items)), None, covering
     data = data.with_tails()
     item_group = data.item.astype(np.int64)
@@ -157,7 +156,7 @@ def _cells(data: Rankings, *, biased: bool) -> tuple[Rankings, np.ndarray, np.nd
         assert data.group is not None
         item_group = np.unique(data.group[data.row] * np.int64(len(data.items)) + data.item, return_inverse=True)[1]
     table = pd.DataFrame(data.features).assign(item_group=item_group)
-    cell, example = numbered(pd.util.hash_pandas_object(table, index=False).to_numpy())
+    cell, example = graph.numbered(pd.util.hash_pandas_object(table, index=False).to_numpy())
     cells = replace(data.without_features(), item=cell.astype(np.int32), items=("",) * len(example))
-    covering = np.unique(data.row[numbered(item_group)[1]])
+    covering = np.unique(data.row[graph.numbered(item_group)[1]])
     return cells, item_group[example], None if data.features is None else data.features[example], covering
