@@ -1,16 +1,13 @@
 """Johnson, Deaner and van Schaik (2002) on the primate table: figures 1 to 5, and the values in sections 4 and 5."""
 
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
 from common import row, table
-from papers import Paper
+from papers import Paper, primate_tables, span
 
 import rankjax as rj
 
 paper = Paper("johnson2002", __doc__, needs_data=False)
-long = pd.read_csv(Path(rj.__file__).parent / "data" / "primates.csv")
+long, with_planted = primate_tables()
 data = paper.read(long)
 models = {
     "with biases": paper.model(),
@@ -20,8 +17,7 @@ models = {
 }
 fits = {name: rj.fit(model, data) for name, model in models.items()}
 full, reduced, *_ = fits.values()
-copies = [long[long["procedure"] == 15].assign(procedure=number, paradigm="planted") for number in (31, 32)]
-planted = rj.fit(paper.model(), paper.read(pd.concat([long, *copies], ignore_index=True)))
+planted = rj.fit(paper.model(), paper.read(with_planted))
 check = rj.analysis.predicted_comparisons(reduced)
 
 paper.save("1-priors", rj.plot.priors(fits))
@@ -31,11 +27,6 @@ paper.save("4-precision-shape", rj.plot.prior_posterior(reduced, paper.model(bia
 paper.save("5-predictive-check", rj.plot.predictive_check(check))
 paper.save("biases", rj.plot.biases(full))
 paper.save("biases-planted", rj.plot.biases(planted))
-
-
-def span(values: pd.Series | list[float]) -> str:
-    return f"{min(values):.3g} to {max(values):.3g}"
-
 
 kappa, precision = reduced.parameters["kappa"], reduced.rankers.set_index("ranker")["precision"]
 noisy, odds = ["15", "25", "29"], rj.analysis.posterior_odds(reduced)

@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from common import header
 from matplotlib import pyplot
 from matplotlib.figure import Figure
@@ -13,6 +14,17 @@ import rankjax as rj
 from rankjax.io.options import OPTIONS
 from rankjax.models import model_named
 from rankjax.models.base import Model
+
+
+def primate_tables() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """As published, and with section 4.1's planted paradigm: two more copies of procedure 15."""
+    long = pd.read_csv(Path(rj.__file__).parent / "data" / "primates.csv")
+    copies = [long[long["procedure"] == 15].assign(procedure=number, paradigm="planted") for number in (31, 32)]
+    return long, pd.concat([long, *copies], ignore_index=True)
+
+
+def span(values: Any) -> str:
+    return f"{min(values):.3g} to {max(values):.3g}"
 
 
 class Paper:

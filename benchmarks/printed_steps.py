@@ -3,12 +3,11 @@
 python benchmarks/printed_steps.py
 """
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import single_site
 from common import row, table
+from papers import primate_tables, span
 
 import rankjax as rj
 
@@ -42,15 +41,8 @@ def place_among_replicas(data: rj.Rankings, found: dict[str, np.ndarray], *, at_
     return f"{np.mean(np.array(shares) <= predicted(data, means['location'], data.tier)):.0%}"
 
 
-def span(values: np.ndarray) -> str:
-    return f"{values.min():.3g} to {values.max():.3g}"
-
-
 def values(*, printed: bool) -> list[str]:
-    long = pd.read_csv(Path(rj.__file__).parent / "data" / "primates.csv")
-    copies = [long[long["procedure"] == 15].assign(procedure=number, paradigm="planted") for number in (31, 32)]
-    data, found = draws(long, printed=printed)
-    more, planted = draws(pd.concat([long, *copies], ignore_index=True), printed=printed)
+    (data, found), (more, planted) = (draws(long, printed=printed) for long in primate_tables())
     others = np.delete(planted["group precision"], more.group_names.index("planted"), axis=1)
     return [
         f"{found['hyper'][:, 0].mean():.1f}",
