@@ -12,6 +12,7 @@ import rankjax as rj
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_the_demo_runs_as_a_program():
     done = subprocess.run([sys.executable, "-m", "rankjax", "demo"], capture_output=True, text=True, check=True)
     assert re.search(r"1 +Jupiter", done.stdout)

@@ -80,6 +80,7 @@ def test_batch_shapes_broadcast_and_bad_values_are_outside_the_support():
         PlackettLuce(LOCATION).log_prob(np.array([0, 1]))
 
 
+@pytest.mark.slow
 def test_rankings_give_the_same_likelihood_as_orders():
     data = rj.Rankings.from_orders(
         [[2, 0], [1, 3, 0, 2], [3], [0, 1]], list("abcd"), tails=[[1], [], [], [2, 3]], unranked="absent"

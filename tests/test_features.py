@@ -70,11 +70,8 @@ def test_an_effect_within_rankings_matches_an_independent_optimiser():
         fit.log_prob(data.without_features())
 
 
-@pytest.mark.parametrize(
-    "model",
-    [pytest.param(rj.NormalRUM(reference="i3"), marks=pytest.mark.slow), rj.PlackettLuce(reference="i3")],
-    ids=lambda m: m.name,
-)
+@pytest.mark.parametrize("model", [rj.NormalRUM(reference="i3"), rj.PlackettLuce(reference="i3")], ids=lambda m: m.name)
+@pytest.mark.slow
 def test_standard_errors_without_the_matrix_match_those_with_it(model, monkeypatch):
     data = rankings(*planted(0, model, 1200, 16)[:2])
     data = data if model.name == "plackett-luce" else replace(data, item_features=None, item_feature_names=())
@@ -119,6 +116,7 @@ def test_a_column_that_depends_on_the_item_alone_is_an_item_feature():
     pd.testing.assert_frame_equal(*(rj.fit(MODELS[2], data).effects for data in (joined, rankings(long, table))))
 
 
+@pytest.mark.slow
 def test_pairs_carry_features_by_side():
     text = "left,right,winner,a,b\nx,y,right,1,3\ny,x,tie,5,4\nx,y,left,7,2\n"
     data = rj.read(io.StringIO(text), features="a:b", position=True)

@@ -122,7 +122,7 @@ def simulated(rng, count, location, scale=None):
 LOCATION, SCALE = np.array([0.8, 0.2, -0.3, -0.7]), np.array([1.5, 1 / 1.5, 1.25, 0.8])
 
 
-@pytest.mark.parametrize("scale", [None, SCALE], ids=["luce", "normal"])
+@pytest.mark.parametrize("scale", [None, pytest.param(SCALE, marks=pytest.mark.slow)], ids=["luce", "normal"])
 def test_intervals_cover_the_truth(scale):
     rng, model, scores = np.random.default_rng(0), rj.PlackettLuce() if scale is None else rj.NormalRUM(), []
     for _ in range(200):

@@ -148,6 +148,7 @@ def test_a_lone_chain_whose_utilities_cannot_be_read_keeps_its_draws():
     assert_same_posterior(fit, rj.fit(rj.Thurstonian(), data), ["location", "noise", "diversity"])
 
 
+@pytest.mark.slow
 def test_stored_chains_go_on_without_a_quantity_that_they_did_not_record():
     earlier = rj.load(SAVED / "format2" / "thurstonian.fit")
     del earlier.estimate.snapshot["strides"]["spread"]

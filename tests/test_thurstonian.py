@@ -151,6 +151,7 @@ def test_all_ties_and_too_few_untied_pairs_are_explained():
         rj.fit(rj.Thurstonian(method="gibbs"), rj.Rankings.from_ranks([[1, 2, 3]], weights=[1.5]))
 
 
+@pytest.mark.slow
 def test_a_count_is_that_many_rankers_even_if_they_compare_nothing():
     data = rj.Rankings.from_orders([["a", "b", "c"], ["a"], ["b", "a", "c"]], unranked="absent", weights=[7, 2, 3])
     assert rj.fit(rj.Thurstonian(), data).rankers["ranker"].tolist() == [str(number) for number in range(1, 13)]

@@ -101,6 +101,7 @@ def test_intervals_cover(model, kind):
 
 @pytest.mark.parametrize("schedule", ["ladder", "random"])
 @pytest.mark.parametrize("side", [1, -1], ids=["unbeaten", "winless"])
+@pytest.mark.slow
 def test_an_item_without_an_optimum_leaves_the_others_alone(schedule, side):
     data = games(1, 12, 300, schedule).data
     before, pairs = rj.fit(LUCE, data), data.item.reshape(-1, 2)
