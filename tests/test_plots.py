@@ -190,6 +190,10 @@ def test_the_page_gives_only_the_evidence_that_fails():
         (False, True, True),
         (False, False, False),
     ]
+    tastes = rj.load(Path(__file__).parent / "saved" / "format6" / "tastes.fit")
+    one = replace(tastes.estimate, camps={name: x[:1] for name, x in tastes.estimate.camps.items()}, rankers={})
+    hinted = ["--camps auto" in words._adequacy(x, check) for x in (replace(tastes, estimate=one), tastes)]
+    assert (hinted, "--camps" in said[0]) == ([True, False], False)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

@@ -166,3 +166,9 @@ def test_links_that_a_sample_of_many_rankings_misses_still_count():
     linked = graph.compared(Rankings.from_pairs(pairs))
     assert len(linked.items) == 5
     assert graph.divisions(linked) is None
+
+
+def test_an_unknown_name_among_many_items_is_answered_with_the_likeliest():
+    data = Rankings.from_orders([[*"abcdefghij", "Healthcare"]])
+    with pytest.raises(rj.InputError, match=r"unknown item 'health'; the most alike are 'Healthcare'$"):
+        data.index_of(["a", "health"])

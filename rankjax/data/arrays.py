@@ -11,7 +11,7 @@ import pandas as pd
 
 from rankjax.data import ragged
 from rankjax.data.cells import labels
-from rankjax.data.errors import InputError, listing
+from rankjax.data.errors import InputError, likely_names, listing
 from rankjax.data.limits import check_memory
 
 Ties = Literal["close", "unordered"]
@@ -145,7 +145,7 @@ class RankingArrays:
         position = {name: index for index, name in enumerate(self.items)}
         wanted = labels(names)
         if unknown := [name for name in wanted if name not in position]:
-            raise InputError(f"unknown item {listing(unknown)}; the items are {listing(self.items)}")
+            raise InputError(f"unknown item {listing(unknown)}; {likely_names(unknown[0], self.items, 'items')}")
         return np.array([position[name] for name in wanted], np.int32)
 
     def order_of(self, names: Sequence[Any]) -> np.ndarray:

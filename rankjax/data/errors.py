@@ -92,12 +92,12 @@ def listing(names: Iterable[object], limit: int = 8) -> str:
     return ", ".join(repr(shortened(name, 60)) for name in first[:limit]) + (", ..." if len(first) > limit else "")
 
 
-def likely_columns(wanted: object, headings: Iterable[object]) -> str:
-    """The end of a message about a column that is not there."""
-    known, text = {str(name).casefold(): name for name in headings if str(name)}, str(wanted).casefold()
+def likely_names(wanted: object, names: Iterable[object], kind: str = "columns") -> str:
+    """The end of a message about a name that is not there."""
+    known, text = {str(name).casefold(): name for name in names if str(name)}, str(wanted).casefold()
     close = [name for name in known if text in name] + get_close_matches(text, known, 4, 0.5)
     if len(known) <= 8 or not close:
-        return f"the columns are {listing(known.values())}"
+        return f"the {kind} are {listing(known.values())}"
     return f"the most alike are {listing((known[name] for name in dict.fromkeys(close)), 4)}"
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from rankjax.data import roles
 from rankjax.data.cells import encode, label, read_numbers
 from rankjax.data.entries import Entries, as_frame, as_series, feature_values, with_plausible_ranks
-from rankjax.data.errors import InputError, Remedy, likely_columns, listing
+from rankjax.data.errors import InputError, Remedy, likely_names, listing
 
 Columns = dict[str, pd.Series]
 
@@ -39,7 +39,7 @@ def from_long(table: Any, given: dict[str, Any], features: Any, repeats: str) ->
             taken.add(at)
     for role in ("item", "rank", "ranker" if "ranker" in found else "ranking"):
         if role not in found:
-            raise InputError(f"no column is called {role!r}; {likely_columns(role, frame.columns)}")
+            raise InputError(f"no column is called {role!r}; {likely_names(role, frame.columns)}")
     others = [as_series(frame.iloc[:, at]) for at in range(frame.shape[1]) if at not in taken]
     result, shared = entries(found, extra, others if repeats == "error" else [])
     return with_plausible_ranks(result), shared
@@ -198,5 +198,5 @@ def _column(frame: pd.DataFrame, role: str, value: Any) -> pd.Series:
     found = list(frame.columns).count(value)
     if found != 1:
         problem = "more than one column" if found else "no column"
-        raise InputError(f"{problem} is called {value!r} (for {role}); {likely_columns(value, frame.columns)}")
+        raise InputError(f"{problem} is called {value!r} (for {role}); {likely_names(value, frame.columns)}")
     return as_series(frame[value])

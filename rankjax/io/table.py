@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankjax.data.cells import factorize, label, labels, parse_number, plain
-from rankjax.data.errors import InputError, Remedy, likely_columns
+from rankjax.data.errors import InputError, Remedy, likely_names
 
 #: The number of rows that are looked at to tell what a column holds.
 SAMPLE = 500
@@ -152,7 +152,7 @@ class Table:
                     return found[0]
         if (position := re.fullmatch("#?([0-9]{1,9})", wanted)) and 1 <= int(position[1]) <= len(self.names):
             return int(position[1]) - 1
-        raise InputError(f"--{option}: no column is called {wanted!r}; {likely_columns(wanted, self.names)}")
+        raise InputError(f"--{option}: no column is called {wanted!r}; {likely_names(wanted, self.names)}")
 
     def reference(self, column: int) -> str:
         """What `find` takes for this column."""

@@ -57,7 +57,7 @@ def answers(
         "Too close to call": _neighbours(fit),
         "Best model": comparison and _best(comparison),
         "Convergence": _convergence(fit),
-        "Fit to the data": _adequacy(check),
+        "Fit to the data": _adequacy(fit, check),
         **_checks(fit),
         "Camps": _camps(fit),
         "Segments": _segments(fit),
@@ -145,7 +145,7 @@ def _convergence(fit: Fit) -> str:
     return f"The fit converged. {summary.run(fit)}" if summary.run(fit) else "This method has nothing to converge."
 
 
-def _adequacy(check: analysis.PredictedComparisons) -> str:
+def _adequacy(fit: Fit, check: analysis.PredictedComparisons) -> str:
     sample = "a sample of " if check.sampled else ""
     text = f"The consensus agrees with {check.share:.0%} of {sample}{check.comparisons:,.0f} comparisons."
     if not len(check.replicated):
@@ -161,6 +161,8 @@ def _adequacy(check: analysis.PredictedComparisons) -> str:
     if not misses:
         return f"{text} The model expects as much, and describes the pairs of items well."
     verdict = "So the data has patterns that this model misses, and its intervals may be too narrow."
+    if len(fit.camps) == 1 and "camp" not in fit.estimate.rankers:
+        verdict += " This fit did not look for camps; --camps auto does."
     return " ".join([text, *misses, verdict])
 
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from rankjax.data.cells import label
-from rankjax.data.errors import InputError, Remedy, likely_columns, shortened
+from rankjax.data.errors import InputError, Remedy, likely_names, shortened
 from rankjax.io.detect.draft import Draft
 from rankjax.io.table import SAMPLE, code
 
@@ -40,7 +40,7 @@ def _select(draft: Draft, text: str) -> list[int]:
         at for at, cells in enumerate(zip(*rows, strict=True)) if label(text).casefold() in " ".join(cells).casefold()
     ]
     if not found:
-        raise InputError(f"--columns: no heading holds {text!r}; {likely_columns(text, table.names)}")
+        raise InputError(f"--columns: no heading holds {text!r}; {likely_names(text, table.names)}")
     return [at for at in found if at not in draft.extras] or found
 
 

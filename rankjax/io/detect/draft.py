@@ -5,7 +5,7 @@ from typing import Any
 
 from rankjax.data import roles
 from rankjax.data.cells import label
-from rankjax.data.errors import InputError, joined, likely_columns, listing, shortened
+from rankjax.data.errors import InputError, joined, likely_names, listing, shortened
 from rankjax.io.options import several
 from rankjax.io.plan import Plan
 from rankjax.io.table import Table, code
@@ -71,7 +71,7 @@ class Draft:
     def required(self, option: str, usual: int | None = None) -> int:
         if (column := self.role(option, self.usual(option) if usual is None else usual)) is None:
             free = [self.table.names[at] for at in self.unused()]
-            raise InputError(f"name the {option} column with --{option}; {likely_columns(option, free)}")
+            raise InputError(f"name the {option} column with --{option}; {likely_names(option, free)}")
         return column
 
     def usual(self, role: str) -> int | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rankjax.data.cells import encode, parse_number
-from rankjax.data.errors import InputError, Remedy, joined, likely_columns, listing
+from rankjax.data.errors import InputError, Remedy, joined, likely_names, listing
 from rankjax.io.detect import ranks
 from rankjax.io.detect.draft import Draft
 from rankjax.io.detect.names import ask_about_padding, unify_names
@@ -139,7 +139,7 @@ def _no_winner(draft: Draft, left: int, right: int) -> InputError:
             Remedy({"winner": table.reference(at)}, f"it holds {listing(sorted(set(table.values(at))), 3)}")
             for at in likely[:4]
         ),
-        hint=f"Name it with --winner, --score or --counts; {likely_columns('result', free)}",
+        hint=f"Name it with --winner, --score or --counts; {likely_names('result', free)}",
     )
 
 
