@@ -93,7 +93,10 @@ class Marginal(eqx.Module):
     def _walks(self) -> float:
         """The seconds for all nodes of all trees."""
         sides, noises, habits = self._shape
-        return sides * noises * (2 + habits) / 3 * shared_grid.seconds(self.trees, self.resolution.grid)
+        walks = (2 + habits) / 3 * shared_grid.seconds(self.trees, self.resolution.grid)
+        # Under close ties every node builds its own matrices for the integrals, however small the tree is.
+        entries = len(self.trees.row) * shared_grid.POINTS[self.resolution.grid] ** 2
+        return sides * noises * (walks + 8e-9 * habits * entries * ("kappa" in self.coordinates.posterior.priors))
 
     @property
     def cost(self) -> float:
