@@ -37,8 +37,12 @@ def for_accelerators(function):
 
 
 def both_ways(function, *arguments):
-    """The results of the programs that are shaped for a CPU and for an accelerator."""
-    return [eqx.filter_jit(shaped(function, on_cpu=on_cpu))(*arguments) for on_cpu in (True, False)]
+    """The results of the programs that are shaped for a CPU and for an accelerator.
+
+    They run once, and an accelerator's unrolled loops would take minutes to optimise for a CPU.
+    """
+    jit = eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0})
+    return [jit(shaped(function, on_cpu=on_cpu))(*arguments) for on_cpu in (True, False)]
 
 
 def lowered(function, *arguments, platforms=("cuda", "tpu")):

@@ -31,7 +31,7 @@ def launch_two_hosts(scene, folder):
         port = free.getsockname()[1]
     hosts = [launch(scene, folder, host, port) for host in (0, 1)]
     try:
-        assert [host.wait(300) for host in hosts] == [0, 0]
+        assert [host.wait(600) for host in hosts] == [0, 0]
     finally:
         for host in hosts:
             host.kill()

@@ -31,7 +31,7 @@ def top_k():
 
 
 def subsets():
-    table = blanked(ranks(200, 6, kappa=0.8), np.random.default_rng(1).random((200, 6)) < 0.7)
+    table = blanked(ranks(300, 5, kappa=0.8), np.random.default_rng(1).random((300, 5)) < 0.7)
     return rj.Rankings.from_scores(-table[np.isfinite(table).any(axis=1)])
 
 
