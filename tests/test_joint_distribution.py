@@ -30,6 +30,14 @@ SWEEPS = 20
 # Limits on the largest z-score. Moves alone are judged on several times as many statistics in all.
 LIMIT, LIMIT_ALONE = 4.5, 5.0
 QUICK = "features, in strips"
+# Their moves are only tested alone. Each of their parts is in a whole sweep in another case, or in test_routes.py.
+ONLY_ALONE = {
+    "features, groups and own priors",
+    "random rankers and a bloc",
+    "careless rankers with habits of tying",
+    "careless rankers under own priors",
+    "a ladder with one noise, and tastes",
+}
 
 
 def keys(seed, case):
@@ -207,7 +215,8 @@ def redraw(sweep):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[] if name == QUICK else pytest.mark.slow) for name in CASES]
+    "name",
+    [pytest.param(name, marks=[] if name == QUICK else pytest.mark.slow) for name in CASES if name not in ONLY_ALONE],
 )
 def test_sweeps_keep_the_joint_distribution(name):
     scores, moved = drift(name)
