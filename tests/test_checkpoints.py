@@ -114,6 +114,7 @@ def test_a_checkpoint_of_another_fit_is_refused_and_kept(tmp_path):
     assert path.read_text() == "notes"
 
 
+@pytest.mark.slow
 def test_best_worst_answers_go_on_under_the_ties_that_were_recorded(tmp_path):
     data = rj.Rankings.from_ranks(np.random.default_rng(0).permuted(np.tile([1, 2, 2, 3], (12, 1)), axis=1))
     first = rj.fit(rj.PlackettLuce(), replace(data, ties=None), checkpoint=tmp_path / "run")

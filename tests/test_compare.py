@@ -8,7 +8,8 @@ from rankjax import comparison
 MODELS = [rj.NormalRUM(), rj.PlackettLuce(), rj.Mallows()]
 
 
-@pytest.mark.parametrize("truth", [pytest.param("normal-rum", marks=pytest.mark.slow), "plackett-luce", "mallows"])
+@pytest.mark.parametrize("truth", ["normal-rum", "plackett-luce", "mallows"])
+@pytest.mark.slow
 def test_the_model_that_made_the_data_wins(truth):
     utility = np.random.default_rng(0).normal([1, 0.8, -0.2, -1.5], [3, 0.6, 1, 1], (3000, 4))
     source = next(model for model in MODELS if model.name == truth)

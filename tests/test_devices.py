@@ -123,6 +123,7 @@ def test_every_device_gets_a_ranker_however_uneven_they_are():
         rj.fit(rj.PlackettLuce(), data, devices=99)
 
 
+@pytest.mark.slow
 def test_running_summaries_agree_with_those_of_all_the_draws(monkeypatch):
     exact = rj.fit(rj.Thurstonian(), on_devices.plain(), draws=3000)
     monkeypatch.setattr(sampling, "SUMMARISED_PAST", 10)

@@ -67,6 +67,7 @@ def test_log_prob_matches_enumeration_and_sampled_frequencies(family, kind):
     assert stats.chisquare(counts, 20_000 * expected / expected.sum()).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_batch_shapes_broadcast_and_bad_values_are_outside_the_support():
     ranking = NormalRanking(np.zeros((2, 1, 4)), np.ones((3, 1)), top=np.array([0, 2, 4]), validate_args=False)
     assert (ranking.batch_shape, ranking.event_shape, ranking.support.is_discrete) == ((2, 3), (4,), True)
@@ -163,10 +164,9 @@ def test_a_distribution_works_under_numpyros_scan_and_mask(family):
     np.testing.assert_allclose(jax.jit(masked.log_prob)(orders[0]), [0, expected[0]], atol=1e-3)
 
 
-@pytest.mark.parametrize(
-    "name", ["PlackettLuce", *(pytest.param(x, marks=pytest.mark.slow) for x in ("NormalRanking", "Mallows"))]
-)
+@pytest.mark.parametrize("name", ["PlackettLuce", "NormalRanking", "Mallows"])
 @jax.numpy_rank_promotion("allow")  # NumPyro's mixture needs it.
+@pytest.mark.slow
 def test_they_can_be_mixed_with_an_offer_for_each_ranking(name):
     location, shares = np.array([[1.0, 0.0, -1.0], [-2.0, 0.5, 1.0]]), np.array([0.3, 0.7])
     parameters = (np.argsort(-location), np.array([0.3, 0.6])) if name == "Mallows" else (location,)

@@ -45,6 +45,7 @@ def studies(count, rankers=200):
 
 
 @pytest.mark.usefixtures("_no_leaks")
+@pytest.mark.slow
 def test_pairwise_probabilities_and_distances_agree_with_enumeration():
     orders, scale = np.array(list(permutations(range(4)))), np.array([1.0, 2.0, 0.5, 1.0])
     before = orders.argsort()[:, :, None] < orders.argsort()[:, None]

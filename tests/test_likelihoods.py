@@ -113,6 +113,7 @@ def test_top_k_rankings_sum_over_the_rest():
     assert np.exp(normal(location, np.array([1, 2, 0.5, 1]), data)).sum() == pytest.approx(1, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_large_tie_does_not_enumerate_its_orders():
     data = rj.Rankings.from_orders([[0, list(range(1, 31)), list(range(31, 40))]])
     expected = math.lgamma(31) + math.lgamma(10) - math.lgamma(41)

@@ -84,6 +84,7 @@ def test_figures_show_the_numbers_of_the_fit():
     assert len(drawn(plot.locations, fit, top=4)[0].collections[0].get_paths()) == 4
 
 
+@pytest.mark.slow
 def test_figures_use_the_axes_given_and_say_what_they_need():
     left, right = (figure := Figure()).subplots(1, 2)
     assert plot.consensus(fitted("borda"), right) is figure

@@ -23,6 +23,7 @@ def densities(source):
     np.testing.assert_allclose(found, prior.fingerprint(), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_stored_program_gives_the_same_fit_without_tracing(stored, monkeypatch):
     data = rj.Rankings.from_orders([[0, 1, 2], [2, 1, 0], [1, 0, 2]])
     jax.clear_caches()

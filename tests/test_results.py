@@ -22,7 +22,7 @@ KEY = jax.random.key(0)
 PROBABILISTIC = [name for name in MODELS if name not in ("borda", "kemeny")]
 
 
-def each(names, slow=("johnson2002", "tastes")):
+def each(names, slow=("lee2014", "johnson2002", "tastes")):
     return pytest.mark.parametrize(
         "name", [pytest.param(x, marks=[pytest.mark.slow] if x in slow else []) for x in names]
     )

@@ -41,6 +41,7 @@ def test_shares_agree_with_the_probabilities_of_all_orders(model):
     assert ((found["first_low"] < found["first"]) & (found["first"] < found["first_high"])).all()
 
 
+@pytest.mark.slow
 def test_plackett_luce_intervals_are_those_of_the_softmax_however_narrow():
     data = rj.simulate(jax.random.key(0), 20_000, 5).data
     fit = rj.fit(rj.PlackettLuce(), data)

@@ -100,6 +100,7 @@ def test_of_arrangements_that_predict_alike_the_commonest_is_taken():
     assert best_chain(scores[:5]) == 4
 
 
+@pytest.mark.slow
 def test_a_stored_fit_has_its_tables_its_tree_and_its_page(tmp_path):
     fit = rj.load(SAVED / "tastes.fit")
     assert fit.camps.columns.tolist() == ["camp", "share", "share_low", "share_high"]
