@@ -183,7 +183,7 @@ def test_a_fit_of_format_1_carries_on_under_its_model():
     fit = rj.fit(model, earlier.data, resume=earlier, draws=10_000)
     assert fit.draws.keys() == earlier.draws.keys()
     # On these eight rankings, about one chain in five lingers where the biases explain everything.
-    fresh = rj.fit(model, earlier.data, chains=12, draws=4000)
+    fresh = rj.fit(model, earlier.data, chains=12, draws=10_000)
     typical = [np.median(x.draws["location"].mean(axis=1), axis=0) for x in (fit, fresh)]
     np.testing.assert_allclose(*typical, atol=0.12)
 
