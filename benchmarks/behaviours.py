@@ -42,8 +42,8 @@ SCENES: dict[str, Callable[[int], Crowd]] = {
     "Swiss rounds, 64 players": partial(games, players=64, count=320, schedule="swiss"),
 }
 SURVEYS = {f"Survey weights, {size} x 8": partial(survey, rankers=size, items=8) for size in (60, 600)}
-#: For each check: a model that does not allow for the fault, data with the fault, and data without it.
 CLEAN = partial(crowd, rankers=200)
+#: For each check: a model that does not allow for the fault, data with the fault, and data without it.
 FAULTS = {
     "blocs": (rj.PlackettLuce(), partial(crowd, bloc=0.15), crowd),
     "camps": (rj.Thurstonian(), partial(crowd, rankers=200, camp=0.4), CLEAN),

@@ -240,10 +240,10 @@ def test_each_move_alone_keeps_the_joint_distribution(name):
             updates[type(part).__name__] = lambda sweep, at=at: sweep.posterior.parts[at].update(sweep)
     if posterior.lattice.item_groups is not None and not posterior.priors["location"].normal:
         del updates["Location"]  # The bias term draws the locations, and only a normal prior has the shift.
+    # A fault in the steps of the offset adds up slowly. A normal prior has none.
+    scale_turns = (3 if posterior.priors["location"].normal else 20) * SWEEPS
     for move, update in updates.items():
-        # A fault in the steps of the offset adds up slowly. A normal prior has none.
-        slow = move == "scale" and (3 if posterior.priors["location"].normal else 20)
-        scores, moved = drift(name, alone(update), (slow or 1) * SWEEPS)
+        scores, moved = drift(name, alone(update), scale_turns if move == "scale" else SWEEPS)
         assert max(scores.values()) < LIMIT_ALONE, (move, scores)
         assert max(moved.values()) > 0.25, (move, moved)
 
